@@ -42,14 +42,15 @@ type Step struct {
 	Runtime         Runtime           `json:"runtime,omitempty" enum:"containerd,docker,podman" description:"Where pull loads images. The default is the one that the machine has."`
 	Wait            *Wait             `json:"wait,omitempty" description:"Wait until a person or an outside system answers."`
 	Files           []File            `json:"files,omitempty" description:"Files to download into the step's working directory."`
-	Env             map[string]string `json:"env,omitempty" description:"Variables for run and check."`
+	Env             map[string]string `json:"env,omitempty" description:"Variables for run, verify and check."`
 	Secrets         []string          `json:"secrets,omitempty" description:"The names of the secrets that this step gets as variables."`
 	RegistryLogin   bool              `json:"registryLogin,omitempty" description:"Give the script a temporary Docker configuration that is logged in to the settings' registries."`
 	User            string            `json:"user,omitempty" description:"The user to run as, in place of root."`
 	When            When              `json:"when,omitempty" default:"onChange" enum:"onChange,once,everyBoot,everyUpdate" description:"What makes the step due."`
 	RerunAfter      []string          `json:"rerunAfter,omitempty" description:"Earlier steps. When one of them has run again, so does this."`
 	Revision        string            `json:"revision,omitempty" description:"Any text. Change it to repeat the step."`
-	Check           string            `json:"check,omitempty" description:"A command that exits 0 when the step's work is in place."`
+	Check           string            `json:"check,omitempty" description:"A guard: while this command exits 0, changed inputs do not run the step."`
+	Verify          string            `json:"verify,omitempty" description:"A command that must exit 0 after the step's work and its reboot. It is tried again at each update, and never stands in for a run."`
 	Reboot          Reboot            `json:"reboot,omitempty" default:"never" enum:"never,after,ifRequired,itself" description:"Whether a reboot follows the step."`
 	OnInterrupt     OnInterrupt       `json:"onInterrupt,omitempty" default:"rerun" enum:"rerun,fail" description:"What follows when a crash or a reboot cuts the step off."`
 	WaitFor         []string          `json:"waitFor,omitempty" description:"What to wait for first: cloud-init, package-lock or an absolute path."`
@@ -65,10 +66,11 @@ type Step struct {
 
 // File is something to download. It may be written as just its URL.
 type File struct {
-	URI     string `json:"uri" settings:"required" description:"An http, https or oci URL."`
-	Name    string `json:"name,omitempty" description:"The file's name. The default is the last segment of the URL's path."`
-	SHA256  string `json:"sha256,omitempty" description:"The hash that the content must have, in hexadecimal."`
-	Extract bool   `json:"extract,omitempty" description:"Unpack this tar, tar.gz or zip archive."`
+	URI       string `json:"uri" settings:"required" description:"An http, https or oci URL."`
+	Name      string `json:"name,omitempty" description:"The file's name. The default is the last segment of the URL's path."`
+	SHA256    string `json:"sha256,omitempty" description:"The hash that the content must have, in hexadecimal."`
+	Extract   bool   `json:"extract,omitempty" description:"Unpack this tar, tar.gz or zip archive."`
+	Anonymous bool   `json:"anonymous,omitempty" description:"Try this blob without a credential if the identity cannot read it. It must be pinned, or under trustedSources."`
 }
 
 // Identity picks a managed identity. With no field set it is the system-assigned one.

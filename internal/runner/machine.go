@@ -1,8 +1,6 @@
 package runner
 
 import (
-	"time"
-
 	"github.com/afterboot/afterboot/internal/hold"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/step/command"
@@ -15,11 +13,9 @@ type Machine interface {
 	hold.Kubelet
 	places
 	power
+	provisioning
 	service
-	Awaited(condition string) string
 	FindRuntime(kind settings.Runtime, node bool, env host.Env) (host.Runtime, error)
-	CloudInitFinished() bool
-	Alive(host.ProcessID) bool
 	Lasts(file string) bool
 	Flush() error
 	EndLeftovers()
@@ -31,15 +27,6 @@ type places interface {
 	StateDir() string
 	RunDir() string
 	LogDir() string
-}
-
-type power interface {
-	BootID() (string, error)
-	Uptime() time.Duration
-	Reboot(env host.Env) error
-	RebootRequired(env host.Env) bool
-	FlagReboot() error
-	ShuttingDown() bool
 }
 
 type service interface {

@@ -3,9 +3,16 @@ package runner
 import (
 	"time"
 
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/settings"
 )
+
+type provisioning interface {
+	Awaited(condition string) string
+	CloudInitFinished() bool
+	Alive(host.ProcessID) bool
+}
 
 // carrierWait bounds how long a reboot waits for a carrier, whose script may in turn be waiting for the run.
 const carrierWait = 15 * time.Minute

@@ -10,9 +10,19 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
+
+type power interface {
+	BootID() (string, error)
+	Uptime() time.Duration
+	Reboot(env host.Env) error
+	RebootRequired(env host.Env) bool
+	FlagReboot() error
+	ShuttingDown() bool
+}
 
 // rebootWait is how long a shutdown may take to begin.
 const rebootWait = 5 * time.Minute
