@@ -11,17 +11,22 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/sim/mounts"
 )
 
 // Paths on a machine, as Machine.Path takes them.
 const (
-	BootIDFile = "proc/sys/kernel/random/boot_id"
-	VMIDFile   = "sys/class/dmi/id/product_uuid"
+	BootIDFile    = "proc/sys/kernel/random/boot_id"
+	VMIDFile      = "sys/class/dmi/id/product_uuid"
+	MachineIDFile = "etc/machine-id"
 
 	commandsDir = "sim/bin"
 	powerFile   = "run/sim-power"
@@ -65,7 +70,7 @@ func NewMachine(root string) (*Machine, error) {
 // Close ends the machine's processes and its metadata service. Its files stay.
 func (m *Machine) Close() error {
 	defer m.server.Close()
-	return m.kill()
+	return m.switchOff()
 }
 
 // Path is where a path of the machine really is.
@@ -106,19 +111,48 @@ func (m *Machine) Reboot() error {
 
 // PowerCut ends every process with no warning, and boots again. Unsynced writes survive it.
 func (m *Machine) PowerCut() error {
-	if err := m.kill(); err != nil {
+	if err := m.switchOff(); err != nil {
 		return err
 	}
 	return m.boot()
 }
 
-// NewVMID makes this another VM with the same disk, as a captured image does.
+// NewVMID makes this another VM with the same disk, as a captured image does: its machine id is new too.
 func (m *Machine) NewVMID() error {
-	id := m.Metadata.renew().VMID
-	return errors.Join(
-		writeFile(m.Path(VMIDFile), []byte(id+"\n"), 0o644),
-		writeFile(m.Path("etc/machine-id"), []byte(strings.ReplaceAll(id, "-", "")+"\n"), 0o644),
-	)
+	machineID := strings.ReplaceAll(uuid.NewString(), "-", "")
+	return errors.Join(m.RestoreFromBackup(), writeFile(m.Path(MachineIDFile), []byte(machineID+"\n"), 0o644))
+}
+
+// RestoreFromBackup makes this another VM with the same disk and the same machine id.
+func (m *Machine) RestoreFromBackup() error {
+	return writeFile(m.Path(VMIDFile), []byte(m.Metadata.renew().VMID+"\n"), 0o644)
+}
+
+// switchOff ends what no boot outlasts: the processes, and the mounts that hold Afterboot's scripts.
+func (m *Machine) switchOff() error {
+	if err := m.kill(); err != nil {
+		return err
+	}
+	root, err := filepath.EvalSymlinks(m.Root)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	table, err := mounts.Read()
+	if err != nil {
+		return err
+	}
+	for _, mount := range slices.Backward(table.Below(root)) {
+		if !strings.HasPrefix(filepath.Base(mount.Point), ".afterboot-") {
+			continue
+		}
+		if err := unix.Unmount(mount.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
+			return fmt.Errorf("cannot detach %s: %w", mount.Point, err)
+		}
+	}
+	return nil
 }
 
 func (m *Machine) boot() error {

@@ -58,7 +58,7 @@ func (a *Agent) Wait(ctx context.Context) (final status.Status, reboots int, err
 		case err != nil || request == NoRequest:
 			return current, reboots, err
 		case request == PowerOffRequest:
-			return current, reboots, errors.Join(ErrPoweredOff, a.Machine.kill())
+			return current, reboots, errors.Join(ErrPoweredOff, a.Machine.switchOff())
 		}
 		if err := a.Reboot(ctx); err != nil {
 			return current, reboots, err

@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/afterboot/afterboot/internal/sim/mounts"
 )
 
 // makeScratch returns the real path of dir, or of a temporary folder if dir is "".
@@ -30,26 +31,16 @@ func makeScratch(dir string) (string, error) {
 }
 
 func removeScratch(dir string) error {
-	mounts, err := os.ReadFile("/proc/self/mounts")
+	table, err := mounts.Read()
 	if err != nil {
 		return fmt.Errorf("cannot remove %s: %w", dir, err)
 	}
 	// A script that builds a chroot binds real folders into its own.
-	if hasMountBelow(string(mounts), dir) {
+	if len(table.Below(dir)) > 0 {
 		return fmt.Errorf("cannot remove %s: a script has mounted something in it", dir)
 	}
 	if err := os.RemoveAll(dir); err != nil {
 		return fmt.Errorf("cannot remove the scratch folder: %w", err)
 	}
 	return nil
-}
-
-func hasMountBelow(mounts, dir string) bool {
-	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
-	for line := range strings.Lines(mounts) {
-		if fields := strings.Split(line, " "); len(fields) > 1 && strings.HasPrefix(fields[1], escape.Replace(dir)+"/") {
-			return true
-		}
-	}
-	return false
 }

@@ -84,13 +84,6 @@ func TestValuesThatCannotWorkAreRefusedByTheirFlag(t *testing.T) {
 	must(t, Config{Handler: handler, Dir: filepath.Join(t.TempDir(), "new")}.Check())
 }
 
-func TestAMountInTheScratchFolderIsNoticed(t *testing.T) {
-	const mounts = "/dev/sda1 / ext4 rw 0 0\nudev /tmp/my\\040vm/work/dev devtmpfs rw 0 0\n"
-	if !hasMountBelow(mounts, "/tmp/my vm") || hasMountBelow(mounts, "/tmp/my") {
-		t.Error("want it noticed in /tmp/my vm alone")
-	}
-}
-
 func TestEachChangeAndEachLineIsToldOnceAndInOrder(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(output.Dir(dir), 0o700))
