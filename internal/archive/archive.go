@@ -46,17 +46,20 @@ var errFormat = errors.New("it is not a tar, tar.gz or zip archive")
 
 // Extract unpacks an archive over what the folder already holds. Its content tells its format;
 // the name is for messages. A fault of the archive is a failure.ArchiveInvalid.
-func (f Folder) Extract(name string, content io.ReaderAt, size int64) error {
+func (f *Folder) Extract(name string, content io.ReaderAt, size int64) error {
 	return f.extract(name, io.NewSectionReader(content, 0, size), limits{maxBytes, maxEntries, maxNames})
 }
 
-func (f Folder) extract(name string, content *io.SectionReader, limit limits) error {
+func (f *Folder) extract(name string, content *io.SectionReader, limit limits) error {
 	err := unpack(newTree(f, limit), content)
 	_, isPath := errors.AsType[*fs.PathError](err)
 	_, isLink := errors.AsType[*os.LinkError](err)
+	obstacle, isInTheWay := errors.AsType[*failure.Error](err)
 	switch {
 	case err == nil:
 		return nil
+	case isInTheWay:
+		return failure.New(obstacle.Code, obstacle.Advice, "cannot extract %s: %s", name, obstacle.Cause)
 	case isPath || isLink: // the disk's fault
 		return fmt.Errorf("cannot extract %s: %w", name, err)
 	case errors.Is(err, io.ErrUnexpectedEOF):

@@ -22,7 +22,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
-func wantListing(t *testing.T, f Folder, data []byte, want map[string]string) {
+func wantListing(t *testing.T, f *Folder, data []byte, want map[string]string) {
 	t.Helper()
 	if err := extract(f, data); err != nil {
 		t.Fatal(err)
@@ -32,7 +32,7 @@ func wantListing(t *testing.T, f Folder, data []byte, want map[string]string) {
 	}
 }
 
-func TestLayoutModesAndTimesAreKeptWhateverTheUmaskAndOverAnEarlierCopy(t *testing.T) {
+func TestLayoutModesAndTimesAreKeptWhateverTheUmask(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	for name, build := range formats {
 		t.Run(name, func(t *testing.T) {
@@ -42,13 +42,11 @@ func TestLayoutModesAndTimesAreKeptWhateverTheUmaskAndOverAnEarlierCopy(t *testi
 				file("implied/deep/run.sh", 0o6755, "x\r\n"), dir("shared/", 0o2775),
 				soft("shared/run", "../implied/deep/run.sh"), file(`back\slash`, 0o600, ""),
 			)
-			for range 2 {
-				wantListing(t, f, data, map[string]string{
-					"locked": "dr-xr-xr-x", "locked/a": "-r--r--r-- a",
-					"implied": "drwxr-xr-x", "implied/deep": "drwxr-xr-x", "implied/deep/run.sh": "-rwxr-xr-x x\r\n",
-					"shared": "drwxrwxr-x", "shared/run": "-> ../implied/deep/run.sh", `back\slash`: "-rw------- ",
-				})
-			}
+			wantListing(t, f, data, map[string]string{
+				"locked": "dr-xr-xr-x", "locked/a": "-r--r--r-- a",
+				"implied": "drwxr-xr-x", "implied/deep": "drwxr-xr-x", "implied/deep/run.sh": "-rwxr-xr-x x\r\n",
+				"shared": "drwxrwxr-x", "shared/run": "-> ../implied/deep/run.sh", `back\slash`: "-rw------- ",
+			})
 			if got := must(f.Root.Stat("locked/a")).ModTime(); !got.Equal(modified) {
 				t.Errorf("modified at %v", got)
 			}
@@ -69,22 +67,6 @@ func TestWhatTheSystemsTarPacksIsUnpacked(t *testing.T) {
 		}
 		wantListing(t, newFolder(t), data, listing(source))
 	}
-}
-
-func TestAnEntryReplacesAnyKindOfThingAndLeavesTheRest(t *testing.T) {
-	f := newFolder(t)
-	check(extract(f, tarOf(
-		file("a/x", 0o644, ""), file("b", 0o644, ""), file("kept/x", 0o644, "old"), dir("kept", 0o750),
-		soft("c", "kept"), soft("d", "kept/x"), hard("e", "kept/x"), dir("f", 0o755),
-	)))
-	wantListing(t, f, tarOf(
-		file("a", 0o644, "new"), file("b/x", 0o644, "new"), file("c/x", 0o644, "new"),
-		file("d", 0o644, "new"), file("e", 0o644, "new"), soft("f", "a"), file("kept/y", 0o644, "new"),
-	), map[string]string{
-		"a": "-rw-r--r-- new", "b": "drwxr-xr-x", "b/x": "-rw-r--r-- new", "c": "drwxr-xr-x", "c/x": "-rw-r--r-- new",
-		"d": "-rw-r--r-- new", "e": "-rw-r--r-- new", "f": "-> a",
-		"kept": "drwxr-x---", "kept/x": "-rw-r--r-- old", "kept/y": "-rw-r--r-- new",
-	})
 }
 
 func TestTheLastEntryOfANameWins(t *testing.T) {
@@ -200,7 +182,7 @@ func TestADiskErrorIsNotBlamedOnTheArchive(t *testing.T) {
 	f := newFolder(t)
 	gone := must(f.Root.OpenRoot("."))
 	gone.Close()
-	err := extract(Folder{Root: gone}, tarOf(file("a", 0o644, "")))
+	err := extract(&Folder{Root: gone}, tarOf(file("a", 0o644, "")))
 	if !errors.Is(err, fs.ErrClosed) || failure.From(err).Code != failure.MachineError {
 		t.Errorf("got %v", err)
 	}

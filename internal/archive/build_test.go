@@ -100,7 +100,7 @@ var formats = map[string]func(...item) []byte{
 }
 
 // newFolder returns an empty folder whose parent belongs to the test as well.
-func newFolder(t testing.TB) Folder {
+func newFolder(t testing.TB) *Folder {
 	path := filepath.Join(t.TempDir(), "folder")
 	check(os.Mkdir(path, 0o700))
 	root := must(os.OpenRoot(path))
@@ -113,15 +113,16 @@ func newFolder(t testing.TB) Folder {
 		})
 		root.Close()
 	})
-	return Folder{Root: root}
+	return &Folder{Root: root}
 }
 
-func extract(f Folder, data []byte) error {
+func extract(f *Folder, data []byte) error {
+	f.placed = nil // each archive has a Folder of its own
 	return f.Extract("bundle", bytes.NewReader(data), int64(len(data)))
 }
 
 // listing describes everything in the folder, by name.
-func listing(f Folder) map[string]string {
+func listing(f *Folder) map[string]string {
 	all := map[string]string{}
 	check(fs.WalkDir(f.Root.FS(), ".", func(name string, d fs.DirEntry, err error) error {
 		switch {

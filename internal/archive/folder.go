@@ -4,38 +4,70 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
+	"path"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
 )
 
 // Owner is the user and group that files are given to.
 type Owner struct{ UID, GID int }
 
-// Folder is where files are written. Nothing is written outside it.
+// Folder is where one download or archive is written. Nothing is written outside it.
+// It may hold what scripts wrote. Of that, only a file, a link or an empty folder is ever replaced,
+// and only by a file or a link of the same name.
 type Folder struct {
 	Root  *os.Root
 	Owner *Owner // nil leaves files to this process's user
-	// Verbatim keeps the BOM and CRLF of scripts in a zip that was made on Windows.
+	// Verbatim keeps the BOM and CRLF of scripts in an archive that was made on Windows.
 	Verbatim bool
+
+	placed map[string]kind
 }
 
-// Put writes one file with exactly this mode, in place of whatever has its name.
+// Placed returns the name of every file, link and folder that was made here, parents first.
+func (f *Folder) Placed() []string { return slices.Sorted(maps.Keys(f.placed)) }
+
+func (f *Folder) note(name string, k kind) {
+	if f.placed == nil {
+		f.placed = map[string]kind{}
+	}
+	f.placed[name] = k
+}
+
+// Put writes one file with exactly this mode, in place of a file or link of that name.
 // The old file is unlinked, not overwritten: it may be running, or be a link to something else.
-func (f Folder) Put(name string, content io.Reader, mode fs.FileMode) error {
-	if err := f.Root.RemoveAll(name); err != nil {
+func (f *Folder) Put(name string, content io.Reader, mode fs.FileMode) error {
+	if err := f.makeWay(name); err != nil {
 		return err
 	}
 	file, err := f.Root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
+	f.note(name, regular)
 	if err := errors.Join(f.fill(file, content, mode), file.Close()); err != nil {
-		_ = f.Root.Remove(name) // if this fails too, the half is at least not executable
+		_ = f.makeWay(name) // if this fails too, the half is at least not executable
 		return err
 	}
 	return nil
 }
 
-func (f Folder) fill(file *os.File, content io.Reader, mode fs.FileMode) error {
+// PutBy frees a name as Put does, and has create make the file. It reports whether create did.
+func (f *Folder) PutBy(name string, create func() bool) (bool, error) {
+	if err := f.makeWay(name); err != nil {
+		return false, err
+	}
+	if !create() {
+		return false, nil
+	}
+	f.note(name, regular)
+	return true, nil
+}
+
+func (f *Folder) fill(file *os.File, content io.Reader, mode fs.FileMode) error {
 	if _, err := io.Copy(file, content); err != nil {
 		return err
 	}
@@ -47,8 +79,69 @@ func (f Folder) fill(file *os.File, content io.Reader, mode fs.FileMode) error {
 	return file.Chmod(mode)
 }
 
+// makeWay removes the file, link or empty folder that has this name.
+func (f *Folder) makeWay(name string) error {
+	err := f.Root.Remove(name)
+	if errors.Is(err, fs.ErrExist) { // which is how Go reports a folder that is not empty
+		return f.inTheWay(name, "a folder that is not empty", "a file")
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	delete(f.placed, name)
+	return nil
+}
+
+func (f *Folder) inTheWay(name, found, wanted string) error {
+	return failure.New(failure.CannotStart, "Move it away, or give the download or the archive's entry another name.",
+		"%.200q in %s is %s, and stands where %s must go", name, f.Root.Name(), found, wanted)
+}
+
+// MakeFolders makes a folder and those above it, so that no part of the path is a link.
+func (f *Folder) MakeFolders(name string) error {
+	if name == "." {
+		return nil
+	}
+	if err := f.MakeFolders(path.Dir(name)); err != nil {
+		return err
+	}
+	return f.makeFolder(name)
+}
+
+// makeFolder makes one folder. One that is there already keeps its mode and its owner.
+func (f *Folder) makeFolder(name string) error {
+	if f.placed[name] == regular {
+		if err := f.makeWay(name); err != nil {
+			return err
+		}
+	}
+	old, err := f.Root.Lstat(name)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case old.IsDir():
+		return nil
+	case old.Mode().Type() == fs.ModeSymlink:
+		return f.inTheWay(name, "a link", "a folder")
+	default:
+		return f.inTheWay(name, "a file", "a folder")
+	}
+	if err := f.Root.Mkdir(name, 0o700); err != nil {
+		return err
+	}
+	f.note(name, directory)
+	if err := f.Root.Chmod(name, folderMode); err != nil { // whatever the umask
+		return err
+	}
+	return f.own(name)
+}
+
+// folderMode is the mode of a folder that no archive gives one.
+const folderMode fs.FileMode = 0o755
+
 // own gives a folder or a link to the owner.
-func (f Folder) own(name string) error {
+func (f *Folder) own(name string) error {
 	if f.Owner == nil {
 		return nil
 	}

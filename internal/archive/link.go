@@ -17,18 +17,21 @@ func (t *tree) makeHardLink(name, target string) error {
 	if to, isSymlink := t.links[old]; isSymlink {
 		return t.noteSymlink(name, to) // to be judged from its new place
 	}
-	root := t.folder.Root
-	if info, err := root.Lstat(old); err != nil || !info.Mode().IsRegular() {
+	if t.folder.placed[old] != regular {
 		return fmt.Errorf("it links to %.200q, which is not an earlier file", target)
 	}
 	if old == name {
 		return nil // how tar records a file that it was given twice
 	}
 	delete(t.links, name)
-	if err := root.RemoveAll(name); err != nil {
+	if err := t.folder.makeWay(name); err != nil {
 		return err
 	}
-	return root.Link(old, name)
+	if err := t.folder.Root.Link(old, name); err != nil {
+		return err
+	}
+	t.folder.note(name, regular)
+	return nil
 }
 
 func (t *tree) noteSymlink(name, target string) error {
@@ -45,12 +48,13 @@ func (t *tree) makeSymlinks() error {
 		if !t.staysInside(name, target) {
 			return fmt.Errorf("entry %.200q: it links to %.200q, which may lead outside the folder", name, target)
 		}
-		if err := t.folder.Root.RemoveAll(name); err != nil {
+		if err := t.folder.makeWay(name); err != nil {
 			return err
 		}
 		if err := t.folder.Root.Symlink(target, name); err != nil {
 			return err
 		}
+		t.folder.note(name, symlink)
 		if err := t.folder.own(name); err != nil {
 			return err
 		}

@@ -64,7 +64,8 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	check(outside.Put("x", strings.NewReader("safe"), 0o644))
 	check(f.Root.Symlink(outside.Root.Name(), "a"))
 	check(f.Root.Symlink(filepath.Join(outside.Root.Name(), "x"), "b"))
-	check(extract(f, tarOf(file("a/x", 0o600, "new"), file("b", 0o600, "new"))))
+	check(extract(f, tarOf(file("b", 0o600, "new"))))
+	wantInTheWay(t, extract(f, tarOf(file("a/x", 0o600, "new"))), `"a"`)
 	if got := listing(outside)["x"]; got != "-rw-r--r-- safe" {
 		t.Errorf("the file outside is now %q", got)
 	}

@@ -46,14 +46,14 @@ type entry struct {
 // tree turns entries into files. Every folder on an entry's path is a real one, and symbolic links
 // are made last, so nothing is written through a link and a name's depth is its true depth.
 type tree struct {
-	folder Folder
+	folder *Folder
 	limit  limits
 	used   limits
-	dirs   map[string]fs.FileMode // the mode that each gets in the end
+	dirs   map[string]fs.FileMode // the mode that each gets in the end, if it is new
 	links  map[string]string      // name -> target
 }
 
-func newTree(folder Folder, limit limits) *tree {
+func newTree(folder *Folder, limit limits) *tree {
 	return &tree{folder: folder, limit: limit, dirs: map[string]fs.FileMode{}, links: map[string]string{}}
 }
 
@@ -148,19 +148,8 @@ func (t *tree) makeDir(name string) error {
 	if _, made := t.dirs[name]; made {
 		return nil
 	}
-	root, mode := t.folder.Root, fs.FileMode(0o755)
-	if old, err := root.Lstat(name); err == nil && old.IsDir() {
-		mode = old.Mode().Perm()
-	} else if err := root.RemoveAll(name); err != nil {
-		return err
-	} else if err := root.Mkdir(name, 0o700); err != nil {
-		return err
-	}
-	t.dirs[name] = mode
-	if err := t.folder.own(name); err != nil {
-		return err
-	}
-	return root.Chmod(name, mode|0o700)
+	t.dirs[name] = folderMode
+	return t.folder.makeFolder(name)
 }
 
 func (t *tree) makeFile(name string, e entry) error {
@@ -198,6 +187,9 @@ func (t *tree) finish() error {
 	}
 	// Children first, since a parent's mode may shut this process out.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.dirs))) {
+		if t.folder.placed[name] != directory {
+			continue
+		}
 		if err := t.folder.Root.Chmod(name, t.dirs[name]); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func (b *bed) unpack(s *shelf, entry settings.File, recheck bool) (names []strin
 		if err := f.Ensure(b.Context(), file, file.SHA256, b.report); err != nil {
 			return nil, err
 		}
-		if err := f.Place(file, file.SHA256, dir, nil); err != nil {
+		if _, err := f.Place(file, file.SHA256, dir, nil); err != nil {
 			return nil, err
 		}
 		names = append(names, file.Name+"="+string(must(dir.ReadFile(file.Name))))

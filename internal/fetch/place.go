@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -16,10 +15,19 @@ import (
 // Owner is the user and group that placed files are given to.
 type Owner = archive.Owner
 
-// Place links, copies or extracts content that Ensure has verified from the cache into dir, replacing
-// whatever has the same name. With a nil owner the files belong to this process's user.
-func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *Owner) error {
+// Place links, copies or extracts content that Ensure has verified from the cache into dir.
+// With a nil owner the files belong to this process's user.
+//
+// It returns the relative name of every file, link and folder that it made, parents first, also with an error.
+// A file or link replaces a file, a link or an empty folder. Anything else that is in the way is an error.
+func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *Owner) (placed []string, err error) {
 	defer fault.Around("place", file.Name)()
+	folder := &archive.Folder{Root: dir, Owner: owner, Verbatim: f.config.Settings.SkipDos2Unix}
+	err = f.place(folder, file, digest)
+	return folder.Placed(), err
+}
+
+func (f *Fetcher) place(folder *archive.Folder, file settings.File, digest string) error {
 	cached, state, sealed, err := f.cache.inspect(digest)
 	if err != nil {
 		return fmt.Errorf("cannot place %s: %w", file.Name, err)
@@ -29,7 +37,6 @@ func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *
 		return fmt.Errorf("cannot place %s: %w", file.Name, ErrEdited)
 	}
 
-	folder := archive.Folder{Root: dir, Owner: owner, Verbatim: f.config.Settings.SkipDos2Unix}
 	var lent bool
 	if file.Extract {
 		err = extract(folder, file.Name, cached)
@@ -43,7 +50,7 @@ func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *
 	return err
 }
 
-func extract(folder archive.Folder, name string, cached *os.File) error {
+func extract(folder *archive.Folder, name string, cached *os.File) error {
 	info, err := cached.Stat()
 	if err != nil {
 		return fmt.Errorf("cannot place %s: %w", name, err)
@@ -52,11 +59,12 @@ func extract(folder archive.Folder, name string, cached *os.File) error {
 }
 
 // put places one file, and reports whether that is a link to the cache's own.
-func (f *Fetcher) put(folder archive.Folder, name string, cached *os.File, digest string, sealed seal) (lent bool, err error) {
+func (f *Fetcher) put(folder *archive.Folder, name string, cached *os.File, digest string, sealed seal) (lent bool, err error) {
 	if !filepath.IsLocal(name) || filepath.Clean(name) == "." {
 		return false, fs.ErrInvalid
 	}
-	if err := makeFolders(folder, filepath.Dir(name)); err != nil { // an artifact's titles can have them
+	name = filepath.Clean(name)
+	if err := folder.MakeFolders(filepath.Dir(name)); err != nil {
 		return false, err
 	}
 	mode, extensions := fs.FileMode(0o755), archive.ScriptExtensions()
@@ -71,31 +79,12 @@ func (f *Fetcher) put(folder archive.Folder, name string, cached *os.File, diges
 	}
 	// Another user must not own a file of the cache, and a converted script is other content.
 	if folder.Owner == nil && content == io.Reader(cached) && sealed != (seal{}) && filepath.Base(name) == name {
-		if err := folder.Root.RemoveAll(name); err != nil {
-			return false, err
-		}
-		if f.cache.lend(cached, digest, sealed, filepath.Join(folder.Root.Name(), name), mode) {
-			return true, nil
+		lent, err = folder.PutBy(name, func() bool {
+			return f.cache.lend(cached, digest, sealed, filepath.Join(folder.Root.Name(), name), mode)
+		})
+		if lent || err != nil {
+			return lent, err
 		}
 	}
 	return false, folder.Put(name, content, mode)
-}
-
-func makeFolders(folder archive.Folder, path string) error {
-	if path == "." {
-		return nil
-	}
-	if err := makeFolders(folder, filepath.Dir(path)); err != nil {
-		return err
-	}
-	err := folder.Root.Mkdir(path, 0o755)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
-	} else if err == nil {
-		err = folder.Root.Chmod(path, 0o755) // whatever the umask
-	}
-	if err != nil || folder.Owner == nil {
-		return err
-	}
-	return folder.Root.Lchown(path, folder.Owner.UID, folder.Owner.GID)
 }

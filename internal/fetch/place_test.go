@@ -26,7 +26,8 @@ func (b *bed) place(root *os.Root, file settings.File, text string, owner *Owner
 	b.web.answer(content(text))
 	file.URI = b.web.URL + "/a"
 	b.wantContent(pinned(file, text), text)
-	return b.fetcher().Place(file, digestOf(text), root, owner)
+	_, err := b.fetcher().Place(file, digestOf(text), root, owner)
+	return err
 }
 
 func describe(root *os.Root, name string) string {
@@ -125,9 +126,29 @@ func TestPlaceRefusesABadNameOrDigest(t *testing.T) {
 		}
 	}
 	for _, digest := range []string{digestOf("absent"), "/../" + contentName(digestOf("hello"))} {
-		if b.fetcher().Place(settings.File{Name: "kept"}, digest, root, nil) == nil {
+		if _, err := b.fetcher().Place(settings.File{Name: "kept"}, digest, root, nil); err == nil {
 			t.Errorf("placed %q", digest)
 		}
 	}
 	want(t, []string{describe(root, "kept")}, "-rw------- ")
+}
+
+func TestPlaceNamesWhatItMadeAndLeavesWhatIsInTheWay(t *testing.T) {
+	for _, text := range []string{"small", bulky} {
+		b, root := newBed(t), newRoot(t)
+		check(root.Mkdir("data", 0o700))
+		check(root.WriteFile("data/rows", []byte("mine"), 0o600))
+		check(root.Symlink("data", "link"))
+		check(b.place(root, settings.File{Name: "a"}, text, nil))
+		check(root.Remove("a"))
+
+		want(t, must(b.fetcher().Place(settings.File{Name: "a"}, digestOf(text), root, nil)), "a")
+		want(t, must(b.fetcher().Place(settings.File{Name: "data/new/a"}, digestOf(text), root, nil)), "data/new", "data/new/a")
+		for name, cause := range map[string]string{"data": "not empty", "data/rows/a": "is a file", "link/rows": "is a link"} {
+			placed, err := b.fetcher().Place(settings.File{Name: name}, digestOf(text), root, nil)
+			b.wantFailure(err, failure.CannotStart, cause)
+			want(t, placed)
+		}
+		want(t, []string{describe(root, "data/rows")}, "-rw------- mine")
+	}
 }

@@ -50,7 +50,7 @@ func TestAnUntouchedLargeFileIsLinkedAgainWithoutBeingRead(t *testing.T) {
 	f.cache.putSeal(digest, stateOf(os.Stat(path)))
 	check(f.Ensure(t.Context(), b.web.file("a"), digest, nil))
 	check(os.Remove(path)) // as when the step's folder is emptied
-	check(f.Place(settings.File{Name: "a"}, digest, root, nil))
+	must(f.Place(settings.File{Name: "a"}, digest, root, nil))
 	b.wantLinked(path, bulky, true)
 	want(t, b.web.ranges(), "")
 
@@ -145,7 +145,7 @@ func TestAnEditAfterEnsureIsCaughtByPlace(t *testing.T) {
 	b, root := newBed(t), newRoot(t)
 	overwrite(b.stage(root, "a", bulky, nil), 0)
 	for _, file := range []settings.File{{Name: "b"}, {Name: "b", Extract: true}} {
-		if err := b.fetcher().Place(file, digestOf(bulky), root, nil); !errors.Is(err, ErrEdited) {
+		if _, err := b.fetcher().Place(file, digestOf(bulky), root, nil); !errors.Is(err, ErrEdited) {
 			t.Errorf("got %v", err)
 		}
 	}

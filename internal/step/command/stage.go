@@ -94,7 +94,7 @@ func (a *Action) placeFiles(ctx context.Context, emptying func() error, progress
 	}
 	defer dir.Close()
 	for i, file := range a.files {
-		if err := a.Fetcher.Place(file, a.digests[i], dir, owner); err != nil {
+		if _, err := a.Fetcher.Place(file, a.digests[i], dir, owner); err != nil {
 			return err
 		}
 	}
