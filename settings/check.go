@@ -201,13 +201,3 @@ func checkPath(at place, path string) bool {
 }
 
 func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }
-
-// webURL returns an http or https URL, or reports that raw is not one and returns nil.
-func webURL(at place, raw string) *url.URL {
-	u, err := url.Parse(raw)
-	if err != nil || !trust.IsWeb(u) {
-		at.fail("must be an http:// or https:// URL")
-		return nil
-	}
-	return u
-}

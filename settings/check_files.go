@@ -47,6 +47,7 @@ func (c checker) checkSource(at place, file *File) bool {
 	if pinned && !sha256Hex.MatchString(file.SHA256) {
 		at.key("sha256").fail("must be 64 hexadecimal digits")
 	}
+	c.checkAnonymous(at.key("anonymous"), file)
 	if uri := at.key("uri"); uri.given() || !uri.readable() { // written as an object
 		at = uri
 	}
@@ -67,6 +68,19 @@ func (c checker) checkSource(at place, file *File) bool {
 	}
 	c.checkTrust(at, u, pinned)
 	return true
+}
+
+// checkAnonymous insists on a reason to trust a blob that anyone could have published.
+func (c checker) checkAnonymous(at place, file *File) {
+	_, isArtifact := file.Artifact()
+	isVouchedFor := file.SHA256 != "" || len(c.TrustedSources) > 0 || c.trustUnknown
+	switch {
+	case !file.Anonymous:
+	case isArtifact:
+		at.fail(`is not for an oci:// artifact; give its host "anonymous": true under registries`)
+	case !isVouchedFor:
+		at.fail("needs a sha256, or the file's location in trustedSources, since anyone can publish a public blob")
+	}
 }
 
 func (c checker) checkFileURIs(at place) {
@@ -94,17 +108,20 @@ func (c checker) checkFileURIs(at place) {
 }
 
 func (c checker) checkTrust(at place, u *url.URL, pinned bool) {
-	if c.trustUnknown {
+	err := c.policy.Check(u, pinned)
+	if err == nil || c.trustUnknown {
 		return
 	}
-	if err := c.policy.Check(u, pinned); err != nil {
-		problem := at.problem("%v", err)
-		if !at.section.public {
-			problem.Message = strings.ReplaceAll(problem.Message, trust.Display(u.String()), "the URL")
-		}
-		problem.Untrusted = true
-		at.report(problem)
+	if hasMisjoinedSAS(u.String()) { // err would show the signature
+		at.fail(misjoinedSAS)
+		return
 	}
+	problem := at.problem("%v", err)
+	if !at.section.public {
+		problem.Message = strings.ReplaceAll(problem.Message, trust.Display(u.String()), "the URL")
+	}
+	problem.Untrusted = true
+	at.report(problem)
 }
 
 // nameFromURL returns what follows the last slash once the path is decoded, as Custom Script does.

@@ -28,6 +28,7 @@ func (c checker) checkSteps(list place, steps []Step) {
 	earlier := map[string]int{} // by lower-case name
 	for i := range steps {
 		step, at := &steps[i], list.item(i)
+		step.at = at
 		first, repeated := earlier[strings.ToLower(step.Name)]
 		switch {
 		case !stepName.MatchString(step.Name):
@@ -156,17 +157,19 @@ func checkVariables(at place, names []string) {
 	}
 }
 
-// checkRebootLoops refuses a reboot that every boot is sure to reach. A check can end such a loop.
+// checkRebootLoops refuses a reboot that every boot is sure to reach. A check on the everyBoot step
+// can end such a loop. One on a later step cannot, since rerunAfter wins over it.
 func checkRebootLoops(list place, steps []Step) {
 	everyBoot := map[string]int{} // the steps that run on each boot, and the step that makes them
 	for i, step := range steps {
-		cause, certain := i, step.When == EveryBoot
+		cause := i
+		certain := step.When == EveryBoot && step.Check == ""
 		for _, name := range step.RerunAfter {
 			if !certain {
 				cause, certain = everyBoot[name]
 			}
 		}
-		if !certain || step.Check != "" {
+		if !certain {
 			continue
 		}
 		everyBoot[step.Name] = cause
@@ -176,7 +179,7 @@ func checkRebootLoops(list place, steps []Step) {
 		case cause == i:
 			at.fail("would reboot for ever, since the step runs on every boot; add a check, or change when")
 		default:
-			at.fail("would reboot for ever, since rerunAfter leads back to %s, which runs on every boot; add a check",
+			at.fail("would reboot for ever, since rerunAfter leads back to %s, which runs on every boot; add a check to that step",
 				list.item(cause).path)
 		}
 	}

@@ -151,6 +151,28 @@ func TestUntrustedFilesAreRefusedOffline(t *testing.T) {
 	)
 }
 
+func TestAnAnonymousFileNeedsAPinOrATrustedSource(t *testing.T) {
+	const file = "{uri: " + blob + "a, anonymous: true"
+	checkRules(t,
+		refused(step("files: "+file+"}"), "", "steps[0].files[0].anonymous: needs a sha256"),
+		refused("stepsFrom: "+file+"}", "", "stepsFrom.anonymous: needs a sha256"),
+		allowed(step("files: "+file+", sha256: "+hash+"}"), ""),
+		allowed(step("files: "+file+"}"), "trustedSources: "+blob),
+		refused(step("files: "+file+"}"), "trustedSources: https://h.example", "steps[0].files[0].uri: "+blob+"a is not under"),
+		refused(step("files: {uri: 'oci://acct.azurecr.io/a:1', anonymous: true}"), "trustedSources: oci://acct.azurecr.io",
+			"steps[0].files[0].anonymous: is not for an oci:// artifact"),
+	)
+}
+
+func TestVerifyGoesWithRun(t *testing.T) {
+	checkRules(t,
+		allowed(step("verify: x, check: y"), ""),
+		refused("steps: {name: a, wait: {}, verify: x}", "", "steps[0].verify: goes with run, not with wait"),
+		refused("steps: {name: a, pull: acct.azurecr.io/a, verify: x}", "", "steps[0].verify: goes with run, not with pull"),
+		refused(step("verify: {file: a.sh}"), "", "steps[0].verify: names a local file"),
+	)
+}
+
 func TestStepsAreWellFormed(t *testing.T) {
 	rules := []rule{
 		refused("steps: {}", "", "steps[0].name: is required", "steps[0]: needs run, pull or wait"),
@@ -200,8 +222,11 @@ func TestSettingsThatWouldRebootForEverAreRefused(t *testing.T) {
 		allowed(step(boot+", reboot: after, check: x"), ""),
 		refused(chain(boot, "when: once", "reboot: after"), "", "steps[3].reboot: would reboot for ever, since rerunAfter leads back to steps[1]"),
 		allowed(chain(boot+", check: x", "", "reboot: after"), ""),
-		allowed(chain(boot, "check: x", "reboot: after"), ""),
-		allowed(chain(boot, "", "reboot: after, check: x"), ""),
+		refused(chain(boot, "check: x", "reboot: after"), "", "steps[3].reboot: would reboot for ever"),
+		refused(chain(boot, "", "reboot: after, check: x"), "", "steps[3].reboot: would reboot for ever"),
+		refused(chain(boot, "", boot+", reboot: after, check: x"), "", "steps[3].reboot: would reboot for ever, since rerunAfter"),
+		refused(step(boot+", reboot: after, verify: x"), "", "steps[0].reboot: would reboot for ever"),
+		refused(chain(boot+", verify: x", "", "reboot: after"), "", "steps[3].reboot: would reboot for ever"),
 		allowed(chain("when: everyUpdate", "", "reboot: after"), ""),
 		allowed("steps: [{name: a, run: x, "+boot+"}, {name: b, run: x, reboot: after}]", ""),
 	)

@@ -40,8 +40,11 @@ func mustParse(t *testing.T, public, protected string) *settings.Settings {
 	return s
 }
 
+// ignorePlaces leaves out how and where settings were written.
+var ignorePlaces = cmpopts.IgnoreUnexported(settings.Settings{}, settings.Step{})
+
 func diff(want, got *settings.Settings) string {
-	return cmp.Diff(want, got, cmpopts.IgnoreUnexported(settings.Settings{}))
+	return cmp.Diff(want, got, ignorePlaces)
 }
 
 // wantProblems checks that err is exactly these problems, each given by how it starts.

@@ -14,6 +14,8 @@ func (c checker) checkOutput() {
 	at := c.at("outputUri")
 	switch u := webURL(at, c.OutputURI); {
 	case u == nil:
+	case hasMisjoinedSAS(c.OutputURI) && strings.ContainsAny(u.Path, "?&"):
+		at.fail(misjoinedSAS)
 	case !c.policy.IsBlob(u):
 		at.fail("must be blob storage over HTTPS: in one of Azure's clouds, or at an origin in storageEndpoints")
 	case strings.Trim(u.Path, "/") == "" || u.User != nil || trust.Climbs(u) || strings.ContainsAny(u.Path, "?&"):

@@ -40,8 +40,9 @@ func Parse(sections Sections) (*Settings, error) {
 		})
 	}
 	c.checkSettings()
+	s.ifNew = slices.Concat(public.section.ifNew, protected.section.ifNew)
 	if len(problems) > 0 {
-		return nil, problems
+		return nil, problems.with(s.ifNew)
 	}
 	return &s, nil
 }
@@ -59,7 +60,7 @@ func (s *Settings) ParseSteps(list []byte) ([]Step, error) {
 	}
 	checker{Settings: s, policy: s.Trust()}.checkSteps(at, steps)
 	if len(problems) > 0 {
-		return nil, problems
+		return nil, problems.with(content.ifNew)
 	}
 	return steps, nil
 }

@@ -115,7 +115,7 @@ func TestStepsFromAFileGetTheSameChecks(t *testing.T) {
 	s := mustParse(t, "stepsFrom: "+blob+"steps.yaml", fullProtected)
 	const list = "- {name: a, run: b, secrets: TOKEN, files: " + blob + "a.sh}"
 	got, err := s.ParseSteps([]byte(list))
-	if d := cmp.Diff(mustParse(t, "steps:\n"+list, fullProtected).Steps, got); err != nil || d != "" {
+	if d := cmp.Diff(mustParse(t, "steps:\n"+list, fullProtected).Steps, got, ignorePlaces); err != nil || d != "" {
 		t.Error(err, d)
 	}
 

@@ -13,6 +13,7 @@ type section struct {
 	name     string
 	public   bool // its values may be quoted
 	problems *Problems
+	ifNew    Problems // those that refuse only new settings
 	reader   document.Reader
 	most     int // entries in a list or map; 0 for no limit
 
@@ -82,6 +83,9 @@ func (p place) readable() bool {
 // show returns a value for a message, or a stand-in for it if it is protected.
 func (p place) show(value, standIn string) string {
 	if !p.section.public {
+		return standIn
+	}
+	if hasMisjoinedSAS(value) {
 		return standIn
 	}
 	value, _, _ = strings.Cut(value, "?") // a URL in the wrong place still has its signature

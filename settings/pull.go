@@ -77,7 +77,7 @@ func (c checker) checkRegistries() {
 }
 
 func (c checker) checkPull(at place, step *Step) {
-	for _, key := range []string{"files", "env", "secrets", "user", "check", "successCodes"} {
+	for _, key := range []string{"files", "env", "secrets", "user", "verify", "check", "successCodes"} {
 		if at.key(key).given() {
 			at.key(key).fail("goes with run, not with pull")
 		}

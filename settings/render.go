@@ -66,9 +66,13 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	}
 	steps := parsed.Steps
 	if pins.list != nil {
-		if steps, err = pins.checkList(parsed); err != nil {
+		steps, err = pins.checkList(parsed)
+		if err != nil {
 			return Rendered{}, err
 		}
+	}
+	if err := parsed.CheckNew(steps); err != nil {
+		return Rendered{}, err
 	}
 
 	public, protected := portable(sections.Public), portable(sections.Protected)

@@ -61,7 +61,7 @@ func (p *pinner) pinEntry(at place, n document.Node, t reflect.Type) document.No
 // verify compares a file with its copy, and returns the copy's hash. It is "" for what is no download.
 func (p *pinner) verify(at place, file File) string {
 	u, err := url.Parse(file.URI)
-	if err != nil || !trust.IsWeb(u) {
+	if err != nil || !trust.IsWeb(u) || hasMisjoinedSAS(file.URI) {
 		return ""
 	}
 	name := strings.TrimPrefix(u.Path, "/")

@@ -20,10 +20,10 @@ import (
 )
 
 // scriptKeys may be written as {file: PATH}, which stands for the script in a file beside the settings.
-var scriptKeys = []string{"run", "check", "script"}
+var scriptKeys = []string{"run", "verify", "check", "script"}
 
 var (
-	scriptPath   = newPattern(`^(steps\[\d+\]\.(run|check)|script)$`)
+	scriptPath   = newPattern(`^(steps\[\d+\]\.(run|verify|check)|script)$`)
 	absolutePath = newPattern(`^(/|~|[A-Za-z]:)`) // on any system, so that settings are judged alike on all
 )
 

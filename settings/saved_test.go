@@ -82,7 +82,7 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 				t.Fatalf("%s changes nothing", name)
 			}
 			readBothWays(t, list, form.save, func(got []settings.Step, err error) {
-				if d := cmp.Diff(want, got); err != nil || d != "" {
+				if d := cmp.Diff(want, got, ignorePlaces); err != nil || d != "" {
 					t.Errorf("%s: %v\n%s", name, err, d)
 				}
 			})

@@ -48,7 +48,7 @@ func TestOutputGoesToAContainerThatCanBeWritten(t *testing.T) {
 		refused(step("")+"outputUri: https://example.com/logs", "", "outputUri: must be blob storage over HTTPS"),
 		refused(step("")+"outputUri: http://acct.blob.core.windows.net/logs", "", "outputUri: must be blob storage over HTTPS"),
 		refused(step("")+account+"/?sig=a", "", "outputUri: must be a container"),
-		refused(step("")+account+"/logs%3Fsig=a", "", "outputUri: must be a container"),
+		refused(step("")+account+"/logs%3Fsig=a", "", "outputUri: has a SAS without its ?"),
 		refused(command+account+"/logs", "", "outputUri: needs a credential"),
 		refused(step("")+"outputUri: https://other.blob.core.windows.net/logs", accountKey, "outputUri: needs a credential"),
 	)

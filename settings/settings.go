@@ -32,12 +32,13 @@ type Settings struct {
 	StorageAccountKey  string   `json:"storageAccountKey,omitempty" settings:"protected" description:"A key that reads blobs, in place of a managed identity."`
 
 	protected []string // the keys that came in the protected section
+	ifNew     Problems // for CheckNew
 }
 
 // Step is one entry of the list.
 type Step struct {
 	Name            string            `json:"name" settings:"required" description:"The step's identity, unique in the list."`
-	Run             string            `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e, else under sh -e."`
+	Run             string            `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e -o pipefail, else under sh -e."`
 	Pull            []Image           `json:"pull,omitempty" description:"Images to load into the container runtime, or to copy files out of."`
 	Runtime         Runtime           `json:"runtime,omitempty" enum:"containerd,docker,podman" description:"Where pull loads images. The default is the one that the machine has."`
 	Wait            *Wait             `json:"wait,omitempty" description:"Wait until a person or an outside system answers."`
@@ -62,6 +63,8 @@ type Step struct {
 
 	// LoginHosts are the registries that registryLogin logs in to.
 	LoginHosts []string `json:"-"`
+
+	at place // where the step was written
 }
 
 // File is something to download. It may be written as just its URL.

@@ -20,7 +20,7 @@ type Wait struct {
 var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
 
 func (c checker) checkWait(step place, w *Wait) {
-	for _, key := range []string{"files", "env", "secrets", "user", "check", "reboot", "onInterrupt", "successCodes"} {
+	for _, key := range []string{"files", "env", "secrets", "user", "verify", "check", "reboot", "onInterrupt", "successCodes"} {
 		if step.key(key).given() {
 			step.key(key).fail("goes with run, not with wait")
 		}

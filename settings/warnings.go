@@ -1,13 +1,16 @@
 package settings
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Warnings says where these steps may not do what their author expects.
 // That depends on the machine or on what was meant, so they are not refused.
 func (s *Settings) Warnings(steps []Step) []string {
 	warnings := s.holdWarnings(steps)
 	for _, step := range steps {
-		if typeset.MatchString(step.Run) || typeset.MatchString(step.Check) {
+		if slices.ContainsFunc([]string{step.Run, step.Verify, step.Check}, typeset.MatchString) {
 			warnings = append(warnings, fmt.Sprintf(
 				"step %q has a typographic quote, dash or no-break space in its script, which a shell takes for a letter", step.Name))
 		}

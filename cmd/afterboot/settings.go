@@ -35,6 +35,9 @@ func (a *app) validateCommand() *cobra.Command {
 	protected := protectedFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		s, err := readSettings(args[0], *protected)
+		if err == nil {
+			err = s.CheckNew(s.Steps)
+		}
 		problems, listed := errors.AsType[settings.Problems](err)
 		if err != nil && !listed {
 			problems = settings.Problems{{Message: failure.From(err).Cause}}

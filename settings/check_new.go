@@ -1,0 +1,36 @@
+package settings
+
+import "slices"
+
+// CheckNew applies the rules that refuse only new settings. [Parse] and [Settings.ParseSteps] leave
+// them out, so that settings which are in force on a VM always open.
+//
+// steps is s.Steps, or what ParseSteps returned. With no steps it checks the rest, as must be done
+// before stepsFrom is fetched. Its error is [Problems].
+func (s *Settings) CheckNew(steps []Step) error {
+	problems := slices.Clone(s.ifNew)
+	if s.StepsFrom != nil && len(steps) > 0 {
+		problems = append(problems, steps[0].at.section.ifNew...)
+	}
+	if len(problems) > 0 {
+		return problems
+	}
+	return nil
+}
+
+// failIfNew records a problem for [Settings.CheckNew].
+func (p place) failIfNew(format string, args ...any) {
+	if len(p.section.ifNew) < maxProblems && p.readable() {
+		p.section.ifNew = append(p.section.ifNew, p.problem(format, args...))
+	}
+}
+
+// with returns the problems, and those of others that are not among them.
+func (p Problems) with(others Problems) Problems {
+	for _, problem := range others {
+		if len(p) < maxProblems && !slices.Contains(p, problem) {
+			p = append(p, problem)
+		}
+	}
+	return p
+}
