@@ -22,11 +22,15 @@ type Error struct {
 	Advice string `json:"advice"`
 	// Step names the step that failed, if one did.
 	Step string `json:"step,omitempty"`
+	// Quotes are the parts of Cause that Afterboot did not write, each followed by quoteEnd, until they are redacted.
+	// They are one string so that failures can be compared.
+	Quotes string `json:"-"`
 }
 
 // New returns a failure whose cause is formatted as by fmt.Sprintf.
+// An argument that is an error or a Quote counts as another program's words. One that is a failure keeps its own quotes.
 func New(code Code, advice, format string, args ...any) *Error {
-	return &Error{Code: code, Cause: fmt.Sprintf(format, args...), Advice: advice}
+	return &Error{Code: code, Cause: fmt.Sprintf(format, args...), Advice: advice, Quotes: quotesIn(args)}
 }
 
 func (e *Error) Error() string { return e.Cause }
@@ -44,7 +48,7 @@ func From(err error) *Error {
 	}
 	cause, _, _ := strings.Cut(err.Error(), "\n") // one fault of a disk tends to fail several writes
 	if advice := DiskAdvice(err); advice != "" {
-		return New(MachineError, advice, "%s", cause)
+		return New(MachineError, advice, "%s", Quote(cause))
 	}
 	return New(MachineError, "Check the machine's disk space and permissions, then update the extension.", "%v", err)
 }

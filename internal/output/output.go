@@ -61,15 +61,16 @@ func (l Log) Append(r redact.Redactor, limit Limit) (io.WriteCloser, error) {
 	if err := file.open(); err != nil {
 		return nil, err
 	}
-	return writer{r.Writer(file), file}, nil
+	return &writer{r.Writer(file), r, file}, nil
 }
 
 type writer struct {
 	*redact.Writer
-	capped *capped
+	redactor redact.Redactor
+	capped   *capped
 }
 
-func (w writer) Close() error { return errors.Join(w.Writer.Close(), w.capped.file.Close()) }
+func (w *writer) Close() error { return errors.Join(w.Writer.Close(), w.capped.file.Close()) }
 
 type capped struct {
 	log           Log

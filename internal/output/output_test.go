@@ -81,7 +81,7 @@ func TestASnapshotIsWholeOrSaysThatItIsNot(t *testing.T) {
 	if _, err := log.Snapshot(); !errors.Is(err, fs.ErrNotExist) {
 		t.Fatalf("without a log: %v", err)
 	}
-	a, b := strings.Repeat("a", maxPart), strings.Repeat("b", maxPart)
+	a, b := strings.Repeat("-", maxPart), strings.Repeat("=", maxPart)
 	for _, c := range []struct {
 		change func()
 		want   string

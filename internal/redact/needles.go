@@ -2,7 +2,6 @@ package redact
 
 import (
 	"encoding/binary"
-	"iter"
 	"slices"
 	"sort"
 )
@@ -10,66 +9,104 @@ import (
 // needles are texts to find all at once, at a cost that hardly grows with their number.
 type needles struct {
 	sorted []string
-	starts *[1 << 16]bool // the pairs of bytes that one of them can start with
+	// Two filters rule out nearly every place in a text before any needle is compared.
+	pairs [1 << 16]start      // by the first two bytes
+	quads [1 << quadBits]bool // by a hash of the first four
 }
 
-func newNeedles(all []string) needles {
+// start is what a pair of bytes says about the place where it stands.
+type start uint8
+
+const (
+	noStart   start = iota
+	longStart       // a needle of four bytes or more starts so
+	anyStart        // a shorter needle does, or the pair may be part of an escape
+)
+
+const (
+	quadSize = 4
+	quadBits = 18
+)
+
+func quadHash(text []byte) uint32 {
+	const goldenRatio = 0x9E3779B1
+	return binary.LittleEndian.Uint32(text) * goldenRatio >> (32 - quadBits)
+}
+
+// newNeedles returns nil if there are none.
+func newNeedles(all []string) *needles {
+	if len(all) == 0 {
+		return nil
+	}
 	slices.Sort(all)
-	n := needles{slices.Compact(all), new([1 << 16]bool)}
+	n := &needles{sorted: slices.Compact(all)}
+	var isFirst, isWhole [256]bool
 	for _, needle := range n.sorted {
-		if len(needle) > 1 {
-			n.starts[int(needle[0])|int(needle[1])<<8] = true
-			continue
+		isFirst[needle[0]] = true
+		switch {
+		case len(needle) == 1:
+			isWhole[needle[0]] = true
+		case len(needle) < quadSize:
+			n.allow(needle[0], needle[1], anyStart)
+		default:
+			n.allow(needle[0], needle[1], longStart)
+			n.quads[quadHash([]byte(needle[:quadSize]))] = true
 		}
-		for next := range 256 {
-			n.starts[int(needle[0])|next<<8] = true
+	}
+	for pair := range n.pairs {
+		first, second := byte(pair), byte(pair>>8)
+		switch {
+		case isWhole[first], opensEscape(first), first == '+' && isFirst[' ']:
+			n.allow(first, second, anyStart)
+		case isFirst[first] && isSpecial[second]:
+			n.allow(first, second, anyStart)
 		}
 	}
 	return n
 }
 
-// match is what starts at one place in a text.
-type match struct {
-	length     int  // of the longest needle there, or 0
-	unfinished bool // the text ends in what could still become one
+func (n *needles) allow(first, second byte, kind start) {
+	pair := int(first) | int(second)<<8
+	n.pairs[pair] = max(n.pairs[pair], kind)
 }
 
-// in yields each place where a needle starts or may start, overlapping ones too.
-func (n needles) in(text []byte) iter.Seq2[int, match] {
-	return func(yield func(int, match) bool) {
-		if len(n.sorted) == 0 {
-			return
-		}
-		for at := n.skip(text, 0); at < len(text); at = n.skip(text, at+1) {
-			if m := n.match(text[at:]); m != (match{}) && !yield(at, m) {
-				return
+// skip returns the first place from at on where a needle might start. The last few bytes always might.
+func (n *needles) skip(text []byte, at int) int {
+	for ; at+quadSize <= len(text); at++ {
+		switch n.pairs[binary.LittleEndian.Uint16(text[at:])] {
+		case noStart:
+		case anyStart:
+			return at
+		case longStart:
+			if n.quads[quadHash(text[at:])] || isSpecial[text[at+2]] || isSpecial[text[at+3]] {
+				return at
 			}
-		}
-	}
-}
-
-// skip returns the first place from at on where a needle might start. The last byte always might.
-func (n needles) skip(text []byte, at int) int {
-	for starts := n.starts; at+1 < len(text); at++ {
-		if starts[binary.LittleEndian.Uint16(text[at:])] {
-			break
 		}
 	}
 	return at
 }
 
-// match narrows the needles down, byte by byte, to those that start as the text does.
-func (n needles) match(text []byte) (m match) {
-	for left, depth := n.sorted, 0; len(left) > 0; depth++ {
-		if len(left[0]) == depth {
-			m.length, left = depth, left[1:]
-		}
-		if depth == len(text) {
-			m.unfinished = len(left) > 0
-			break
-		}
-		left = left[sort.Search(len(left), func(i int) bool { return left[i][depth] >= text[depth] }):]
-		left = left[:sort.Search(len(left), func(i int) bool { return left[i][depth] > text[depth] })]
+// prefix stands for the needles sorted[from:to], which share their first length bytes.
+type prefix struct{ from, to, length int }
+
+func (n *needles) emptyPrefix() prefix { return prefix{to: len(n.sorted)} }
+
+// isNeedle reports whether the prefix is itself a whole needle.
+func (n *needles) isNeedle(p prefix) bool { return len(n.sorted[p.from]) == p.length }
+
+// canGrow reports whether a longer needle has the prefix.
+func (n *needles) canGrow(p prefix) bool { return len(n.sorted[p.to-1]) > p.length }
+
+// extend adds one byte to a prefix, and reports whether any needle still starts so.
+func (n *needles) extend(p prefix, next byte) (prefix, bool) {
+	if n.isNeedle(p) {
+		p.from++
 	}
-	return m
+	left := n.sorted[p.from:p.to]
+	from := sort.Search(len(left), func(i int) bool { return left[i][p.length] >= next })
+	if from == len(left) || left[from][p.length] != next {
+		return prefix{}, false
+	}
+	to := sort.Search(len(left), func(i int) bool { return left[i][p.length] > next })
+	return prefix{from: p.from + from, to: p.from + to, length: p.length + 1}, true
 }

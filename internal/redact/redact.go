@@ -2,13 +2,11 @@
 package redact
 
 import (
-	"encoding/base64"
-	"encoding/json"
-	"fmt"
-	"net/url"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
+	"sync"
+	"sync/atomic"
 )
 
 // Mark stands where something was taken out.
@@ -19,91 +17,57 @@ const Mark = "[redacted]"
 const MinPart = 8
 
 // Redactor knows a set of secrets. The zero value knows none, and still takes out SAS signatures.
-type Redactor struct{ needles needles }
+type Redactor struct {
+	secrets []string
+	names   []string
+	// Each set of needles is built when it is first used, and then shared by all copies.
+	all, unmistakable func() *needles
+	extended          *atomic.Pointer[Redactor] // what With last returned
+}
 
-// New returns a Redactor for these secrets, in the spellings that programs commonly give them.
-func New(secrets ...string) Redactor { return Redactor{}.With(secrets...) }
+// New returns a Redactor for these secrets, however a program escapes or encodes them.
+func New(secrets ...string) Redactor { return build(slices.Clone(secrets), nil) }
 
-// With returns a Redactor that knows these secrets too.
+// With returns a Redactor that knows these secrets too. Asked for the same ones again, it builds nothing new.
 func (r Redactor) With(secrets ...string) Redactor {
-	if len(secrets) == 0 {
-		return r
+	if r.extended == nil {
+		return New(secrets...)
 	}
-	all := slices.Clone(r.needles.sorted)
-	for _, secret := range secrets {
-		all = append(all, spellings(secret)...)
+	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.secrets, secrets))))
+	if last := r.extended.Load(); last != nil && slices.Equal(last.secrets, all) {
+		return *last
 	}
-	return Redactor{newNeedles(all)}
+	next := build(all, r.names)
+	r.extended.Store(&next)
+	return next
 }
 
-func spellings(secret string) []string {
-	trimmed := strings.TrimSpace(secret)
-	if trimmed == "" {
-		return nil
-	}
-	inJSON, _ := json.Marshal(trimmed) // a string always can be
-	found := []string{
-		trimmed,
-		string(inJSON[1 : len(inJSON)-1]),
-		url.QueryEscape(trimmed),
-	}
-	found = append(found, shellSpellings(trimmed)...)
-	if len(secret) >= MinPart {
-		// Whole groups of three only: the last group changes with what follows, such as echo's newline.
-		encoded := base64.StdEncoding.EncodeToString([]byte(secret[:len(secret)/3*3]))
-		for line := range slices.Chunk([]byte(encoded), 76) { // as base64(1) wraps it
-			if len(line) >= MinPart {
-				found = append(found, string(line))
-			}
-		}
-	}
-	// However a program escapes quotes and line ends, the text between them stays as it is.
-	escaped := func(r rune) bool {
-		return r > unicode.MaxASCII || unicode.IsControl(r) || strings.ContainsRune("'\"\\$`", r)
-	}
-	for _, part := range strings.FieldsFunc(trimmed, escaped) {
-		if part = strings.TrimSpace(part); len(part) >= MinPart {
-			found = append(found, part)
-		}
-	}
-	return found
+// Sparing returns a Redactor whose OwnWords leaves these names whole.
+func (r Redactor) Sparing(names ...string) Redactor {
+	return build(r.secrets, slices.Concat(r.names, names))
 }
 
-// shellSpellings are the ways in which shells quote a value in a trace or a listing.
-func shellSpellings(secret string) []string {
-	backslashed := func(special func(rune) bool) string {
-		var b strings.Builder
-		for _, r := range secret {
-			if special(r) {
-				b.WriteByte('\\')
-			}
-			b.WriteRune(r)
+func build(secrets, names []string) Redactor {
+	allForms := func() (all []string) {
+		for _, secret := range secrets {
+			all = append(all, forms(secret)...)
 		}
-		return b.String()
+		return all
 	}
-	among := func(set string) func(rune) bool { return func(r rune) bool { return strings.ContainsRune(set, r) } }
-	var ansiC, bytewise strings.Builder
-	for _, c := range []byte(secret) {
-		bytewise.Write([]byte{'\\', c})
-		switch at := strings.IndexByte("\n\t\r'\\", c); {
-		case at >= 0:
-			ansiC.Write([]byte{'\\', `ntr'\`[at]})
-		case c < ' ' || c > '~':
-			fmt.Fprintf(&ansiC, `\%03o`, c)
-		default:
-			ansiC.WriteByte(c)
-		}
+	nameList := strings.Join(names, "\n")
+	isOrdinary := func(form string) bool {
+		return len(form) < MinPart || plainWord.MatchString(form) || strings.Contains(nameList, form)
 	}
-	return []string{
-		strings.ReplaceAll(secret, "'", `'\''`),        // '…'
-		strings.ReplaceAll(secret, "'", `'"'"'`),       // '…' in dash
-		ansiC.String(),                                 // $'…'
-		backslashed(among("\"$`\\")),                   // "…", as export -p prints it
-		backslashed(among(" !\"$&'()*,;<>?[\\]^`{|}")), // printf %q
-		backslashed(func(rune) bool { return true }),   // the right side of [[ == ]]
-		bytewise.String(),                              // the same in the C locale
+	return Redactor{
+		secrets:      secrets,
+		names:        names,
+		all:          sync.OnceValue(func() *needles { return newNeedles(allForms()) }),
+		unmistakable: sync.OnceValue(func() *needles { return newNeedles(slices.DeleteFunc(allForms(), isOrdinary)) }),
+		extended:     new(atomic.Pointer[Redactor]),
 	}
 }
+
+var plainWord = regexp.MustCompile(`^[A-Za-z][a-z]{0,13}$`)
 
 // HasSignature reports whether text holds what looks like a SAS signature.
 func HasSignature(text string) bool { return Redactor{}.String(text) != text }
@@ -116,3 +80,16 @@ func (r Redactor) String(text string) string {
 	_ = w.Close()
 	return clean.String()
 }
+
+// Quote is String for a text that may have been redacted before, and keeps the marks that it has.
+func (r Redactor) Quote(text string) string {
+	between := strings.Split(text, Mark)
+	for i, part := range between {
+		between[i] = r.String(part)
+	}
+	return strings.Join(between, Mark)
+}
+
+// OwnWords is String for a text that Afterboot wrote. A secret such as "1", "the" or a step's name is there
+// only by chance: hiding it would garble the text, and tell the secret. Any other secret is still taken out.
+func (r Redactor) OwnWords(text string) string { return Redactor{all: r.unmistakable}.String(text) }

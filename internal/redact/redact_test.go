@@ -25,7 +25,7 @@ func TestSecretsGoInEverySpelling(t *testing.T) {
 		"in a URL":         {"p@ss w/rd", "u:p%40ss+w%2Frd@h", "u:[redacted]@h"},
 		"in JSON":          {`a"b<c`, `{"k":"a\"b\u003cc"}`, `{"k":"[redacted]"}`},
 		"one of its lines": {"-----\nMIIEvQIBADAN\n-----", "key: MIIEvQIBADAN", "key: [redacted]"},
-		"base64":           {"correct horse", base64.StdEncoding.EncodeToString([]byte("correct horse\n")), "[redacted]ZQo="},
+		"base64":           {"correct horse", base64.StdEncoding.EncodeToString([]byte("correct horse\n")), "[redacted]"},
 		"overlapping":      {"abab", "xabababx", "x[redacted]x"},
 		"cut off":          {"correct horse battery", "+ login correct hor", "+ login [redacted]"},
 		"an empty one":     {"", "all of it", "all of it"},

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -25,36 +26,68 @@ func (p *pass) recallSecrets(ctx context.Context) {
 	})
 }
 
-// redactor knows the credentials that the settings hold outside their secrets key.
+// learnSecrets adds the steps' credentials to those that are hidden. They go to the vault, where a wait looks too.
+func (p *pass) learnSecrets(steps []settings.Step) {
+	p.vault.Add(p.credentials(steps)...)
+	var names []string
+	for _, step := range steps {
+		names = append(names, step.Name)
+	}
+	p.secrets = p.secrets.Sparing(names...)
+}
+
 func (j job) redactor(steps []settings.Step) redact.Redactor {
+	return redact.New(j.credentials(steps)...)
+}
+
+// credentials are those that the settings hold outside their secrets key.
+func (j job) credentials(steps []settings.Step) []string {
 	s := j.settings
 	secrets := []string{s.StorageAccountKey}
 	for _, registry := range s.Registries {
 		secrets = append(secrets, registry.Password)
 	}
-	urls := []string{s.Proxy, s.OutputURI}
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
-		urls = append(urls, j.env.Get(name))
-	}
-	if s.StepsFrom != nil {
-		urls = append(urls, s.StepsFrom.URI)
-	}
-	protected := s.IsProtected("steps") || s.IsProtected("stepsFrom")
-	for _, step := range steps {
-		for _, file := range step.Files {
-			urls = append(urls, file.URI)
-		}
-		for _, value := range step.Env {
-			if protected && len(value) >= redact.MinPart {
-				secrets = append(secrets, value)
-			}
-		}
-	}
-	for _, raw := range urls {
+	for _, raw := range j.urls(steps) {
 		if u, err := url.Parse(raw); err == nil {
 			password, _ := u.User.Password()
 			secrets = append(secrets, password, u.Query().Get("sig"))
 		}
 	}
-	return redact.New(secrets...)
+	if slices.ContainsFunc([]string{"steps", "stepsFrom", "commandToExecute", "script"}, s.IsProtected) {
+		for _, step := range steps {
+			secrets = append(secrets, credentialsOfProtected(step)...)
+		}
+	}
+	return secrets
+}
+
+// urls are those that may hold a password or a SAS.
+func (j job) urls(steps []settings.Step) []string {
+	urls := []string{j.settings.Proxy, j.settings.OutputURI}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
+		urls = append(urls, j.env.Get(name))
+	}
+	if j.settings.StepsFrom != nil {
+		urls = append(urls, j.settings.StepsFrom.URI)
+	}
+	for _, step := range steps {
+		for _, file := range step.Files {
+			urls = append(urls, file.URI)
+		}
+	}
+	return urls
+}
+
+// credentialsOfProtected returns what may be the reason why a step is in the protected settings.
+func credentialsOfProtected(step settings.Step) []string {
+	var secrets []string
+	for _, script := range []string{step.Run, step.Check, step.Verify} {
+		secrets = append(secrets, redact.CredentialsIn(string(text.Unix([]byte(script))))...)
+	}
+	for name, value := range step.Env {
+		if len(value) >= redact.MinPart || redact.IsCredential(name, value) {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
 }

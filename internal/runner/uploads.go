@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
@@ -44,8 +43,7 @@ func (p *pass) uploadRefusal(s settings.Step) error {
 		return err
 	}
 	return p.logged(s, func(attempt step.Attempt) error {
-		_, err := fmt.Fprintln(attempt.Stdout, report.Explain(record.Failure))
-		return err
+		return output.Say(attempt.Stdout, report.Explain(record.Failure)+"\n")
 	})
 }
 

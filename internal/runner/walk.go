@@ -62,7 +62,8 @@ func (p *pass) walk(life lifetimes) error {
 	if err != nil {
 		return p.blame(life, err)
 	}
-	p.steps, p.secrets = steps, p.redactor(steps)
+	p.steps = steps
+	p.learnSecrets(steps)
 	p.board.list(steps, p.world, p.settings.Warnings(steps))
 
 	// A reboot that is due is kept, even if its step has left the settings.
@@ -106,7 +107,5 @@ func (p *pass) blame(life lifetimes, err error) error {
 	case !known && life.commands.Err() != nil:
 		err = p.overdue()
 	}
-	why := *failure.From(err)
-	why.Cause, why.Advice = p.hidden().String(why.Cause), p.hidden().String(why.Advice)
-	return &why
+	return failure.From(err).Redacted(p.hidden())
 }

@@ -1,0 +1,86 @@
+package redact
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// The shortest encoded forms that are looked for. Shorter ones would be found in any text.
+const (
+	minBase64 = 3
+	minHex    = 8
+)
+
+// forms returns the needles for one secret. Escapes are not among them, as the search reads those.
+func forms(secret string) []string {
+	trimmed := strings.TrimSpace(secret)
+	if trimmed == "" {
+		return nil
+	}
+	oneLine := strings.Join(strings.Fields(trimmed), " ") // as `echo $SECRET` prints it
+	texts := append(parts(trimmed), trimmed, oneLine, inJSON(trimmed))
+	slices.Sort(texts)
+	texts = slices.Compact(texts)
+
+	all := slices.Clone(texts)
+	for _, text := range texts {
+		all = append(all, inBase64(text)...)
+	}
+	if digits := hex.EncodeToString([]byte(trimmed)); len(digits) >= minHex {
+		all = append(all, digits, strings.ToUpper(digits))
+	}
+	// A line of base64(1) may be printed without its neighbours.
+	const lineWidth = 76
+	for line := range slices.Chunk([]byte(base64.RawStdEncoding.EncodeToString([]byte(secret))), lineWidth) {
+		if len(line) >= MinPart {
+			all = append(all, string(line))
+		}
+	}
+	return all
+}
+
+// parts returns the long stretches between a secret's quotes and line ends, which may be printed alone.
+func parts(secret string) []string {
+	divides := func(r rune) bool {
+		return r > unicode.MaxASCII || unicode.IsControl(r) || strings.ContainsRune(quoting+"`", r)
+	}
+	var long []string
+	for _, part := range strings.FieldsFunc(secret, divides) {
+		part = strings.TrimSpace(part)
+		if len(part) >= MinPart {
+			long = append(long, part)
+		}
+	}
+	return long
+}
+
+// inJSON is for a secret inside JSON that is then put in base64, where the search cannot read the escapes.
+func inJSON(text string) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(text) // a string always can be
+	return quoted.String()[len(`"`) : quoted.Len()-len("\"\n")]
+}
+
+// inBase64 returns how text shows in base64, in both alphabets, whatever comes before and after it.
+func inBase64(text string) []string {
+	const byteBits, characterBits = 8, 6
+	var found []string
+	for before := range 3 {
+		shifted := strings.Repeat("\x00", before) + text
+		// The characters at either edge also hold bits of the neighbours.
+		first := (before*byteBits + characterBits - 1) / characterBits
+		last := len(shifted) * byteBits / characterBits
+		for _, alphabet := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			atEnd := alphabet.EncodeToString([]byte(shifted))
+			echoed := alphabet.EncodeToString([]byte(shifted + "\n"))
+			found = append(found, atEnd[first:last], atEnd[first:], strings.TrimRight(atEnd[first:], "="), echoed[first:])
+		}
+	}
+	return slices.DeleteFunc(found, func(form string) bool { return len(form) < minBase64 })
+}

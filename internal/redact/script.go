@@ -1,0 +1,190 @@
+package redact
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// shellWord is what a person meant as one word: it ends at white space that is neither quoted nor escaped.
+const shellWord = `((?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|\S)+)`
+
+// curlUser is what comes before USER:PASSWORD.
+const curlUser = `\bcurl\b[^\n]*?\s(?:-[a-zA-Z]*[uU]|--user|--proxy-user)[ =]*`
+
+var (
+	// nameAndValue finds where a value follows a name: NAME=, "name": or --name and a space.
+	nameAndValue = regexp.MustCompile(`(?:^|\s)(--?\w[\w.-]*)[ \t]+|([\w.-]+)["'\]]*[ \t]*[=:][ \t]*`)
+	firstWord    = regexp.MustCompile(`^` + shellWord)
+
+	// placesOfPasswords are where common tools take a password that no name announces.
+	placesOfPasswords = []*regexp.Regexp{
+		regexp.MustCompile(curlUser + `[^\s:'"]+:` + shellWord),
+		regexp.MustCompile(curlUser + `(?:'[^:'\n]*:([^'\n]+)'|"[^:"\n]*:([^"\n]+)")`),
+		regexp.MustCompile(`\b(?:login|sshpass|mysql\w*|mariadb|mongo\w*)\b[^\n;|]*?\s-p[ \t]*` + shellWord),
+		regexp.MustCompile(`\b(?:sqlcmd\b[^\n;|]*?\s-P|redis-cli\b[^\n;|]*?\s-a)[ \t]*` + shellWord),
+		regexp.MustCompile(`[\w.-]+:([^\s'"]+)['"]?\s*\|\s*(?:sudo\s+)?chpasswd`),
+		regexp.MustCompile(`\b(?:echo|printf)[ \t]+(?:-n[ \t]+|['"]?%s(?:\\n)?['"]?[ \t]+)?` + shellWord + `\s*\|[^\n;|]*(?:-stdin|--with-token)`),
+		regexp.MustCompile(`\b(?:Bearer|Basic)[ \t]+([^\s'"]+)`),
+		regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@`),
+	}
+
+	credentialName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|(?:pass|pwd|key|auth|signature)\d*$|(?:^|[_.-])(?:pw|psk|pin|pat|sas|sig)\d*$`)
+	// aboutCredential is a name such as --password-file, whose value only leads to one.
+	aboutCredential = regexp.MustCompile(`(?i)(?:file|path|dir|url|uri|name|stdin|type|ttl|length|authentication)$`)
+	notAValue       = regexp.MustCompile(`(?i)^(?:true|false|yes|off|none|null|bearer|basic)$`)
+
+	// expansion is a value that the shell fills in.
+	expansion = regexp.MustCompile("^\"?(?:\\$[({]|`|\\$\\w+\"?(?:$|[\\s;)/\"']))")
+	variable  = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_][A-Z0-9_]*\b`)
+	// quotedStart is a word that its quotes keep whole, before any punctuation.
+	quotedStart = regexp.MustCompile("^(?:'([^']*)'|\"([^\"$`]*)\")(?:$|[,;)}\\]&|])")
+	// breaks are where a shell cuts a word that lacks its quotes, or puts something else in.
+	breaks = regexp.MustCompile("\\$[\\d$!#?*@-]|[\\s&;|<>()`$'\"\\\\]")
+
+	rootedPath = regexp.MustCompile(`^(?:\.{1,2}|~|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var))/`)
+	fileName   = regexp.MustCompile(`\.(?:sh|py|ps1|deb|rpm|run|tar|t?gz|xz|zip|json|ya?ml|conf|service|log|txt|pem|crt)$`)
+	// nameSegment is a part of a name such as python3-pip, sha256sum or x86_64.
+	nameSegment = regexp.MustCompile(`^[a-z]*\d*[a-z]*$`)
+)
+
+const (
+	minValue    = 3 // a shorter value or piece would be found in any text
+	maxValue    = 4096
+	minLongWord = 10 // from here on, a word that mixes letters and digits may be a credential
+	maxName     = 24 // beyond this, even words and numbers joined by hyphens may be one
+)
+
+// CredentialsIn returns the words of a script that could be credentials, and the pieces that a shell makes of them.
+// The script may be in any language, and need not be valid: a password without its quotes is the usual mistake.
+func CredentialsIn(script string) []string {
+	script = strings.ReplaceAll(script, "\\\n", " ")
+	var found []string
+	for _, word := range slices.Concat(namedValues(script), placedValues(script), longWords(script)) {
+		found = append(found, outcomes(word)...)
+	}
+	slices.Sort(found)
+	return slices.DeleteFunc(slices.Compact(found), func(text string) bool { return !mayBeValue(text) })
+}
+
+// IsCredential reports whether a variable's or an option's name says that its value is one.
+func IsCredential(name, value string) bool {
+	return namesCredential(name) && mayBeValue(value)
+}
+
+func namesCredential(name string) bool {
+	return credentialName.MatchString(name) && !aboutCredential.MatchString(name)
+}
+
+func mayBeValue(text string) bool {
+	return len(text) >= minValue && !notAValue.MatchString(text) && !rootedPath.MatchString(text)
+}
+
+// namedValues returns the values of options and variables whose names speak of a credential.
+func namedValues(script string) []string {
+	var values []string
+	for rest := script; ; {
+		at := nameAndValue.FindStringSubmatchIndex(rest)
+		if at == nil {
+			return values
+		}
+		name := string(nameAndValue.ExpandString(nil, "$1$2", rest, at))
+		rest = rest[at[1]:]
+		if !namesCredential(name) {
+			continue
+		}
+		value := firstWord.FindString(rest[:min(len(rest), maxValue)])
+		isNextOption := strings.HasPrefix(name, "-") && strings.HasPrefix(value, "--")
+		if !isNextOption && isLiteral(value) {
+			values = append(values, value)
+		}
+	}
+}
+
+func placedValues(script string) []string {
+	var values []string
+	for _, place := range placesOfPasswords {
+		for _, groups := range place.FindAllStringSubmatch(script, -1) {
+			if value := strings.Join(groups[1:], ""); isLiteral(value) {
+				values = append(values, value)
+			}
+		}
+	}
+	return values
+}
+
+func isLiteral(value string) bool {
+	return !expansion.MatchString(value) && !strings.Contains(value, "://")
+}
+
+// longWords returns the long words that mix letters and digits. Of a URL only the query counts.
+func longWords(script string) []string {
+	var words []string
+	separates := func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) }
+	for _, word := range strings.FieldsFunc(variable.ReplaceAllString(script, " "), separates) {
+		if isPathOrURL(word) {
+			continue
+		}
+		isMixed := strings.ContainsAny(word, "0123456789") && strings.ToLower(word) != strings.ToUpper(word)
+		if len(word) >= minLongWord && isMixed && !isName(word) {
+			words = append(words, word)
+		}
+	}
+	return words
+}
+
+func isPathOrURL(word string) bool {
+	if rootedPath.MatchString(word) || strings.Contains(word, "://") || fileName.MatchString(strings.TrimRight(word, ";)")) {
+		return true
+	}
+	if !strings.Contains(word, "/") {
+		return false
+	}
+	// Keys and passwords have slashes too, but with capitals.
+	hasCapitals := strings.ToLower(word) != word
+	return !hasCapitals || (strings.Contains(word, ".") && !strings.ContainsAny(word, "!#%&*+^"))
+}
+
+// isName reports whether a word reads as the name of a package or a program: short lower-case words and numbers.
+func isName(word string) bool {
+	if len(word) > maxName || credentialName.MatchString(word) {
+		return false
+	}
+	joins := func(r rune) bool { return strings.ContainsRune("-_.:;|()[]{}<>", r) }
+	for _, segment := range strings.FieldsFunc(word, joins) {
+		if len(segment) >= minLongWord || !nameSegment.MatchString(segment) {
+			return false
+		}
+	}
+	return true
+}
+
+// unquoted returns a word as a program gets it, if the shell finds nothing else in it.
+func unquoted(word string) string {
+	var plain strings.Builder
+	var quote byte
+	for i := 0; i < len(word); i++ {
+		c := word[i]
+		switch {
+		case c == '\\' && quote != '\'' && i+1 < len(word):
+			i++
+			plain.WriteByte(word[i])
+		case quote == 0 && (c == '\'' || c == '"'):
+			quote = c
+		case c == quote:
+			quote = 0
+		default:
+			plain.WriteByte(c)
+		}
+	}
+	return plain.String()
+}
+
+// outcomes returns a word as it was meant, and the pieces that are left wherever a shell cuts it.
+func outcomes(word string) []string {
+	if inner := quotedStart.FindStringSubmatch(word); inner != nil {
+		return []string{inner[1] + inner[2]}
+	}
+	word = strings.TrimRight(word, ";")
+	return append(breaks.Split(word, -1), unquoted(word))
+}

@@ -1,0 +1,132 @@
+package redact
+
+import "strings"
+
+// How many characters that stand for nothing may come between two of a needle's.
+const (
+	maxQuoting = 8
+	maxWrap    = 40 // a line break and the next line's indentation
+)
+
+// search finds needles in a text, however each of their characters is escaped.
+// From one place it follows every reading of the text for as long as some needle starts that way.
+type search struct {
+	needles *needles
+	decoder
+	found match
+
+	pending  []path
+	followed map[path]bool
+	readings []reading
+}
+
+// path is one way to read the text up to a place.
+type path struct {
+	prefix
+	at int
+}
+
+// match is what starts at one place in a text.
+type match struct {
+	end int // of the longest needle there, or 0
+	// unfinished says that the text ends in what could still become a needle, and begun how many of its bytes have come.
+	unfinished bool
+	begun      int
+}
+
+// from returns what starts at a place.
+func (s *search) from(at int) match {
+	s.found = match{}
+	if len(s.followed) > 0 {
+		s.followed = nil
+	}
+	s.follow(path{s.needles.emptyPrefix(), at})
+	for len(s.pending) > 0 {
+		last := len(s.pending) - 1
+		next := s.pending[last]
+		s.pending = s.pending[:last]
+		s.follow(next)
+	}
+	return s.found
+}
+
+// follow takes the text as it is written, and notes each other reading on the way for later.
+func (s *search) follow(p path) {
+	for {
+		if s.needles.isNeedle(p.prefix) {
+			s.found.end = max(s.found.end, p.at)
+		}
+		if !s.needles.canGrow(p.prefix) {
+			return
+		}
+		s.ranOut = false
+		next := s.peek(p.at)
+		if isSpecial[next] {
+			s.branch(p)
+		}
+		if s.ranOut {
+			s.found.unfinished = true
+			s.found.begun = max(s.found.begun, p.length)
+		}
+		longer, fits := s.needles.extend(p.prefix, next)
+		if !fits || p.at == len(s.text) {
+			return
+		}
+		p = path{longer, p.at + 1}
+	}
+}
+
+// branch notes the paths on which the next character is escaped, or comes after quoting or a line break.
+func (s *search) branch(p path) {
+	ignored, most := quoting, maxQuoting
+	if p.length == 0 {
+		most = 0
+	} else if s.followsEncodedLine(p.at) {
+		ignored, most = quoting+" \t\r\n", maxWrap
+	}
+	at := p.at
+	for skipped := 0; skipped <= most; skipped++ {
+		plain := s.peek(at)
+		if at == len(s.text) {
+			return
+		}
+		if skipped > 0 {
+			s.take(p.prefix, reading{oneByte(rune(plain)), at + 1})
+		}
+		after := at // what can be ignored here
+		if strings.IndexByte(ignored, plain) >= 0 {
+			after = at + 1
+		}
+		s.readings = s.escapes(s.readings[:0], at)
+		for _, r := range s.readings {
+			s.take(p.prefix, r)
+			if len(r.meaning) == 1 && strings.Contains(ignored, r.meaning) {
+				after = max(after, r.end)
+			}
+		}
+		if after == at {
+			return
+		}
+		at = after
+	}
+}
+
+// take notes the path that goes on with a reading, if a needle does and the path is new.
+func (s *search) take(p prefix, r reading) {
+	for i := range len(r.meaning) {
+		var fits bool
+		p, fits = s.needles.extend(p, r.meaning[i])
+		if !fits {
+			return
+		}
+	}
+	next := path{p, r.end}
+	if s.followed[next] {
+		return
+	}
+	if s.followed == nil {
+		s.followed = map[path]bool{}
+	}
+	s.followed[next] = true
+	s.pending = append(s.pending, next)
+}
