@@ -1,9 +1,8 @@
-// Package archive writes downloaded content into a folder, unpacking tar, tar.gz and zip,
-// such that no entry and no link leaves that folder.
+// Package archive writes downloaded content into a folder, unpacking zip and tar, plain or compressed,
+// such that nothing is written outside that folder or through a link.
 package archive
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/afterboot/afterboot/internal/compression"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -42,7 +42,7 @@ func (used *limits) spend(limit limits, size uint64, names int) error {
 	return nil
 }
 
-var errFormat = errors.New("it is not a tar, tar.gz or zip archive")
+var errFormat = errors.New("it is not a zip or tar archive")
 
 // Extract unpacks an archive over what the folder already holds. Its content tells its format;
 // the name is for messages. A fault of the archive is a failure.ArchiveInvalid.
@@ -66,25 +66,21 @@ func (f *Folder) extract(name string, content *io.SectionReader, limit limits) e
 		err = errors.New("it is cut short")
 	}
 	return failure.New(failure.ArchiveInvalid,
-		"Upload a tar, tar.gz or zip archive of plain files, folders and relative links, or remove extract.",
+		"Upload a zip, or a tar that is plain or compressed by gzip, bzip2, xz or zstd, of files, folders and links. Or remove extract.",
 		"cannot extract %s: %v", name, err)
 }
 
 func unpack(t *tree, content *io.SectionReader) error {
-	head := make([]byte, 4)
-	if _, err := content.ReadAt(head, 0); err != nil && !errors.Is(err, io.EOF) {
+	head := make([]byte, compression.HeadSize)
+	n, err := content.ReadAt(head, 0)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	var err error
-	switch {
-	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
-		err = readTarGzip(t, content)
-	case bytes.Equal(head, []byte("PK\x03\x04")), bytes.Equal(head, []byte("PK\x05\x06")):
-		err = readZip(t, content)
-	default:
-		err = readTar(t, content) // old tars have no signature
+	read := readTar
+	if compression.Detect(head[:n]) == compression.Zip {
+		read = readZip
 	}
-	if err != nil {
+	if err := read(t, content); err != nil {
 		return err
 	}
 	return t.finish()

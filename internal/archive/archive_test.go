@@ -127,9 +127,9 @@ func TestABadArchiveIsRefusedWithItsCause(t *testing.T) {
 	}{
 		"no bytes":        {nil, "it is empty"},
 		"no entries":      {zipOf(), "it is empty"},
-		"a script":        {[]byte("#!/bin/sh\n"), "not a tar, tar.gz or zip"},
-		"a web page":      {bytes.Repeat([]byte("<p>"), 400), "not a tar, tar.gz or zip"},
-		"gzipped text":    {gzipOf([]byte("text")), "not a tar, tar.gz or zip"},
+		"a script":        {[]byte("#!/bin/sh\n"), "not a zip or tar"},
+		"a web page":      {bytes.Repeat([]byte("<p>"), 400), "not a zip or tar"},
+		"gzipped text":    {gzipOf([]byte("text")), "not a zip or tar"},
 		"short tar":       {tarOf(good)[:700], "cut short"},
 		"short tar.gz":    {gzipOf(tarOf(good))[:100], "cut short"},
 		"short zip":       {zipOf(good)[:700], "cut short"},

@@ -34,9 +34,6 @@ func wantContained(t *testing.T, data []byte) {
 		if info := must(d.Info()); info.Mode()&^(fs.ModePerm|fs.ModeDir|fs.ModeSymlink) != 0 || uint64(info.Size()) > 2*limit.bytes {
 			t.Errorf("%q is %v, of %d bytes", name, info.Mode(), info.Size())
 		}
-		if resolved, err := filepath.EvalSymlinks(name); err == nil && !strings.HasPrefix(resolved+"/", top+"/") {
-			t.Errorf("%q leads to %q", name, resolved)
-		}
 		return nil
 	}))
 	if entries > limit.entries {

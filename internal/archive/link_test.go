@@ -34,17 +34,20 @@ func TestLinksThatStayInsideAreKept(t *testing.T) {
 	}
 }
 
+func TestALinkMayLeadAnywhere(t *testing.T) {
+	for _, build := range formats {
+		wantListing(t, newFolder(t), build(soft("python", "/usr/bin/python3"), soft("up", "../../elsewhere")),
+			map[string]string{"python": "-> /usr/bin/python3", "up": "-> ../../elsewhere"})
+	}
+}
+
 func TestWhatWouldLeaveTheFolderIsRefused(t *testing.T) {
 	for name, build := range map[string]func(outside string) []byte{
 		"parent":             func(string) []byte { return tarOf(file("../x", 0o644, "")) },
 		"parent after child": func(string) []byte { return zipOf(file("a/../../x", 0o644, "")) },
 		"backslashes":        func(string) []byte { return windowsZipOf(file(`..\x`, 0, "")) },
 		"absolute name":      func(outside string) []byte { return tarOf(file(outside+"/x", 0o644, "")) },
-		"absolute link":      func(outside string) []byte { return zipOf(soft("a", outside)) },
-		"link to the parent": func(string) []byte { return tarOf(soft("a/b", "../..")) },
 		"hard link":          func(string) []byte { return tarOf(hard("a", "../x")) },
-		"up from a link":     func(string) []byte { return tarOf(soft("b", "a/.."), soft("a", ".")) },
-		"a link moved up":    func(string) []byte { return tarOf(soft("a/up", ".."), hard("b", "a/up")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFolder(t)
@@ -65,13 +68,15 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	check(f.Root.Symlink(outside.Root.Name(), "a"))
 	check(f.Root.Symlink(filepath.Join(outside.Root.Name(), "x"), "b"))
 	check(extract(f, tarOf(file("b", 0o600, "new"))))
+	wantInvalid(t, extract(f, tarOf(soft("c", outside.Root.Name()), file("c/x", 0o600, "new"))), `under the link "c"`)
+	wantInvalid(t, extract(f, tarOf(hard("d", "a/x"))), "not an earlier file")
 	wantInTheWay(t, extract(f, tarOf(file("a/x", 0o600, "new"))), `"a"`)
 	if got := listing(outside)["x"]; got != "-rw-r--r-- safe" {
 		t.Errorf("the file outside is now %q", got)
 	}
 }
 
-func TestAnyArchiveIsRefusedOrResolvesInside(t *testing.T) {
+func TestNoArchiveWritesOutsideItsFolder(t *testing.T) {
 	pathOf := func(segments ...string) *rapid.Generator[string] {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(segments), 1, 3), func(s []string) string { return strings.Join(s, "/") })
 	}
@@ -81,14 +86,14 @@ func TestAnyArchiveIsRefusedOrResolvesInside(t *testing.T) {
 	}), 1, 5)
 	rapid.Check(t, func(rt *rapid.T) {
 		f := newFolder(t)
-		top := must(filepath.EvalSymlinks(f.Root.Name()))
-		if err := extract(f, tarOf(items.Draw(rt, "items")...)); err != nil && failure.From(err).Code != failure.ArchiveInvalid {
-			rt.Fatal(err)
-		}
-		for name := range listing(f) {
-			if resolved, err := filepath.EvalSymlinks(filepath.Join(top, name)); err == nil && !strings.HasPrefix(resolved, top) {
-				rt.Fatalf("%s leads to %s", name, resolved)
+		for range 2 { // the second meets the links of the first
+			err := extract(f, tarOf(items.Draw(rt, "items")...))
+			if err != nil && !failure.Has(err, failure.ArchiveInvalid) && !failure.Has(err, failure.CannotStart) {
+				rt.Fatal(err)
 			}
+		}
+		if beside := must(os.ReadDir(filepath.Dir(f.Root.Name()))); len(beside) != 1 {
+			rt.Fatalf("beside the folder are %v", beside)
 		}
 	})
 }

@@ -3,31 +3,38 @@ package archive
 import (
 	"archive/tar"
 	"bufio"
-	"compress/gzip"
 	"errors"
 	"io"
 	"io/fs"
+
+	"github.com/afterboot/afterboot/internal/compression"
 )
 
 // maxPadding is more than any tar puts after its last entry.
 const maxPadding = 16 << 20
 
-func readTarGzip(t *tree, content io.Reader) error {
-	stream, err := gzip.NewReader(bufio.NewReaderSize(content, 64<<10))
+func readTar(t *tree, content *io.SectionReader) error {
+	stream, err := compression.NewReader(content)
 	if err != nil {
 		return err
 	}
-	if err := readTar(t, stream); err != nil {
+	defer stream.Close()
+	buffered := bufio.NewReader(stream)
+	// A bzip2 that is cut short can fail before its first byte, which says nothing of what it holds.
+	if _, err := buffered.Peek(1); err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	// The checksum comes after the padding. What follows it need not be gzip: some tars pad again.
-	if _, err := io.Copy(io.Discard, io.LimitReader(stream, maxPadding)); !errors.Is(err, gzip.ErrHeader) {
+	if err := addTarEntries(t, buffered); err != nil {
+		return err
+	}
+	// The compression's checksum comes after the padding.
+	if _, err := io.Copy(io.Discard, io.LimitReader(buffered, maxPadding)); !compression.IsTrailingData(err) {
 		return err
 	}
 	return nil
 }
 
-func readTar(t *tree, content io.Reader) error {
+func addTarEntries(t *tree, content io.Reader) error {
 	reader := tar.NewReader(content)
 	for first := true; ; first = false {
 		header, err := reader.Next()

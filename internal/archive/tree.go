@@ -33,14 +33,14 @@ const (
 
 // entry is one item of an archive, whatever its format.
 type entry struct {
-	kind        kind
-	name        string
-	target      string // of a link
-	mode        fs.FileMode
-	modified    time.Time
-	size        uint64
-	content     io.Reader
-	fromWindows bool
+	kind      kind
+	name      string
+	target    string // of a link
+	mode      fs.FileMode
+	modified  time.Time
+	size      uint64
+	content   io.Reader
+	hasNoMode bool // as in a zip from Windows
 }
 
 // tree turns entries into files. Every folder on an entry's path is a real one, and symbolic links
@@ -51,6 +51,9 @@ type tree struct {
 	used   limits
 	dirs   map[string]fs.FileMode // the mode that each gets in the end, if it is new
 	links  map[string]string      // name -> target
+
+	hasExecuteBits bool
+	hasModes       bool
 }
 
 func newTree(folder *Folder, limit limits) *tree {
@@ -60,6 +63,12 @@ func newTree(folder *Folder, limit limits) *tree {
 func (t *tree) add(e entry) error {
 	if err := t.used.spend(t.limit, e.size, len(e.name)+len(e.target)); err != nil || e.kind == comment {
 		return err
+	}
+	if !e.hasNoMode {
+		t.hasModes = true
+	}
+	if e.showsExecuteBits() {
+		t.hasExecuteBits = true
 	}
 	if err := t.write(e); err != nil {
 		return fmt.Errorf("entry %.200q: %w", e.name, err)
@@ -156,26 +165,13 @@ func (t *tree) makeFile(name string, e entry) error {
 	if err := t.folder.Put(name, e.content, e.mode); err != nil {
 		return err
 	}
-	if e.fromWindows && !t.folder.Verbatim {
-		if err := t.convertScript(name, e.mode); err != nil {
-			return err
-		}
-	}
-	return t.folder.Root.Chtimes(name, time.Time{}, e.modified) // make compares them
-}
-
-// convertScript works from the written file, as conversion reads twice and an entry cannot seek.
-func (t *tree) convertScript(name string, mode fs.FileMode) error {
-	file, err := t.folder.Root.Open(name)
-	if err != nil {
+	if err := t.folder.Root.Chtimes(name, time.Time{}, e.modified); err != nil { // make compares them
 		return err
 	}
-	defer file.Close()
-	content, err := AsScript(file, name, ScriptExtensions())
-	if err != nil || content == file {
-		return err
+	if e.hasNoMode {
+		return t.treatAsDownload(name, downloadMode, e.modified)
 	}
-	return t.folder.Put(name, content, mode)
+	return nil
 }
 
 func (t *tree) finish() error {
@@ -184,6 +180,11 @@ func (t *tree) finish() error {
 	}
 	if err := t.makeSymlinks(); err != nil {
 		return err
+	}
+	if t.hasModes && !t.hasExecuteBits {
+		if err := t.supplyExecuteBits(); err != nil {
+			return err
+		}
 	}
 	// Children first, since a parent's mode may shut this process out.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(t.dirs))) {

@@ -7,6 +7,8 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/compression"
 )
 
 // From the zip format's specification.
@@ -14,6 +16,9 @@ const (
 	zipEncrypted   = 1 << 0
 	zipMadeOnUnix  = 3
 	zipMadeOnMacOS = 19
+	zipBzip2       = 12
+	zipZstd        = 93
+	zipXZ          = 95
 )
 
 func readZip(t *tree, content *io.SectionReader) error {
@@ -22,6 +27,9 @@ func readZip(t *tree, content *io.SectionReader) error {
 		return errors.New("it is cut short or damaged")
 	} else if err != nil {
 		return err
+	}
+	for _, method := range []uint16{zipBzip2, zipZstd, zipXZ} {
+		reader.RegisterDecompressor(method, decompressEntry)
 	}
 	var declared limits // a zip lists its entries, so one that is too large is refused with nothing written
 	for _, file := range reader.File {
@@ -37,22 +45,37 @@ func readZip(t *tree, content *io.SectionReader) error {
 	return nil
 }
 
+func decompressEntry(compressed io.Reader) io.ReadCloser {
+	content, err := compression.NewReader(compressed)
+	if err != nil {
+		return io.NopCloser(failedReader{err})
+	}
+	return content
+}
+
+// failedReader carries an error past archive/zip, which lets a decompressor return none.
+type failedReader struct{ err error }
+
+func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
+
 func addZipFile(t *tree, file *zip.File) error {
 	if file.Flags&zipEncrypted != 0 {
 		return fmt.Errorf("entry %.200q is encrypted", file.Name)
 	}
 	content, err := file.Open() // which holds the entry to its declared size
 	if errors.Is(err, zip.ErrAlgorithm) {
-		return fmt.Errorf("entry %.200q is compressed by method %d, not by Deflate", file.Name, file.Method)
+		return fmt.Errorf("entry %.200q is compressed by method %d, not by Deflate, bzip2, xz or zstd", file.Name, file.Method)
 	} else if err != nil {
 		return err
 	}
 	defer content.Close()
 
 	mode := file.Mode()
-	e := entry{name: file.Name, content: content, size: file.UncompressedSize64, mode: mode.Perm(), modified: file.Modified}
+	e := entry{name: zipName(file), content: content, size: file.UncompressedSize64, mode: mode.Perm(), modified: file.Modified}
 	if !hasUnixMode(file) {
-		e.name, e.mode, e.fromWindows = strings.ReplaceAll(file.Name, `\`, "/"), 0o755, true
+		e.name = strings.ReplaceAll(e.name, `\`, "/") // as Windows PowerShell 5 writes them
+		e.mode = downloadMode
+		e.hasNoMode = true
 	}
 	switch {
 	case mode.IsDir(), strings.HasSuffix(e.name, "/"):
@@ -64,7 +87,8 @@ func addZipFile(t *tree, file *zip.File) error {
 		if err != nil {
 			return err
 		}
-		e.kind, e.target = symlink, string(target)
+		e.kind = symlink
+		e.target = zipText(string(target))
 	}
 	return t.add(e)
 }

@@ -8,7 +8,6 @@ package extract
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -19,15 +18,10 @@ import (
 	"path"
 	"strings"
 
-	"github.com/klauspost/compress/gzip"
-	"github.com/klauspost/compress/zstd"
+	"github.com/afterboot/afterboot/internal/compression"
 )
 
-const (
-	bufferSize = 256 << 10
-	// maxWindow is the most that zstd itself grants a stream unless it is told otherwise.
-	maxWindow = 128 << 20
-)
+const bufferSize = 256 << 10
 
 // ErrDamaged marks a layer that is not a tar archive, plain or compressed.
 var ErrDamaged = errors.New("a layer cannot be unpacked")
@@ -125,7 +119,8 @@ func (im *Image) read(ctx context.Context, layer int, visit func(position, *tar.
 		return err
 	}
 	defer file.Close()
-	stream, err := decompress(bufio.NewReaderSize(interruptible{ctx, file}, bufferSize))
+	// By the content, as runtimes do: media types are often wrong.
+	stream, err := compression.NewReader(bufio.NewReaderSize(interruptible{ctx, file}, bufferSize))
 	if err != nil {
 		return damaged(ctx, err)
 	}
@@ -149,21 +144,6 @@ func damaged(ctx context.Context, err error) error {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrDamaged, err)
-}
-
-// decompress goes by the content, as runtimes do: media types are often wrong.
-func decompress(r *bufio.Reader) (io.ReadCloser, error) {
-	switch head, _ := r.Peek(4); { // an error comes again at the first read
-	case bytes.HasPrefix(head, []byte("\x1f\x8b\x08")):
-		return gzip.NewReader(r)
-	case bytes.Equal(head, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(r), nil
 }
 
 // interruptible is a reader that ends with a context.
