@@ -19,9 +19,14 @@ ConditionPathExists=!/
 // ErrNoSystemd means that the machine was not booted by systemd.
 var ErrNoSystemd = errors.New("this machine does not run systemd")
 
-// Kubeconfigs returns where AKS and kubeadm keep the kubelet's.
+// Kubeconfigs returns where AKS, kubeadm, RKE2 and k3s keep the kubelet's.
 func Kubeconfigs() []string {
-	return []string{"/var/lib/kubelet/kubeconfig", "/etc/kubernetes/kubelet.conf"}
+	return []string{
+		"/var/lib/kubelet/kubeconfig",
+		"/etc/kubernetes/kubelet.conf",
+		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+	}
 }
 
 func (m *Machine) kubeletHold() string {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -158,7 +159,13 @@ func (c *client) explain(call call, code int, body []byte) error {
 		status.Kind, status.Message = "", "" // not from the API server, so not fit to show
 	}
 	said := shorten(strings.Join(strings.Fields(cmp.Or(status.Message, http.StatusText(code))), " "))
+	isTemporary := code >= http.StatusInternalServerError || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
 	switch {
+	case admissionRefusal.MatchString(status.Message) && !isTemporary: // a webhook or a policy chooses its own status
+		return c.refusedByAdmission(call, code, said)
+	case strings.Contains(status.Message, "failed calling webhook"):
+		return failure.New(failure.KubernetesUnavailable, "Check that the webhook is running, and that its pods do not need this node.",
+			"the API server cannot ask an admission webhook: %s", said)
 	case code == http.StatusConflict:
 		return errConflict
 	case code == http.StatusNotFound && status.Kind != "" && call.resource != events:
@@ -174,13 +181,26 @@ func (c *client) explain(call call, code int, body []byte) error {
 	case code == http.StatusTooManyRequests:
 		return failure.New(failure.KubernetesUnavailable, "Check the API server's load.",
 			"the API server at %s is throttling requests", c.server.Host)
-	case code >= http.StatusInternalServerError || code == http.StatusRequestTimeout || code == http.StatusNotFound:
+	case isTemporary || code == http.StatusNotFound:
 		return failure.New(failure.KubernetesUnavailable, "Check the API server's health.",
 			"the API server at %s answered %d: %s", c.server.Host, code, said)
 	default:
 		return failure.New(failure.HoldFailed, "Check the cluster's admission policies and the kubernetes settings.",
 			"the API server refused to %s with %d: %s", call.permission(), code, said)
 	}
+}
+
+// admissionRefusal matches the words that the API server puts before a webhook's or a policy's own.
+var admissionRefusal = regexp.MustCompile(`admission webhook ".*" denied the request|ValidatingAdmissionPolicy '.*' .*denied request`)
+
+func (c *client) refusedByAdmission(call call, status int, said string) error {
+	code := failure.HoldFailed
+	if status == http.StatusUnauthorized || status == http.StatusForbidden {
+		code = failure.KubernetesDenied
+	}
+	return failure.New(code,
+		"No role can overrule that. Have its owner exempt this user's changes to the Node, or choose another hold, then update the extension.",
+		"an admission webhook or policy does not let %s %s: %s", c.who(), call.permission(), said)
 }
 
 func (c *client) who() string {
