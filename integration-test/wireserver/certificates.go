@@ -27,6 +27,13 @@ func (s *Server) Rotate(tenant *sim.Tenant) {
 	s.Tenant, s.pfx = tenant, pfx
 }
 
+// SetBundle makes this the PKCS #12 file in which the server hands out its certificate.
+func (s *Server) SetBundle(pfx []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pfx = pfx
+}
+
 func exportPFX(t testing.TB, tenant *sim.Tenant) []byte {
 	if _, err := exec.LookPath("openssl"); err != nil {
 		bed.Unavailable(t, "openssl is not installed")

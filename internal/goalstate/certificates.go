@@ -1,11 +1,8 @@
 package goalstate
 
 import (
-	"bytes"
 	"context"
-	"crypto/rsa"
 	"crypto/sha1"
-	"crypto/x509"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/xml"
@@ -13,8 +10,6 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
-
-	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/afterboot/afterboot/internal/cms"
 )
@@ -90,25 +85,4 @@ func (c *Client) certificatesIn(ctx context.Context, vm instance, cipher string)
 		return nil, fmt.Errorf("cannot decrypt the certificates' envelope: %w", err)
 	}
 	return bundle, nil
-}
-
-func findKey(bundle []byte, thumbprint [sha1.Size]byte) (*rsa.PrivateKey, error) {
-	blocks, err := pkcs12.ToPEM(bundle, "") //nolint:staticcheck // its successor refuses a bundle with several keys
-	if err != nil {
-		return nil, decline("cannot read the certificates: %v", err)
-	}
-	var certificate []byte
-	for _, block := range blocks {
-		if block.Type == "CERTIFICATE" && sha1.Sum(block.Bytes) == thumbprint {
-			certificate = block.Bytes
-		}
-	}
-	for _, block := range blocks {
-		// The certificate is searched, not parsed: Go refuses some that openssl and the agent accept.
-		key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
-		if err == nil && bytes.Contains(certificate, key.N.Bytes()) {
-			return key, nil
-		}
-	}
-	return nil, fmt.Errorf("the protected settings need certificate %X, whose key the platform did not send", thumbprint)
 }
