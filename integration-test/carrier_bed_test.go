@@ -34,7 +34,7 @@ while (($#)); do option[$1]=${2:-}; shift; done
 if [ -v 'option[--settings]' ]; then exec echo "${option[--settings]}"; fi
 folder=$BLOBS/${option[--destination]##*/}/${option[--destination-path]:-}
 mkdir -p "$folder"
-cp "${option[--source]}"/* "$folder"
+cp -r "${option[--source]}"/* "$folder"
 `
 	// handlerStandIn does what Custom Script and Run Command do with a command. It stays in its own folder
 	// while that runs in the download folder, then clears the older ones, and reports. Then it stays for as
@@ -65,6 +65,7 @@ type carried struct {
 	guest
 	metadata *sim.Metadata
 	clientID string // of the identity that the examples are to name
+	detach   bool   // whether the examples are to pass --detach
 	vault    *sim.Vault
 	storage  *sim.Storage
 	blobs    string
@@ -125,6 +126,7 @@ func (c *carried) example(name string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.Command(carrierExample(c.t, name), args...)
 	cmd.Env, cmd.Stderr = []string{"PATH=" + c.tools + ":/usr/bin:/bin", "BLOBS=" + c.blobs, "CLIENT_ID=" + c.clientID, "TMPDIR=" + c.t.TempDir()}, &stderr
+	cmd.Env = append(cmd.Env, c.detachVariable())
 	output, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("%s: %w: %s", name, err, &stderr)
@@ -173,7 +175,14 @@ func (c *carried) runCommand(folder string, timeoutInSeconds int) {
 	c.WriteFile(fmt.Sprintf("%s/%s-1.0/config/afterboot.%d.settings", guestLibDir, runCommandName, c.sequence+1),
 		string(sections{public: "timeoutInSeconds: " + strconv.Itoa(timeoutInSeconds)}.file(c.t, nil)))
 	c.handle(runCommandName, "./script.sh", map[string]string{"script.sh": readText(c.t, carrierExample(c.t, "apply.sh"))},
-		"ConfigExtensionName=afterboot", "FOLDER_URL="+folder, "CLIENT_ID="+c.clientID)
+		"ConfigExtensionName=afterboot", "FOLDER_URL="+folder, "CLIENT_ID="+c.clientID, c.detachVariable())
+}
+
+func (c *carried) detachVariable() string {
+	if c.detach {
+		return "DETACH=true"
+	}
+	return "DETACH="
 }
 
 // handle starts a handler under the next sequence number as the guest agent does, in the cgroup of handlerN.service.

@@ -61,8 +61,14 @@ func TestCustomScriptCarriesARunThroughARebootUpdatesAndRemoval(t *testing.T) {
 - {name: boot, run: mark $ENROL_TOKEN, secrets: ENROL_TOKEN, when: everyBoot}
 - {name: kernel, run: mark, reboot: after}
 `
+	first := c.upload(c.withVault(steps + "- {name: app, run: mark v1}"))
+	c.customScript(first)
+	c.wantVerdict(2, `Settings refused (SettingsInvalid): step "kernel" will need a reboot`)
+	c.wantMarks()
+
+	c.detach = true
 	c.WriteFile("/probe/linger", "")
-	c.customScript(c.upload(c.withVault(steps + "- {name: app, run: mark v1}")))
+	c.customScript(first)
 	c.wantVerdict(0, handedOver+"a reboot is due, which must not cut off "+customScriptName+".")
 	c.awaitReport(report.Running, "waiting to reboot until "+customScriptName+" has finished")
 	if c.Boots() != 1 {
@@ -75,6 +81,7 @@ func TestCustomScriptCarriesARunThroughARebootUpdatesAndRemoval(t *testing.T) {
 	c.wantMarks("token", "kernel", "token", "v1")
 
 	t.Log("An update, with another binary, repeats what changed and has the result.")
+	c.detach = false
 	newer := readText(t, c.binaries+"/afterboot-linux-amd64") + "newer"
 	c.publish(newer)
 	folder := c.upload(c.withVault(steps + "- {name: app, run: mark v2}"))
@@ -91,7 +98,7 @@ func TestCustomScriptCarriesARunThroughARebootUpdatesAndRemoval(t *testing.T) {
 	c.Reboot()
 	c.awaitMarks("token", "kernel", "token", "v1", "v2", "token")
 
-	const traces = `find /etc /run /usr/local /var -iname '*afterboot*' -not -path '/var/lib/waagent/*'`
+	const traces = `find /etc /run /usr/bin /usr/local /var -iname '*afterboot*' -not -path '/var/lib/waagent/*'`
 	if found := c.Run(traces); !containsAll(found, "afterboot.service", "/usr/local/bin/afterboot", "/var/lib/afterboot", "/var/log/afterboot") {
 		t.Fatalf("before removal there is only:\n%s", found)
 	}
@@ -129,7 +136,7 @@ func TestRunCommandGetsAFailureAndARunOutlivesIt(t *testing.T) {
 	t.Log("Neither the handler's time limit nor the end of its cgroup disturbs a step.")
 	long := c.upload(sections{public: "steps: [{name: long, run: 'mark begin; hold; mark end'}]"})
 	c.runCommand(long, 1)
-	c.wantVerdict(0, handedOver+runCommandName+" cannot be kept waiting any longer.")
+	c.wantVerdict(3, handedOver+runCommandName+" cannot be kept waiting any longer.")
 	c.awaitMarks("begin")
 	c.runCommand(long, 0)
 	bed.Eventually(t, func() error {
@@ -151,7 +158,7 @@ func TestCloudInitCarriesTheExampleThroughAReboot(t *testing.T) {
 	c.vault.Set("enrol-token", "token")
 	c.assignIdentity()
 	folder := c.upload(c.withVault(readText(t, carrierExample(t, "vault-and-reboot.yaml")) + "managedIdentity: {clientId: " + c.clientID + "}"))
-	userData := strings.NewReplacer("https://acct.blob.core.windows.net/hooks/CHECKSUM", folder, "=GUID", "="+c.clientID).
+	userData := strings.NewReplacer("https://acct.blob.core.windows.net/hooks/CHECKSUM", folder, "=GUID", "="+c.clientID, "DETACH=false", "DETACH=true").
 		Replace(readText(t, carrierExample(t, "cloud-config.yaml")))
 	c.enableCloudInit(userData + "  - code=$?; hold; mark exit$code\n")
 	c.Boot()
@@ -173,8 +180,8 @@ func TestCloudInitCarriesTheExampleThroughAReboot(t *testing.T) {
 func TestARebootWaitsForCloudInitWhereverThatCalledFrom(t *testing.T) {
 	t.Parallel()
 	for name, userData := range map[string]string{
-		"bootcmd":        "bootcmd: ['cloud-init-per once apply /opt/afterboot apply /opt/settings.yaml']\nruncmd: ['hold; mark cloud-init']",
-		"the background": "runcmd: ['((sleep 0.1; exec /opt/afterboot apply /opt/settings.yaml) &); hold; mark cloud-init']",
+		"bootcmd":        "bootcmd: ['cloud-init-per once apply /opt/afterboot apply --detach /opt/settings.yaml']\nruncmd: ['hold; mark cloud-init']",
+		"the background": "runcmd: ['((sleep 0.1; exec /opt/afterboot apply --detach /opt/settings.yaml) &); hold; mark cloud-init']",
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

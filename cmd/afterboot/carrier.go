@@ -57,7 +57,7 @@ func (a *app) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 }
 
 // carry is follow for a carrier, which takes any exit code but 0 for a failure and shows only the end of the output.
-func (a *app) carry(ctx context.Context, id int, carrier host.Carrier) error {
+func (a *app) carry(ctx context.Context, id int, carrier host.Carrier, detach bool) error {
 	progress := a.terminal.Progress()
 	r, why, err := runner.Carry(ctx, a.machine, id, carrier, func(r report.Report) {
 		if !a.json {
@@ -73,7 +73,11 @@ func (a *app) carry(ctx context.Context, id int, carrier host.Carrier) error {
 		verdict = "Not finished: a reboot is due, and without systemd nothing resumes the run. Repeat `afterboot apply` after it."
 	case why != "":
 		r.HandOver = why
-		code, verdict = exitSuccess, r.Verdict(carrier.Name)
+		verdict = r.Verdict(carrier.Name, detach)
+		code = exitUnfinished
+		if detach || why == report.AfterSuccess {
+			code = exitSuccess
+		}
 	case r.State == report.Running:
 		verdict = "Not finished: `afterboot apply` was told to stop. The run goes on in the background; see `afterboot status --wait`."
 	}
@@ -93,4 +97,10 @@ func (a *app) refuseCarrier(err error) error {
 	r := report.OfError(err)
 	a.terminal.Verdict(r, "")
 	return exitFor(r)
+}
+
+// waitsForCaller reports whether a reboot is waiting for a cloud-init that has called this very command.
+// To watch on would keep both waiting, until the reboot cut cloud-init off.
+func (a *app) waitsForCaller(r report.Report) bool {
+	return r.Awaits == report.AwaitsProvisioning && a.machine.CalledByCloudInit()
 }

@@ -23,14 +23,16 @@ Ctrl-C only stops watching. Leave the files where they are: they are read again 
 With systemd the run then resumes by itself; without, repeat this command.
 
 Called by a carrier (cloud-init, Custom Script or Run Command), it keeps its own copy of files that
-hold no secret. It gives the carrier the result, or hands over with exit code 0: before a reboot,
-before it would wait for its own caller, and before the carrier's time is up.`,
+hold no secret. It cannot stay for the result through a reboot, a wait for the carrier itself, or
+the end of the carrier's time. It then hands over, and exits 3 while the run goes on. Settings that
+are certain to need that are refused. With --detach they run, and a hand-over exits 0.`,
 		Example: `  sudo afterboot apply settings.yaml
   sudo afterboot apply settings.json --protected secrets.json --json
-  afterboot apply settings.yaml --carrier extension --hand-over-after 25m`,
+  afterboot apply settings.yaml --carrier extension --detach --hand-over-after 25m`,
 		Args: cobra.ExactArgs(1),
 	})
 	protected, findCarrier := protectedFlag(command), a.carrierFlags(command)
+	detach := command.Flags().Bool("detach", false, "let a carrier have exit code 0 when the run goes on without it")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		carrier, err := findCarrier()
 		if err != nil {
@@ -39,19 +41,28 @@ before it would wait for its own caller, and before the carrier's time is up.`,
 		var id int
 		files, err := request.NewFiles(args[0], *protected)
 		if err == nil {
-			id, err = runner.Submit(cmd.Context(), a.machine, request.Request{Files: files, Carrier: carrier, Env: a.machine.Env()})
+			id, err = a.submit(cmd.Context(), request.Request{Files: files, Carrier: carrier, Env: a.machine.Env()}, *detach)
 		}
 		switch {
 		case carrier != nil && err != nil:
 			return a.refuseCarrier(err)
 		case carrier != nil:
-			return a.carry(cmd.Context(), id, *carrier)
+			return a.carry(cmd.Context(), id, *carrier, *detach)
 		case err != nil:
 			return a.refuse(err)
 		}
 		return a.follow(cmd.Context(), id)
 	}
 	return command
+}
+
+func (a *app) submit(ctx context.Context, req request.Request, detach bool) (id int, err error) {
+	if req.Carrier != nil && !detach {
+		if refusal := runner.RefuseHandOver(ctx, a.machine, req); refusal != nil {
+			return 0, refusal
+		}
+	}
+	return runner.Submit(ctx, a.machine, req)
 }
 
 func (a *app) rerunCommand() *cobra.Command {
@@ -82,10 +93,15 @@ func (a *app) refuse(err error) error {
 
 // follow shows a request until it ends, or can no longer be watched.
 func (a *app) follow(ctx context.Context, id int) error {
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
 	progress := a.terminal.Progress()
 	r, err := runner.Follow(ctx, a.machine, id, func(r report.Report) {
 		if !a.json {
 			progress.Update(r)
+		}
+		if a.waitsForCaller(r) {
+			leave()
 		}
 	})
 	if !a.json {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # Runs on the VM: fetches what upload.sh has put at FOLDER_URL by managed identity, verifies it and applies it.
-# CLIENT_ID may name a user-assigned identity.
+# CLIENT_ID may name a user-assigned identity. Settings that reboot or wait need DETACH=true: the carrier then
+# shows success before they have finished, and `afterboot status --wait` has the result.
 set -euo pipefail
 : "${FOLDER_URL:?set it to what upload.sh printed}"
 metadata=${AFTERBOOT_METADATA_ENDPOINT:-http://169.254.169.254}
@@ -39,4 +40,4 @@ if ! sha256sum afterboot settings.json protected.json | sha256sum | grep -qx "${
   exit 1
 fi
 chmod +x afterboot
-./afterboot apply settings.json --protected protected.json
+./afterboot apply settings.json --protected protected.json ${DETACH:+"--detach=$DETACH"}

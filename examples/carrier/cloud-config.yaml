@@ -8,7 +8,8 @@ write_files:
     content: |
       #!/bin/bash
       # Runs on the VM: fetches what upload.sh has put at FOLDER_URL by managed identity, verifies it and applies it.
-      # CLIENT_ID may name a user-assigned identity.
+      # CLIENT_ID may name a user-assigned identity. Settings that reboot or wait need DETACH=true: the carrier then
+      # shows success before they have finished, and `afterboot status --wait` has the result.
       set -euo pipefail
       : "${FOLDER_URL:?set it to what upload.sh printed}"
       metadata=${AFTERBOOT_METADATA_ENDPOINT:-http://169.254.169.254}
@@ -47,7 +48,8 @@ write_files:
         exit 1
       fi
       chmod +x afterboot
-      ./afterboot apply settings.json --protected protected.json
+      ./afterboot apply settings.json --protected protected.json ${DETACH:+"--detach=$DETACH"}
 runcmd:
   # Keep it last: cloud-init sees only the last command's exit code.
-  - FOLDER_URL=https://acct.blob.core.windows.net/hooks/CHECKSUM CLIENT_ID=GUID /usr/local/sbin/apply-settings
+  # Say DETACH=true for settings that reboot or wait, and read their result with `afterboot status --wait`.
+  - FOLDER_URL=https://acct.blob.core.windows.net/hooks/CHECKSUM CLIENT_ID=GUID DETACH=false /usr/local/sbin/apply-settings

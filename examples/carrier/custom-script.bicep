@@ -13,6 +13,9 @@ param clientId string = ''
 @description('Lets the system-assigned identity read the container, whose account is in this resource group. Say false if setup.sh did that.')
 param assignRole bool = empty(clientId)
 
+@description('Say true for settings that reboot or wait. The deployment then succeeds before they have finished, and `afterboot status --wait` on the VM has the result.')
+param detach bool = false
+
 @description('Change it to retry what failed.')
 param forceUpdateTag string = '1'
 
@@ -41,7 +44,7 @@ resource customScript 'Microsoft.Compute/virtualMachines/extensions@2024-03-01' 
     autoUpgradeMinorVersion: true
     forceUpdateTag: forceUpdateTag
     settings: {
-      script: base64('#!/bin/bash\nFOLDER_URL=\'${folderUrl}\' CLIENT_ID=\'${clientId}\'\n${loadTextContent('apply.sh')}')
+      script: base64('#!/bin/bash\nFOLDER_URL=\'${folderUrl}\' CLIENT_ID=\'${clientId}\'${detach ? ' DETACH=true' : ''}\n${loadTextContent('apply.sh')}')
     }
   }
 }

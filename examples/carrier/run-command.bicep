@@ -13,6 +13,9 @@ param clientId string = ''
 @description('Lets the system-assigned identity read the container, whose account is in this resource group. Say false if setup.sh did that.')
 param assignRole bool = empty(clientId)
 
+@description('Say true for settings that reboot or wait. The deployment then succeeds before they have finished, and `afterboot status --wait` on the VM has the result.')
+param detach bool = false
+
 @description('Change it to retry what failed.')
 param forceUpdateTag string = '1'
 
@@ -41,7 +44,8 @@ resource afterboot 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' = 
     // Run Command has no forceUpdateTag, but runs again when a parameter changes.
     parameters: concat(
       [{ name: 'FOLDER_URL', value: folderUrl }, { name: 'FORCE_UPDATE_TAG', value: forceUpdateTag }],
-      empty(clientId) ? [] : [{ name: 'CLIENT_ID', value: clientId }]
+      empty(clientId) ? [] : [{ name: 'CLIENT_ID', value: clientId }],
+      detach ? [{ name: 'DETACH', value: 'true' }] : []
     )
     timeoutInSeconds: 5400
     // Without this, a failed step leaves the deployment green.

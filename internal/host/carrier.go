@@ -35,6 +35,8 @@ type Carrier struct {
 	Grace time.Duration `json:"grace,omitempty"`
 	// Patience is how much longer it can be kept waiting, as of when it was found.
 	Patience time.Duration `json:"-"`
+	// HoldsUpRunner says that the runner's unit cannot start until the carrier has gone on.
+	HoldsUpRunner bool `json:"-"`
 }
 
 // ProcessID names one process, although its number will be used again.
@@ -80,7 +82,7 @@ func (m *Machine) FindCarrier(kind CarrierKind) (*Carrier, error) {
 	handler, cloudInit := slices.IndexFunc(lineage, ancestor.isHandler), slices.IndexFunc(lineage, ancestor.isCloudInit)
 	if kind == "" && handler >= 0 {
 		kind = Extension
-	} else if kind == "" && m.Awaited(settings.WaitCloudInit) != "" && (cloudInit >= 0 || inCloudInitUnit()) {
+	} else if kind == "" && (cloudInit >= 0 || inCloudInitUnit()) && m.CloudInitAtWork() {
 		kind = CloudInit
 	}
 
@@ -90,6 +92,7 @@ func (m *Machine) FindCarrier(kind CarrierKind) (*Carrier, error) {
 		c.Name, c.Patience = "cloud-init", cloudInitPatience
 		if cloudInit >= 0 {
 			c.Process = lineage[cloudInit].ProcessID
+			c.HoldsUpRunner = m.hasSystemd() && m.cloudInitHoldsNetwork()
 		}
 	case Extension:
 		c.Name, c.Patience, c.Grace = "the extension", withMargin(extensionLimit), m.uploadGrace()
@@ -101,6 +104,12 @@ func (m *Machine) FindCarrier(kind CarrierKind) (*Carrier, error) {
 		return nil, nil
 	}
 	return c, nil
+}
+
+// CalledByCloudInit reports whether cloud-init is at work, and is among this process's ancestors.
+func (m *Machine) CalledByCloudInit() bool {
+	lineage, _ := lineage()
+	return slices.ContainsFunc(lineage, ancestor.isCloudInit) && m.CloudInitAtWork()
 }
 
 // isHandler needs more than the variable, which is also inherited by any daemon that a script has left behind.

@@ -21,7 +21,10 @@ const RunnerCommand = "run"
 // with each upgrade, and one that a person ran may be in a folder that a reboot empties.
 func (m *Machine) program() string { return filepath.Join(m.StateDir(), "bin", "afterboot") }
 
-func (m *Machine) link() string { return m.Path("/usr/local/bin/afterboot") }
+// links put the program on PATH. On RHEL and SUSE, sudo does not look in /usr/local/bin.
+func (m *Machine) links() []string {
+	return []string{m.Path("/usr/local/bin/afterboot"), m.Path("/usr/bin/afterboot")}
+}
 
 // Install makes this very binary the runner, puts it on PATH and has it start at boot.
 func (m *Machine) Install() error {
@@ -31,9 +34,10 @@ func (m *Machine) Install() error {
 	if err := m.canRunProgramsNow(); err != nil {
 		return err
 	}
-	// The link is a convenience: /usr may be read-only, or have an afterboot of its own.
-	if durable.MkdirAll(filepath.Dir(m.link()), 0o755) == nil {
-		_ = os.Symlink(m.program(), m.link())
+	// The links are a convenience: /usr may be read-only, or have an afterboot of its own.
+	for _, link := range m.links() {
+		_ = durable.MkdirAll(filepath.Dir(link), 0o755)
+		_ = os.Symlink(m.program(), link)
 	}
 	return m.installService()
 }
@@ -82,8 +86,11 @@ func (m *Machine) copyProgram() error {
 // Uninstall undoes Install, but for the copy, which goes with the state folder.
 // It stops a runner that systemd started.
 func (m *Machine) Uninstall() error {
-	if target, _ := os.Readlink(m.link()); target == m.program() {
-		if err := os.Remove(m.link()); err != nil {
+	for _, link := range m.links() {
+		if target, _ := os.Readlink(link); target != m.program() {
+			continue
+		}
+		if err := os.Remove(link); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -64,7 +65,7 @@ func TestConditionsNameWhatTheyWaitFor(t *testing.T) {
 		"cloud-init done":    {map[string]string{"/run/cloud-init/enabled": "", "/run/cloud-init/result.json": ""}, "cloud-init", ""},
 		"an idle lock file":  {map[string]string{"/var/lib/dpkg/lock": ""}, "package-lock", ""},
 		"a stale pid file":   {map[string]string{"/run/yum.pid": "99999999"}, "package-lock", ""},
-		"a live pid file":    {map[string]string{"/run/yum.pid": "1\n"}, "package-lock", "the package lock /run/yum.pid"},
+		"a live pid file":    {map[string]string{"/run/yum.pid": strconv.Itoa(os.Getpid()) + "\n"}, "package-lock", "the package lock /run/yum.pid (held by host.test, process " + strconv.Itoa(os.Getpid()) + ")"},
 		"a missing path":     {nil, "/no/such/path", "/no/such/path to exist"},
 		"a path":             {map[string]string{"/no/such/path": ""}, "/no/such/path", ""},
 	} {

@@ -4,32 +4,28 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"strings"
 
 	"github.com/afterboot/afterboot/internal/durable"
 )
 
-// Reboot asks for a reboot through the first program on env's PATH that accepts the request.
+// ErrNoWayToReboot means that asking again is of no use.
+var ErrNoWayToReboot = errors.New("there is no systemctl, shutdown or reboot that works here")
+
+// Reboot asks once for a reboot, through the first program on env's PATH that speaks for the init system.
+// A refusal stands: a cruder way could override what is holding the reboot back.
 func (m *Machine) Reboot(env Env) error {
-	var refusals []string
 	for _, way := range [][]string{{"systemctl", "reboot"}, {"shutdown", "-r", "now"}, {"reboot"}} {
 		_, err := env.tool(way[0], way[1:]...)
 		if err == nil || m.ShuttingDown() {
 			return nil
 		}
-		refusals = append(refusals, err.Error())
+		missing := errors.Is(err, exec.ErrNotFound)
+		notInCharge := way[0] == "systemctl" && !m.hasSystemd()
+		if !missing && !notInCharge {
+			return err
+		}
 	}
-	return errors.New(strings.Join(refusals, "; "))
-}
-
-// RebootRequired reports whether the distribution says that installed updates need a reboot.
-func (m *Machine) RebootRequired(env Env) bool {
-	if m.has("/run/reboot-required") || m.has("/var/run/reboot-required") || m.has("/run/reboot-needed") {
-		return true
-	}
-	_, err := env.tool("needs-restarting", "-r")
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && exit.ExitCode() == 1
+	return ErrNoWayToReboot
 }
 
 // FlagReboot asks for a reboot the way Debian's packages do, which kured and login messages act on.

@@ -32,4 +32,3 @@ func (m *Machine) EndLeftovers() {}
 func detach(*exec.Cmd) error             { return errUnsupported }
 func dieWithParent(*exec.Cmd) func()     { return func() {} }
 func become(string, []string, Env) error { return errUnsupported }
-func recordLocked(string) bool           { return false }

@@ -24,9 +24,12 @@ const (
 	AfterSuccess  HandOver = "reportSuccessAfter"
 )
 
-// Verdict is the one line that tells a carrier of a hand-over.
-func (r Report) Verdict(carrier string) string {
-	const rest = "The run goes on by itself; for its result see `afterboot status --wait`."
+// WaysOut tells a carrier that did not expect a hand-over how to get exit code 0 from one.
+const WaysOut = "To accept success before the run has ended, give `afterboot apply` --detach, or name an earlier step in reportSuccessAfter."
+
+// Verdict is the one line that tells a carrier of a hand-over. Detached says that it has asked for exit code 0 at any.
+func (r Report) Verdict(carrier string, detached bool) string {
+	rest := "The run goes on by itself; for its result see `afterboot status --wait`."
 	if r.HandOver == AfterSuccess {
 		return fmt.Sprintf("Succeeded as far as step %q, which reportSuccessAfter names. %s", r.SuccessAfter, rest)
 	}
@@ -36,5 +39,8 @@ func (r Report) Verdict(carrier string) string {
 		BeforeNetwork: "the run cannot start at this stage of %s",
 		BeforeLimit:   "%s cannot be kept waiting any longer",
 	}[r.HandOver]
+	if !detached {
+		rest += " " + WaysOut
+	}
 	return fmt.Sprintf("Handed over, not finished: %s. %s", fmt.Sprintf(reason, carrier), rest)
 }

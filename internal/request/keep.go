@@ -42,8 +42,32 @@ func staysPut(path string, c *settings.Confidential, lasts func(string) bool) er
 		return failure.New(failure.SettingsUnreadable, c.Remedy+", or keep the file under /etc, /opt or /root with mode 600.",
 			"%s holds %s, so Afterboot keeps no copy, and it may be gone from there when it is read again after a reboot", path, c.Holds)
 	}
-	if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o004 != 0 {
-		return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, c.Holds)
+	if everyoneMayRead(path) {
+		return exposed(path, c)
 	}
 	return nil
+}
+
+// checkPrivacy refuses a protected file that every user may read, unless it only refers to its secrets.
+func (f *Files) checkPrivacy() error {
+	if !everyoneMayRead(f.Protected) {
+		return nil
+	}
+	opened, err := Request{Files: f}.Open()
+	if err != nil {
+		return err
+	}
+	if _, protected := opened.Settings.Confidential(opened.canonical); protected != nil {
+		return exposed(f.Protected, protected)
+	}
+	return nil
+}
+
+func everyoneMayRead(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().Perm()&0o004 != 0
+}
+
+func exposed(path string, c *settings.Confidential) error {
+	return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, c.Holds)
 }

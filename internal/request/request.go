@@ -73,7 +73,7 @@ type Files struct {
 	Protected string `json:"protected,omitempty"`
 }
 
-// NewFiles checks that settings files can be read again after a reboot. Protected may be "".
+// NewFiles checks that settings files can be read again after a reboot, and that secrets are private. Protected may be "".
 func NewFiles(public, protected string) (*Files, error) {
 	files := &Files{Public: public, Protected: protected}
 	for _, path := range []*string{&files.Public, &files.Protected} {
@@ -89,6 +89,9 @@ func NewFiles(public, protected string) (*Files, error) {
 			return nil, err
 		}
 		*path = absolute
+	}
+	if err := files.checkPrivacy(); err != nil {
+		return nil, err
 	}
 	return files, nil
 }

@@ -145,7 +145,6 @@ func TestEveryKindOfRebootWaitsForTheCarrierThenForItsStatus(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(m *vm) {
-				m.touch("cloud-init")
 				if _, why := m.carry(host.Extension, c.settings); why != report.BeforeReboot {
 					m.t.Fatalf("the hand-over is %q", why)
 				}
@@ -171,11 +170,12 @@ func TestARebootWaitsForCloudInitWhicheverTheCarrier(t *testing.T) {
 	for _, kind := range []host.CarrierKind{host.CloudInit, host.Extension} {
 		t.Run(string(kind), func(t *testing.T) {
 			test(t, func(m *vm) {
+				m.touch("cloud-init-at-work")
 				m.carry(kind, steps("a reboot=after", "b reboot=after", "c"))
 				m.touch("carrier-gone")
 				time.Sleep(2 * grace)
 				m.expectRan("a")
-				m.touch("cloud-init")
+				m.put("cloud-init-at-work", false)
 				time.Sleep(2*bootTime + time.Second) // the second reboot has no carrier to wait for
 				m.expectRan("boot", "b", "boot", "c")
 			})

@@ -87,6 +87,7 @@ func (m *vm) Uptime() time.Duration        { return bootTime }
 func (m *vm) RebootRequired(host.Env) bool { return m.has("reboot-required") }
 func (m *vm) ShuttingDown() bool           { return get(m, func() bool { return m.shuttingDown }) }
 func (m *vm) CloudInitFinished() bool      { return true }
+func (m *vm) CloudInitAtWork() bool        { return m.has("cloud-init-at-work") }
 func (m *vm) Install() error               { return nil }
 func (m *vm) Uninstall() error             { m.stop(); return nil }
 func (m *vm) Replaced() bool               { return false }
@@ -138,6 +139,10 @@ func (m *vm) Awaited(condition string) string {
 		return ""
 	}
 	return condition + " to exist"
+}
+
+func (m *vm) HeldPackageLock() (host.PackageLock, bool) {
+	return host.PackageLock{Path: "/lock", Holder: "apt-get"}, m.has("apt-at-work")
 }
 
 func (m *vm) StartRunner() error {

@@ -24,8 +24,12 @@ type power interface {
 	ShuttingDown() bool
 }
 
-// rebootWait is how long a shutdown may take to begin.
-const rebootWait = 5 * time.Minute
+const (
+	// rebootWait is how long a reboot may be refused, and how long a shutdown may then take to begin.
+	rebootWait = 5 * time.Minute
+	// refusalPause lies between two requests for a reboot.
+	refusalPause = 2 * time.Second
+)
 
 // mayReboot returns the failure if the request has had all its reboots.
 func (p *pass) mayReboot(name string) *failure.Error {
@@ -63,13 +67,14 @@ func (p *pass) reboot(life lifetimes, name string) error {
 		why.Step = name
 		return why
 	}
+	hold := p.newRebootHold(name)
 	if !itself { // which has been through this before its attempt
 		deferred := defersReboots(p.settings, p.keeper)
 		if why := p.mayReboot(name); why != nil && !deferred {
 			why.Advice = "Raise maxReboots or reboot the machine yourself, and the run goes on."
 			return why
 		}
-		if err := p.awaitProvisioning(life, name); err != nil { // kured could answer a request at once
+		if err := p.awaitHold(life, hold); err != nil { // kured could answer a request at once
 			return p.blame(life, err)
 		}
 		if deferred {
@@ -86,12 +91,18 @@ func (p *pass) reboot(life lifetimes, name string) error {
 	var refusal error
 	if itself {
 		_ = retry.Sleep(life.commands, rebootWait)
-	} else if refusal = p.machine.Reboot(p.env); refusal == nil {
-		_ = retry.Sleep(life.runner, rebootWait)
+	} else {
+		refusal = p.requestReboot(life, hold)
+		if refusal == nil {
+			_ = retry.Sleep(life.runner, rebootWait)
+		}
 	}
 	if life.runner.Err() != nil {
 		return ErrStopped
 	} else if p.machine.ShuttingDown() {
+		return errYield
+	}
+	if refusal != nil && errors.Is(context.Cause(life.waits), errYield) {
 		return errYield
 	}
 
@@ -104,12 +115,32 @@ func (p *pass) reboot(life lifetimes, name string) error {
 		return errYield // the next pass halts here or goes on, as continueOnError says
 	}
 	// The step's work is done and its record stays, so a reboot by any other means completes it.
-	why := failure.New(failure.RebootFailed, "Reboot the machine yourself, and the run goes on.", "no reboot began within %s of the request", rebootWait)
+	const advice = "Reboot the machine yourself, and the run goes on."
+	why := failure.New(failure.RebootFailed, advice, "no reboot began within %s of the request", rebootWait)
 	if refusal != nil {
-		why.Cause = "the machine refused to reboot: " + refusal.Error()
+		why = failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
 	}
 	why.Step = name
 	return why
+}
+
+// requestReboot asks until the machine agrees, as an inhibitor may refuse for a while. It returns the last refusal.
+func (p *pass) requestReboot(life lifetimes, hold *rebootHold) error {
+	began := time.Now()
+	for {
+		refusal := p.machine.Reboot(p.env)
+		final := errors.Is(refusal, host.ErrNoWayToReboot) || time.Since(began) >= rebootWait
+		if refusal == nil || final {
+			return refusal
+		}
+		p.board.rebooting(hold.step, "asking again for the reboot, which was refused: "+refusal.Error())
+		if retry.Sleep(life.waits, refusalPause) != nil {
+			return refusal
+		}
+		if p.awaitHold(life, hold) != nil { // a package manager may have started meanwhile
+			return refusal
+		}
+	}
 }
 
 // position returns a step's place in the settings, or -1 if it has left them.

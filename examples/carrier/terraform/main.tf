@@ -40,6 +40,12 @@ variable "assign_role" {
   default     = true
 }
 
+variable "detach" {
+  description = "Say true for settings that reboot or wait. The apply then succeeds before they have finished, and `afterboot status --wait` on the VM has the result."
+  type        = bool
+  default     = false
+}
+
 variable "attempt" {
   description = "Raise it to retry what failed."
   type        = number
@@ -77,7 +83,7 @@ resource "azurerm_virtual_machine_extension" "carrier" {
   auto_upgrade_minor_version = true
 
   settings = jsonencode({
-    script = base64encode("#!/bin/bash\nFOLDER_URL='${var.folder_url}' CLIENT_ID='${var.client_id}'\n${file("${path.module}/../apply.sh")}")
+    script = base64encode("#!/bin/bash\nFOLDER_URL='${var.folder_url}' CLIENT_ID='${var.client_id}'${var.detach ? " DETACH=true" : ""}\n${file("${path.module}/../apply.sh")}")
     # This is Custom Script's own: it calls Afterboot again, which leaves finished steps alone.
     timestamp = var.attempt
   })

@@ -1,0 +1,93 @@
+package host
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// rebootFlags are the files by which Debian's and SUSE's packages ask for a reboot.
+var rebootFlags = []string{"/run/reboot-required", "/var/run/reboot-required", "/run/reboot-needed"}
+
+// kernelFlaggers set Debian's flag for a new kernel. Where there is none, nothing does.
+var kernelFlaggers = []string{"/etc/kernel/postinst.d/update-notifier", "/etc/kernel/postinst.d/unattended-upgrades"}
+
+// containerMarks show a machine whose kernel is not its own, so that a reboot would not change it.
+var containerMarks = []string{"/run/systemd/container", "/run/.containerenv", "/.dockerenv"}
+
+// RebootRequired reports whether installed updates need a reboot.
+func (m *Machine) RebootRequired(env Env) bool {
+	if slices.ContainsFunc(rebootFlags, m.has) {
+		return true
+	}
+	if required, answered := askNeedsRestarting(env); answered {
+		return required
+	}
+	if slices.ContainsFunc(kernelFlaggers, m.has) || slices.ContainsFunc(containerMarks, m.has) {
+		return false
+	}
+	return m.hasNewKernel()
+}
+
+// rebootVerdict tells a yes from a missing plugin or any other error, which exit with 1 too.
+var rebootVerdict = regexp.MustCompile(`(?i)reboot is (required|suggested)`)
+
+func askNeedsRestarting(env Env) (required, answered bool) {
+	inEnglish := env.With("LC_ALL", "C")
+	for _, way := range [][]string{{"needs-restarting", "-r"}, {"dnf", "needs-restarting", "-r"}, {"tdnf", "needs-restarting", "-r"}} {
+		output, err := inEnglish.tool(way[0], way[1:]...)
+		switch {
+		case err == nil:
+			return false, true
+		case rebootVerdict.MatchString(output):
+			return true, true
+		}
+	}
+	return false, false
+}
+
+// hasNewKernel reports whether a kernel that is newer than the running one has been installed in this boot.
+// One that was there before has been passed over by the boot loader, and would be again at every reboot.
+func (m *Machine) hasNewKernel() bool {
+	running, err := m.firstOf("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return false
+	}
+	now := time.Now()
+	booted := now.Add(-m.Uptime())
+	entries, _ := os.ReadDir(m.Path("/boot"))
+	for _, entry := range entries {
+		release, isKernel := kernelRelease(entry.Name())
+		info, err := entry.Info()
+		if !isKernel || err != nil {
+			continue
+		}
+		state, _ := StateOf(info)
+		installed := time.Unix(0, state.Changed) // a package keeps the time of modification from its build
+		inThisBoot := installed.After(booted) && !installed.After(now)
+		if inThisBoot && slices.Compare(numbersIn(release), numbersIn(running)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// kernelRelease takes the release from the name of a kernel's image.
+func kernelRelease(name string) (release string, isKernel bool) {
+	kind, release, _ := strings.Cut(name, "-")
+	return release, kind == "vmlinuz" || kind == "Image"
+}
+
+// releaseNumbers ends at the first word, such as the "el9" of 5.14.0-427.13.1.el9_4.x86_64.
+var releaseNumbers = regexp.MustCompile(`^\d+([.-]\d+)*`)
+
+func numbersIn(release string) (numbers []int) {
+	for field := range strings.FieldsFuncSeq(releaseNumbers.FindString(release), func(r rune) bool { return r == '.' || r == '-' }) {
+		number, _ := strconv.Atoi(field)
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
