@@ -12,6 +12,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,6 +30,8 @@ import (
 const (
 	ordinaryUser = 65534
 	demoSecret   = "demo-token-opens-nothing"
+
+	exitNotSimulated = 4
 )
 
 var demoArguments = []string{"demo/settings.yaml", "demo/updated.yaml", "--protected", "demo/protected.yaml", "--blobs", "demo/blobs"}
@@ -38,6 +42,10 @@ type laptop struct {
 	t       testing.TB
 	program string
 	dir     string
+	// mounts is a script that prepares the laptop's own mount namespace, as root.
+	mounts string
+	// asRoot makes root the user.
+	asRoot bool
 }
 
 // simulatorBinary builds once, into the temporary folder that goes with the tests' namespaces.
@@ -55,6 +63,8 @@ func newLaptop(t testing.TB) laptop {
 	program, err := simulatorBinary()
 	bed.Must(t, err)
 	l := laptop{t: t, program: program, dir: t.TempDir()}
+	// The kernel gives an ordinary user a new /proc only where one is in full view, and the tests' own is masked.
+	l.mounts = "mount -t proc proc " + t.TempDir() + "\n"
 	bed.Must(t, os.CopyFS(filepath.Join(l.dir, "demo"), os.DirFS(filepath.Join(bed.Checkout(t), "examples", "demo"))))
 	archive, err := os.ReadFile(bed.Package(t))
 	bed.Must(t, err)
@@ -75,16 +85,24 @@ func (l laptop) write(name, content string) string {
 }
 
 func (l laptop) command(args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(l.t.Context(), l.program, append([]string{"--handler", "package.zip"}, args...)...)
+	return l.terminal(append([]string{l.program, "--handler", "package.zip"}, args...)...)
+}
+
+// terminal prepares any program to run as the laptop's user.
+func (l laptop) terminal(line ...string) *exec.Cmd {
+	user := strconv.Itoa(ordinaryUser)
+	var becomeUser []string
+	switch {
+	case l.asRoot:
+	case isolate.RealRoot():
+		becomeUser = []string{"setpriv", "--reuid", user, "--regid", user, "--clear-groups"}
+	default: // there is only one user here, so give it another number
+		becomeUser = []string{"unshare", "--map-user", user, "--map-group", user}
+	}
+	prepare := []string{"--mount", "sh", "-ec", l.mounts + `exec "$@"`, "sh"}
+	cmd := exec.CommandContext(l.t.Context(), "unshare", slices.Concat(prepare, becomeUser, line)...)
 	cmd.Dir, cmd.Env = l.dir, []string{"PATH=/usr/sbin:/usr/bin:/sbin:/bin", "HOME=" + l.dir, "TMPDIR=" + l.dir}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	if isolate.RealRoot() {
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: ordinaryUser, Gid: ordinaryUser}
-	} else { // there is only one user here, so give it another number
-		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
-		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: ordinaryUser, Size: 1}}
-		cmd.SysProcAttr.GidMappings = cmd.SysProcAttr.UidMappings
-	}
 	return cmd
 }
 
@@ -153,7 +171,7 @@ func TestTheDemoShowsTheWholeJobToAnOrdinaryUserAndLeavesNoTrace(t *testing.T) {
 	outcomes, story := l.simulate(0, demoArguments...)
 
 	wantInOrder(t, story,
-		"The scripts really run",
+		"The scripts really run, on a throw-away overlay",
 		"sealed demo/protected.yaml",
 		"gave the system-assigned identity a token for storage.azure.com",
 		"GET /hooks/install-driver.sh by managed identity",
@@ -196,14 +214,14 @@ steps:
       test "$(command -v reboot)" = "$AFTERBOOT_ROOT/sim/bin/reboot"
       test "$DBUS_SYSTEM_BUS_ADDRESS" = "unix:path=$AFTERBOOT_ROOT/run/no-system-bus"
 `))
-	wantInOrder(t, story, fmt.Sprint("user ", ordinaryUser), "NoNewPrivs: 1")
+	wantInOrder(t, story, "user 0", "NoNewPrivs: 1")
 }
 
 func TestTheSimulatorTakesAFleetsIdentityAndDropsItsProxy(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
 	const clientID = "11111111-2222-3333-4444-555555555555"
-	_, story := l.simulate(0, "--blobs", "demo/blobs/hooks", l.write("fleet.yaml", `
+	_, story := l.simulate(exitNotSimulated, "--blobs", "demo/blobs/hooks", l.write("fleet.yaml", `
 proxy: http://proxy.invalid:3128
 managedIdentity: {clientId: `+clientID+`}
 steps: [{name: a, files: "https://acct.blob.core.windows.net/any/install-driver.sh", run: ls}]

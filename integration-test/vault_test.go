@@ -169,10 +169,12 @@ func TestVaultSecretIsTheCredentialOfATaintAlsoAtRemoval(t *testing.T) {
 func TestTheSimulatorSeesASecretRotate(t *testing.T) {
 	t.Parallel()
 	l := newLaptop(t)
-	secret := filepath.Join(l.dir, l.write("token", "12345"))
-	file := l.write("s.yaml", "steps: [{name: a, secrets: A, run: 'echo ${#A} characters; echo 1234567 >new; mv -f new "+secret+"'}]")
+	// The scratch folder is the vault too, as scripts can change no other.
+	create := l.write("create.yaml", `steps: [{name: create, run: 'echo 12345 >"$AFTERBOOT_ROOT/token"'}]`)
+	rotate := l.write("rotate.yaml", `steps: [{name: a, secrets: A, run: 'echo ${#A} characters; echo 1234567 >"$AFTERBOOT_ROOT/token"'}]`)
 	protected := l.write("p.yaml", "secrets: {A: {keyVault: https://kv.vault.azure.net/secrets/token}}")
-	_, story := l.simulate(0, file, file, "--protected", protected, "--vault", l.dir)
+	scratch := l.folder("vm")
+	_, story := l.simulate(0, create, rotate, rotate, "--protected", protected, "--dir", scratch, "--vault", scratch)
 	wantInOrder(t, story, "5 characters", "7 characters")
 }
 

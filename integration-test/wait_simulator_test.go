@@ -31,9 +31,7 @@ func TestEachCommandThatTheSimulatorOffersAnswersAWait(t *testing.T) {
 			var story bytes.Buffer
 			for lines := bufio.NewScanner(io.TeeReader(output, &story)); lines.Scan(); {
 				if line := strings.TrimSpace(lines.Text()); strings.HasPrefix(line, command) {
-					terminal := l.command()
-					terminal.Path, terminal.Args = "/bin/sh", []string{"sh", "-c", line}
-					if said, err := terminal.CombinedOutput(); err != nil {
+					if said, err := l.terminal("sh", "-c", line).CombinedOutput(); err != nil {
 						t.Fatalf("%s: %v: %s", line, err, said)
 					}
 				}
@@ -55,8 +53,9 @@ reboots: defer
 reportSuccessAfter: first
 steps: [{name: first, run: 'true', reboot: after}, {name: gate, wait: {}}, {name: last, run: echo `+marker+`}]`)
 	l.wantNoTrace()
-	_, story := l.simulate(0, file, "--answer", "success")
-	wantInOrder(t, story, "the kubernetes setting is dropped", "deferred reboot", "Rebooted", "signals success to gate", marker)
+	_, story := l.simulate(exitNotSimulated, file, "--answer", "success")
+	wantInOrder(t, story, "the kubernetes setting is dropped", "deferred reboot", "Rebooted", "signals success to gate", marker,
+		"were not simulated", "the kubernetes setting")
 	outcomes, _ := l.simulate(1, file, "--answer", "failure")
 	wantSuccess(t, outcomes[0].Status)
 	wantSteps(t, outcomes[0].Status, "first: Succeeded", "gate: Failed", "last: Pending")

@@ -16,6 +16,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/sim/confine"
+	"github.com/afterboot/afterboot/internal/sim/overlay"
 	"github.com/afterboot/afterboot/internal/sim/simulator"
 	"github.com/afterboot/afterboot/status"
 )
@@ -23,12 +24,13 @@ import (
 // version is set by the Makefile.
 var version string
 
-// The same as afterboot's.
+// All but the last are the same as afterboot's.
 const (
 	exitSuccess = iota
 	exitFailure
 	exitUsage
 	exitUnfinished
+	exitNotSimulated
 )
 
 const description = `Try Afterboot settings on this computer, with no Azure account.
@@ -37,9 +39,11 @@ The real handler runs in a scratch folder, between stand-ins for the guest agent
 the metadata service and blob storage. Each further file is a settings update on
 the same machine. Reboots are simulated.
 
-The scripts are not: they really run, on this computer, as you.
+The scripts really run, on a throw-away overlay of this computer's files.
+They can reach the network.
 
-Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished.`
+Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished,
+4 no step failed, but something could not be simulated.`
 
 const examples = `  # Serve ./hooks/a.sh as https://ACCOUNT.blob.core.windows.net/CONTAINER/a.sh
   afterboot-sim settings.yaml --blobs hooks
@@ -51,7 +55,7 @@ const examples = `  # Serve ./hooks/a.sh as https://ACCOUNT.blob.core.windows.ne
   afterboot-sim settings.yaml --answer success
 
   # Try a package, and keep the machine's logs and state
-  afterboot-sim settings.yaml --handler dist/Afterboot-0.1.0.zip --dir vm`
+  afterboot-sim settings.yaml --handler dist/Afterboot-0.2.0.zip --dir vm`
 
 type options struct {
 	simulator.Config
@@ -60,6 +64,9 @@ type options struct {
 }
 
 func main() {
+	if err := overlay.Enter(); err != nil {
+		os.Exit(complain(err, exitFailure))
+	}
 	var o options
 	code := exitSuccess
 	command := &cobra.Command{
@@ -74,7 +81,11 @@ func main() {
 				return errors.New("give a settings file")
 			}
 			var err error
-			if code, err = confine.Run(func() int { return o.run(files) }); err != nil {
+			code, err = confine.Run(func(place confine.Place) int {
+				o.Place = place
+				return o.run(files)
+			})
+			if err != nil {
 				code = complain(err, exitFailure)
 			}
 			return nil
@@ -90,6 +101,7 @@ func main() {
 	flags.StringVar(&o.Handler, "handler", "", "`PATH` of a binary or package zip (default: afterboot beside this program, else on PATH)")
 	flags.StringVar(&o.Dir, "dir", "", "use a new or empty `DIR` as the scratch folder, and keep it")
 	flags.BoolVar(&o.Keep, "keep", false, "keep the temporary scratch folder")
+	flags.BoolVar(&o.AllowNoOverlay, "allow-no-overlay", false, "where the kernel refuses an overlay, let the scripts change this computer's own files")
 	flags.BoolVar(&o.json, "json", false, "print each file's final status as JSON; the story goes to standard error")
 
 	if err := command.Execute(); err != nil {
@@ -119,7 +131,7 @@ func (o *options) run(files []string) int {
 	case err != nil:
 		return complain(err, exitFailure)
 	}
-	return exitCode(outcomes[len(outcomes)-1].Status)
+	return exitCode(outcomes[len(outcomes)-1])
 }
 
 // complete turns flags and files into a configuration that can run.
@@ -145,9 +157,13 @@ func (o *options) complete(files []string) (err error) {
 	return o.Check()
 }
 
-func exitCode(final status.Status) int {
+func exitCode(last simulator.Outcome) int {
+	final := last.Status
+	succeeded := final.State == status.Success && !simulator.StepFailed(final)
 	switch {
-	case final.State == status.Success && !simulator.StepFailed(final):
+	case succeeded && len(last.NotSimulated) > 0:
+		return exitNotSimulated
+	case succeeded:
 		return exitSuccess
 	case len(final.Substatus) == 0 && report.Refused(&failure.Error{Code: failure.Code(final.Code)}):
 		return exitUsage

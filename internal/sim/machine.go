@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/afterboot/afterboot/internal/sim/mounts"
+	"github.com/afterboot/afterboot/internal/sim/overlay"
 )
 
 // Paths on a machine, as Machine.Path takes them.
@@ -36,14 +37,17 @@ const (
 const shutdownGrace = 2 * time.Second
 
 // Machine is a pretend VM: a scratch folder for AFTERBOOT_ROOT, the processes that were given it,
-// and a metadata service on loopback. It is no sandbox: its processes see the real file system.
+// and a metadata service on loopback. Until MountOverlay, its processes see the real file system.
 type Machine struct {
 	Root     string
 	Metadata *Metadata
 	// Env holds more variables for later commands, as NAME=value. They win over the machine's own.
 	Env []string
+	// Supervisor, if not zero, is a process that adopts this machine's orphans and no others.
+	Supervisor int
 
-	server *httptest.Server
+	server  *httptest.Server
+	overlay *overlay.Overlay
 }
 
 // NewMachine boots a machine in root, which it creates if need be. The caller closes it.
@@ -57,7 +61,7 @@ func NewMachine(root string) (*Machine, error) {
 		return nil, fmt.Errorf("cannot make a machine in %s: a folder on PATH cannot have a colon in its name", root)
 	}
 	m := &Machine{Root: root, Metadata: NewMetadata()}
-	if err := errors.Join(m.writePowerCommands(), m.writeRuntimes(), m.NewVMID(), m.boot(), os.MkdirAll(m.Path("usr/local/bin"), 0o755)); err != nil {
+	if err := errors.Join(m.writePowerCommands(), m.writeRuntimes(), m.startNotes(), m.NewVMID(), m.boot(), os.MkdirAll(m.Path("usr/local/bin"), 0o755)); err != nil {
 		return nil, fmt.Errorf("cannot make a machine in %s: %w", root, err)
 	}
 	if err := m.checkPowerCommands(); err != nil {
@@ -67,10 +71,14 @@ func NewMachine(root string) (*Machine, error) {
 	return m, nil
 }
 
-// Close ends the machine's processes and its metadata service. Its files stay.
+// Close ends the machine's processes, its overlay and its metadata service. The files under Root stay.
 func (m *Machine) Close() error {
 	defer m.server.Close()
-	return m.switchOff()
+	err := m.switchOff()
+	if m.overlay != nil {
+		err = errors.Join(err, m.overlay.Close())
+	}
+	return err
 }
 
 // Path is where a path of the machine really is.
@@ -98,6 +106,9 @@ func (m *Machine) Command(ctx context.Context, program string, args ...string) *
 	cmd.Dir, cmd.Env = m.Root, m.Environ()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	if m.overlay != nil {
+		m.overlay.Wrap(cmd)
+	}
 	return cmd
 }
 
@@ -156,10 +167,10 @@ func (m *Machine) switchOff() error {
 }
 
 func (m *Machine) boot() error {
-	if err := os.RemoveAll(m.Path("run")); err != nil {
-		return fmt.Errorf("cannot empty /run: %w", err)
+	if err := m.emptyRun(); err != nil {
+		return err
 	}
-	return errors.Join(os.MkdirAll(m.Path("run"), 0o755), writeFile(m.Path(BootIDFile), []byte(uuid.NewString()+"\n"), 0o644))
+	return writeFile(m.Path(BootIDFile), []byte(uuid.NewString()+"\n"), 0o644)
 }
 
 // writeFile creates missing folders. It holds off forks, since a child that inherited the open

@@ -63,8 +63,9 @@ func TestPowerCommandsComeFirstOnPathAndOnlyLeaveANote(t *testing.T) {
 		"poweroff":                    sim.PowerOffRequest,
 		"halt":                        sim.PowerOffRequest,
 		"systemctl poweroff":          sim.PowerOffRequest,
+		"reboot -p":                   sim.PowerOffRequest,
+		"reboot -w":                   sim.NoRequest,
 		"shutdown -c":                 sim.NoRequest,
-		"reboot --help":               sim.NoRequest,
 		"systemctl restart reboot":    sim.NoRequest,
 	} {
 		must(t, machine.PowerCut())
@@ -80,6 +81,34 @@ func TestPowerCommandsComeFirstOnPathAndOnlyLeaveANote(t *testing.T) {
 		if got := machine.PowerRequest(); got != want || strings.Contains(string(said), "not run: "+line) != (want == sim.NoRequest) {
 			t.Errorf("%s: request %q, want %q; it said %q", line, got, want, said)
 		}
+	}
+}
+
+func TestNoQuestionToAStandInIsAnsweredWithYes(t *testing.T) {
+	machine := newMachine(t)
+	lines := []string{
+		"systemctl", "systemctl is-active x", "systemctl -q is-enabled restart", "systemctl is-failed x", "systemctl status x",
+		"systemctl show -p ActiveState x", "systemctl is-system-running", "systemctl soft-reboot", "systemctl reboot --dry-run",
+		"shutdown --show", "reboot --help",
+	}
+	for _, line := range lines {
+		words := strings.Fields(line)
+		if err := machine.Command(t.Context(), machine.Path("sim/bin", words[0]), words[1:]...).Run(); err == nil {
+			t.Errorf("%s succeeded", line)
+		}
+	}
+	notes, err := machine.NotSimulated()
+	must(t, err)
+	if len(notes) != len(lines) || machine.PowerRequest() != sim.NoRequest {
+		t.Errorf("noted %q, and the request is %q", notes, machine.PowerRequest())
+	}
+}
+
+func TestAnImageThatWasNotLoadedIsNoted(t *testing.T) {
+	machine := newMachine(t)
+	must(t, machine.Command(t.Context(), machine.Path(sim.RuntimesDir, "docker"), "load").Run())
+	if notes, err := machine.NotSimulated(); len(notes) != 1 || notes[0] != "loading an image into docker" {
+		t.Errorf("got %q, %v", notes, err)
 	}
 }
 

@@ -1,26 +1,65 @@
 #!/bin/sh
 # Stands in for reboot, shutdown, poweroff, halt and systemctl on a simulated machine.
-# All it does is leave a note for the simulator.
+# All it does is leave notes for the simulator.
 name=${0##*/}
+root=${0%/*}/../..
+line="$name $*"
 
-case $name in
-reboot) action=reboot ;;
-systemctl) action= ;;
-*) action=poweroff ;;
-esac
+request() {
+	echo "$1" >"$root/run/sim-power"
+	exit
+}
+
+# The note names no argument, since one could be a secret.
+note() {
+	echo "simulator: not run: $line" >&2
+	echo "$1${AFTERBOOT_STEP:+, in step $AFTERBOOT_STEP}" >>"$root/sim/not-simulated"
+}
+
+# An order lets the script go on.
+skip_order() {
+	note "$1"
+	exit 0
+}
+
+# No answer is known, so none is "yes".
+refuse() {
+	note "$1"
+	exit 1
+}
 
 for arg; do
-	case $name:$arg in
-	systemctl:-*) ;;
-	systemctl:reboot | systemctl:kexec) action=reboot && break ;;
-	systemctl:poweroff | systemctl:halt) action=poweroff && break ;;
-	systemctl:* | *:--help | shutdown:-c | shutdown:-k | shutdown:--show) action= && break ;;
-	shutdown:-r* | shutdown:-?r | *:--reboot) action=reboot ;;
+	case $arg in
+	--help | --version | --show | --dry-run) refuse "$name $arg" ;;
 	esac
 done
 
-if [ -z "$action" ]; then
-	echo "simulator: not run: $name $*" >&2
-	exit 0
+if [ "$name" = systemctl ]; then
+	for arg; do
+		case $arg in
+		-*) ;;
+		reboot | kexec) request reboot ;;
+		poweroff | halt) request poweroff ;;
+		start | stop | restart | try-restart | reload | reload-or-restart | try-reload-or-restart | kill | \
+			enable | disable | reenable | preset | mask | unmask | daemon-reload | daemon-reexec | reset-failed | \
+			set-default | set-property | set-environment | unset-environment)
+			skip_order "systemctl $arg"
+			;;
+		*) refuse "systemctl $arg" ;;
+		esac
+	done
+	refuse systemctl
 fi
-echo "$action" >"${0%/*}/../../run/sim-power"
+
+action=poweroff
+if [ "$name" = reboot ]; then
+	action=reboot
+fi
+for arg; do
+	case $name:$arg in
+	shutdown:-c | shutdown:-k | *:-w | *:--wtmp-only) skip_order "$name $arg" ;;
+	shutdown:-r* | shutdown:-?r | *:--reboot) action=reboot ;;
+	*:-p | *:--poweroff | *:--halt) action=poweroff ;;
+	esac
+done
+request "$action"

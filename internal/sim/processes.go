@@ -21,7 +21,7 @@ const (
 func (m *Machine) marker() string { return "AFTERBOOT_ROOT=" + m.Root }
 
 // Processes lists the machine's live processes: those that were started with its AFTERBOOT_ROOT,
-// and their descendants. An orphan that has cleared its environment is not recognised.
+// and their descendants. An orphan that has cleared its environment is recognised only by its Supervisor.
 func (m *Machine) Processes() ([]int, error) {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
@@ -35,9 +35,10 @@ func (m *Machine) Processes() ([]int, error) {
 			continue
 		}
 		parent, alive := readParent(pid)
+		adopted := m.Supervisor != 0 && parent == m.Supervisor
 		switch {
 		case !alive:
-		case hasVariable(pid, m.marker()):
+		case adopted || hasVariable(pid, m.marker()):
 			found = append(found, pid)
 		default:
 			children[parent] = append(children[parent], pid)

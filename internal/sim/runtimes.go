@@ -12,6 +12,7 @@ const runtimeScript = `#!/bin/sh
 case "$*" in *version) exit 0 ;; esac
 cat >/dev/null
 echo "Simulated: the image was pulled and verified, but '${0##*/} $*' was not run."
+echo "loading an image into ${0##*/}" >>"${0%/*}/../not-simulated"
 `
 
 func (m *Machine) writeRuntimes() (err error) {

@@ -19,12 +19,13 @@ type child struct {
 	signals chan os.Signal
 }
 
-func startChild(name string, namespaces uintptr, extra ...*os.File) (*child, error) {
+func startChild(name string, attributes syscall.SysProcAttr, extra ...*os.File) (*child, error) {
+	attributes.Pdeathsig = syscall.SIGTERM
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	process, err := os.StartProcess("/proc/self/exe", append([]string{name}, os.Args[1:]...), &os.ProcAttr{
 		Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, extra...),
-		Sys:   &syscall.SysProcAttr{Cloneflags: namespaces, Pdeathsig: syscall.SIGTERM},
+		Sys:   &attributes,
 	})
 	if err != nil {
 		signal.Stop(signals)

@@ -1,11 +1,11 @@
 //go:build linux
 
-// Package confine keeps a program, and the scripts that it starts, from rebooting the computer by
-// accident. It is no sandbox: files and the network stay within reach.
+// Package confine gives a program namespaces of its own, and keeps it and the scripts that it starts
+// from rebooting the computer by accident. It is no sandbox: files and the network stay within reach.
 //
 // The program runs as three processes. The one that was started gives up what it can and starts a
-// supervisor, in new PID and mount namespaces if it is root. The supervisor hides the ways to init,
-// reaps orphans and ends what is left over. Its child does the work.
+// supervisor, as root of new PID and mount namespaces if the kernel lets it. The supervisor hides the
+// ways to init, reaps orphans and ends what is left over. Its child does the work.
 package confine
 
 import (
@@ -14,6 +14,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -25,14 +26,28 @@ const (
 	workerName     = "afterboot-sim: worker"
 )
 
+// These variables tell the worker what the processes before it know.
+const (
+	refusalVariable    = "AFTERBOOT_SIM_REFUSAL"
+	supervisorVariable = "AFTERBOOT_SIM_SUPERVISOR"
+)
+
+// Place is where the work runs.
+type Place struct {
+	// Refusal is why the kernel gave no namespaces. If it is nil, the work runs as their root.
+	Refusal error
+	// Supervisor is the process that adopts the work's orphans.
+	Supervisor int
+}
+
 // Run executes this program again, confined, and calls work there. It returns work's exit code.
 // The program must reach Run again when given the same arguments, and exit when it returns.
-func Run(work func() int) (int, error) {
+func Run(work func(Place) int) (int, error) {
 	// Never undone: privileges belong to a thread, and children take them from the one that forks.
 	runtime.LockOSThread()
 	switch os.Args[0] {
 	case workerName:
-		return work(), nil
+		return work(workersPlace()), nil
 	case supervisorName:
 		return supervise()
 	}
@@ -45,20 +60,40 @@ func Run(work func() int) (int, error) {
 	if err := os.Setenv("DBUS_SYSTEM_BUS_ADDRESS", "unix:path=/dev/null/no-system-bus"); err != nil {
 		return 0, err
 	}
+	supervisor, refusal := startSupervisor(namespaces(), "")
+	if refusal == nil {
+		return supervisor.wait()
+	}
 	if os.Geteuid() == 0 {
-		supervisor, refusal := startSupervisor(syscall.CLONE_NEWPID | syscall.CLONE_NEWNS)
-		if refusal == nil {
-			return supervisor.wait()
-		}
 		if err := checkHarmless(refusal, couldBoot, waysToInit(os.DirFS("/"))); err != nil {
 			return 0, err
 		}
 	}
-	supervisor, err := startSupervisor(0)
+	supervisor, err = startSupervisor(syscall.SysProcAttr{}, refusal.Error())
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the simulator's supervisor: %w", err)
 	}
 	return supervisor.wait()
+}
+
+// namespaces makes an ordinary user the root of a user namespace, since only root may make the others.
+func namespaces() syscall.SysProcAttr {
+	wanted := syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS | syscall.CLONE_NEWIPC}
+	if os.Geteuid() != 0 {
+		wanted.Cloneflags |= syscall.CLONE_NEWUSER
+		wanted.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
+		wanted.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}
+	}
+	return wanted
+}
+
+func workersPlace() Place {
+	var place Place
+	place.Supervisor, _ = strconv.Atoi(os.Getenv(supervisorVariable)) // the supervisor wrote a number
+	if refusal := os.Getenv(refusalVariable); refusal != "" {
+		place.Refusal = fmt.Errorf("cannot make namespaces: %s", refusal)
+	}
+	return place
 }
 
 // dropPrivileges takes CAP_SYS_BOOT from this thread, and with no_new_privs keeps exec from giving
@@ -98,7 +133,10 @@ func checkHarmless(refusal error, couldBoot bool, ways []string) error {
 }
 
 // startSupervisor returns once the supervisor has confined itself, or has said why it cannot.
-func startSupervisor(namespaces uintptr) (*child, error) {
+func startSupervisor(namespaces syscall.SysProcAttr, refusal string) (*child, error) {
+	if err := os.Setenv(refusalVariable, refusal); err != nil {
+		return nil, err
+	}
 	complaints, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -130,7 +168,14 @@ func supervise() (int, error) {
 	}
 	complaints.Close()
 
-	worker, err := startChild(workerName, 0)
+	// A user namespace has given everything back.
+	if _, err := dropPrivileges(); err != nil {
+		return 0, fmt.Errorf("cannot give up the right to reboot: %w", err)
+	}
+	if err := os.Setenv(supervisorVariable, strconv.Itoa(os.Getpid())); err != nil {
+		return 0, err
+	}
+	worker, err := startChild(workerName, syscall.SysProcAttr{})
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the simulator's worker: %w", err)
 	}

@@ -28,7 +28,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) != 3 || os.Args[1] != "confined" {
 		os.Exit(m.Run())
 	}
-	code, err := Run(func() int {
+	code, err := Run(func(Place) int {
 		fmt.Fprintln(os.Stderr, syscall.Exec("/bin/sh", []string{"sh", "-c", os.Args[2]}, os.Environ()))
 		return 1
 	})
@@ -57,7 +57,7 @@ func output(t *testing.T, cmd *exec.Cmd) string {
 func needNamespaces(t *testing.T) {
 	t.Helper()
 	if os.Geteuid() != 0 {
-		t.Skip("only root gets namespaces")
+		t.Skip("these tests need root")
 	}
 	if said, err := exec.Command("unshare", "--fork", "--pid", "--mount-proc", "true").CombinedOutput(); err != nil {
 		if os.Getenv("CI") == "true" {

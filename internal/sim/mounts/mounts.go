@@ -6,6 +6,7 @@ package mounts
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -49,4 +50,9 @@ func (t Table) Below(dir string) Table {
 		}
 	}
 	return below
+}
+
+// Has reports whether something is mounted on point.
+func (t Table) Has(point string) bool {
+	return slices.ContainsFunc(t, func(mount Mount) bool { return mount.Point == point })
 }

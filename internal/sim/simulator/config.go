@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"github.com/afterboot/afterboot/internal/sim/confine"
 	"github.com/afterboot/afterboot/internal/step/wait"
 )
 
@@ -23,6 +24,9 @@ type Config struct {
 	Dir     string      // the scratch folder; a temporary one by default
 	Keep    bool        // leave a temporary scratch folder too
 	Answer  wait.Result // what to tell every wait; nothing by default
+
+	Place          confine.Place // where this process runs
+	AllowNoOverlay bool          // run the scripts on the real files if the kernel refuses an overlay
 
 	Story  io.Writer
 	Colour bool

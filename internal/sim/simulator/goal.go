@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/settings"
@@ -17,8 +18,11 @@ type Goal struct {
 
 	sections settings.Sections // as JSON, which is all that Azure carries
 	settings *settings.Settings
-	notices  []string // of the keys that were dropped
+	dropped  []droppedKey
 }
+
+// droppedKey is a setting that the handler does not get.
+type droppedKey struct{ key, why string }
 
 // ReadGoal reads and checks settings. There need not be a protected file.
 func ReadGoal(file, protectedFile string) (Goal, error) {
@@ -28,6 +32,9 @@ func ReadGoal(file, protectedFile string) (Goal, error) {
 		return Goal{}, err
 	}
 	if goal.settings, err = settings.Parse(sections); err != nil {
+		return Goal{}, fmt.Errorf("%s is refused:\n%w", file, err)
+	}
+	if err := goal.settings.CheckNew(goal.settings.Steps); err != nil {
 		return Goal{}, fmt.Errorf("%s is refused:\n%w", file, err)
 	}
 	if goal.sections, err = sections.JSON(); err != nil {
@@ -43,6 +50,20 @@ func ReadGoal(file, protectedFile string) (Goal, error) {
 	return goal, err
 }
 
+// notSimulated lists what the simulator cannot honour in these settings.
+func (g *Goal) notSimulated() []string {
+	var things []string
+	for _, dropped := range g.dropped {
+		things = append(things, "the "+dropped.key+" setting")
+	}
+	for _, step := range g.settings.Steps {
+		if slices.ContainsFunc(step.Pull, func(image settings.Image) bool { return len(image.Extract) > 0 }) {
+			things = append(things, "extract, in step "+step.Name+": its files go under $AFTERBOOT_ROOT, where scripts do not look")
+		}
+	}
+	return things
+}
+
 func (g *Goal) drop(key, why string) (err error) {
 	section := &g.sections.Public
 	if g.settings.IsProtected(key) {
@@ -51,7 +72,7 @@ func (g *Goal) drop(key, why string) (err error) {
 	if *section, err = withoutKey(*section, key); err != nil {
 		return fmt.Errorf("cannot drop %s from %s: %w", key, g.File, err)
 	}
-	g.notices = append(g.notices, fmt.Sprintf("the %s setting is dropped, %s", key, why))
+	g.dropped = append(g.dropped, droppedKey{key: key, why: why})
 	return nil
 }
 

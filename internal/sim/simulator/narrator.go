@@ -98,10 +98,15 @@ func (n *narrator) marked(state status.State, text string) string {
 // tell gives a line to one of the stand-ins.
 func (n *narrator) tell(who, text string) { n.speak(func() { n.line(who, cyan, text) }) }
 
-func (n *narrator) open(root string) {
+// open is given the reason if there is no overlay.
+func (n *narrator) open(root string, refusal error) {
+	where := "The scripts really run, on a throw-away overlay of this computer's files."
+	if refusal != nil {
+		where = n.paint(yellow, fmt.Sprintf("The scripts really run, on this computer's own files (%v).", refusal))
+	}
 	n.speak(func() {
 		fmt.Fprintf(n.out, "A pretend VM in %s\n", root)
-		fmt.Fprintf(n.out, "Azure and reboots are simulated. %s\n", n.paint(yellow, "The scripts really run, on this computer, as you."))
+		fmt.Fprintf(n.out, "Azure and reboots are simulated. %s\n", where)
 	})
 }
 
@@ -116,8 +121,8 @@ func (n *narrator) deliver(goal Goal, sequence int, thumbprint string) {
 			n.width = max(n.width, len(step.Name))
 		}
 	})
-	for _, notice := range goal.notices {
-		n.tell("notice", notice)
+	for _, dropped := range goal.dropped {
+		n.tell("notice", fmt.Sprintf("the %s setting is dropped, %s", dropped.key, dropped.why))
 	}
 	if len(goal.sections.Protected) > 0 {
 		n.tell("azure", fmt.Sprintf("sealed %s for certificate %.8s…", goal.ProtectedFile, thumbprint))
@@ -214,6 +219,18 @@ func (n *narrator) verdict(s status.Status) {
 		state = status.Warning
 	}
 	n.speak(func() { n.line("azure", cyan, n.marked(state, strings.TrimSuffix(headline, ": "))) })
+}
+
+func (n *narrator) notSimulated(things []string) {
+	if len(things) == 0 {
+		return
+	}
+	n.speak(func() {
+		fmt.Fprintf(n.out, "\n%s\n", n.paint(yellow, "These were not simulated, so a VM may end otherwise"))
+		for _, thing := range things {
+			fmt.Fprintf(n.out, "  %s\n", thing)
+		}
+	})
 }
 
 func (n *narrator) kept(dir string) {

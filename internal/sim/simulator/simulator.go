@@ -27,6 +27,8 @@ type Outcome struct {
 	Sequence int           `json:"sequence"`
 	Reboots  int           `json:"reboots"`
 	Status   status.Status `json:"status"`
+	// NotSimulated lists what was left undone or unanswered up to here, in earlier goals too.
+	NotSimulated []string `json:"notSimulated,omitempty"`
 }
 
 // Run delivers each goal in turn, once the one before it has a final status, be that an error.
@@ -50,6 +52,10 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		return nil, fmt.Errorf("%w. Choose another folder with --dir", err)
 	}
 	defer func() { err = errors.Join(err, machine.Close()) }()
+	machine.Supervisor = config.Place.Supervisor
+	if err := protectComputer(machine, config, story); err != nil {
+		return nil, err
+	}
 	proxy, err := connect(machine, config, story)
 	if err != nil {
 		return nil, err
@@ -61,7 +67,6 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 	}
 
 	waits := newWaits(machine, config, story)
-	story.open(machine.Root)
 	defer story.close()
 	for sequence, goal := range config.Goals {
 		story.deliver(goal, sequence, agent.Tenant.Thumbprint())
@@ -72,11 +77,48 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		if err != nil {
 			return outcomes, err
 		}
+		outcome.NotSimulated, err = notSimulated(machine, config.Goals[:sequence+1])
+		if err != nil {
+			return outcomes, err
+		}
 		outcomes = append(outcomes, outcome)
 		story.verdict(outcome.Status)
 	}
-	story.upload(outcomes[len(outcomes)-1].Status)
+	last := outcomes[len(outcomes)-1]
+	story.upload(last.Status)
+	story.notSimulated(last.NotSimulated)
 	return outcomes, nil
+}
+
+// protectComputer puts the machine on an overlay, and goes on without one only if that is allowed.
+func protectComputer(machine *sim.Machine, config Config, story *narrator) error {
+	var leftEmpty []error
+	refusal := config.Place.Refusal
+	if refusal == nil {
+		leftEmpty, refusal = machine.MountOverlay()
+	}
+	if refusal != nil && !config.AllowNoOverlay {
+		return fmt.Errorf("the scripts were not run, since there is no overlay to keep them from this computer's files (%w). "+
+			"In a container or a VM that you can throw away, give --allow-no-overlay", refusal)
+	}
+	story.open(machine.Root, refusal)
+	for _, why := range leftEmpty {
+		story.tell("notice", fmt.Sprintf("the scripts do not see one of this computer's mounts: %v", why))
+	}
+	return nil
+}
+
+// notSimulated names each thing once: what the settings ask in vain, and what the stand-in programs did not do.
+func notSimulated(machine *sim.Machine, delivered []Goal) ([]string, error) {
+	notes, err := machine.NotSimulated()
+	if err != nil {
+		return nil, err
+	}
+	for _, goal := range delivered {
+		notes = append(notes, goal.notSimulated()...)
+	}
+	slices.Sort(notes)
+	return slices.Compact(notes), nil
 }
 
 // pursue delivers one goal and stays with it, through reboots, until its run is over.

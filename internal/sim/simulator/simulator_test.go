@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/sim/confine"
 	"github.com/afterboot/afterboot/settings"
 	"github.com/afterboot/afterboot/status"
 )
@@ -46,7 +47,7 @@ func TestAProxyIsDroppedHoweverItIsWritten(t *testing.T) {
 		must(t, err)
 		delivered, err := settings.Parse(goal.sections)
 		must(t, err)
-		if len(goal.notices) != 1 || delivered.Proxy != "" || len(delivered.Steps) != 1 {
+		if len(goal.dropped) != 1 || delivered.Proxy != "" || len(delivered.Steps) != 1 {
 			t.Errorf("%+v: delivered %s and %s", c, goal.sections.Public, goal.sections.Protected)
 		}
 	}
@@ -63,9 +64,17 @@ func TestKubernetesIsDroppedHoweverItIsWritten(t *testing.T) {
 		must(t, err)
 		delivered, err := settings.Parse(goal.sections)
 		must(t, err)
-		if delivered.Kubernetes != nil || delivered.Proxy != "" || !strings.Contains(strings.Join(goal.notices, "\n"), "kubernetes") {
-			t.Errorf("%+v: delivered %s and %s, with the notices %q", c, goal.sections.Public, goal.sections.Protected, goal.notices)
+		if delivered.Kubernetes != nil || delivered.Proxy != "" || goal.dropped[len(goal.dropped)-1].key != "kubernetes" {
+			t.Errorf("%+v: delivered %s and %s, without %q", c, goal.sections.Public, goal.sections.Protected, goal.dropped)
 		}
+	}
+}
+
+func TestFilesThatAreExtractedOutOfTheScriptsSightCountAsNotSimulated(t *testing.T) {
+	goal, err := ReadGoal(file(t, `steps: [{name: a, pull: {image: "contoso.azurecr.io/a:1", extract: {/a: /usr/bin/a}}}]`), "")
+	must(t, err)
+	if got := goal.notSimulated(); len(got) != 1 || !strings.HasPrefix(got[0], "extract, in step a") {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -146,7 +155,10 @@ func TestASimulationThatCannotFinishSaysWhyAndCleansUp(t *testing.T) {
 			t.Setenv("TMPDIR", temporary)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
-			_, err := Run(ctx, Config{Goals: []Goal{goal}, Handler: handler, Story: cancelling{"▸ Running", cancel}})
+			_, err := Run(ctx, Config{
+				Goals: []Goal{goal}, Handler: handler, Story: cancelling{"▸ Running", cancel},
+				Place: confine.Place{Refusal: errors.New("a unit test has no namespaces")}, AllowNoOverlay: true,
+			})
 			if !errors.Is(err, ErrUnfinished) || !strings.Contains(err.Error(), why) {
 				t.Errorf("got %v", err)
 			}

@@ -67,7 +67,7 @@ func (w *waits) attend(ctx context.Context, s status.Status) {
 		if w.config.Answer != "" {
 			w.answer(ctx, sub.Name)
 		} else {
-			w.explain(sub.Name, doing, notification)
+			w.explain(sub.Name, id, doing, notification)
 		}
 	}
 }
@@ -95,7 +95,7 @@ func (w *waits) answer(ctx context.Context, step string) {
 	}
 }
 
-func (w *waits) explain(step, doing string, notification *wait.Notification) {
+func (w *waits) explain(step, waitID, doing string, notification *wait.Notification) {
 	ways := []string{fmt.Sprintf("AFTERBOOT_ROOT=%s %s signal %s", quoted(w.machine.Root), quoted(w.program()), step)}
 	if notification != nil && notification.Data.CallbackURL != "" {
 		data, certificate := notification.Data, w.machine.Path("sim/callback.pem")
@@ -105,16 +105,17 @@ func (w *waits) explain(step, doing string, notification *wait.Notification) {
 		}
 	}
 	if found := polled.FindStringSubmatch(doing); found != nil {
-		ways = append(ways, w.howToPublish(found[1]))
+		ways = append(ways, w.howToPublish(found[1], waitID))
 	}
 	w.story.quote("answer", "to answer "+step+", run one of these in another terminal, or start again with --answer", strings.Join(ways, "\n"))
 }
 
-func (w *waits) howToPublish(rawURL string) string {
+func (w *waits) howToPublish(rawURL, waitID string) string {
+	answer := fmt.Sprintf(`'{"result": "success", "waitId": %q}'`, waitID)
 	u, err := url.Parse(rawURL)
 	switch {
 	case err != nil || !w.config.servesBlobsAt(u):
-		return fmt.Sprintf("# or have %s serve %s", rawURL, sampleAnswer)
+		return fmt.Sprintf("# or have %s serve %s", rawURL, answer)
 	case w.config.Blobs == "":
 		return "# with --blobs, a file could answer for " + rawURL
 	}
@@ -122,7 +123,7 @@ func (w *waits) howToPublish(rawURL string) string {
 	if absolute, err := filepath.Abs(file); err == nil {
 		file = absolute
 	}
-	return fmt.Sprintf("mkdir -p %s && echo %s >%s", quoted(filepath.Dir(file)), sampleAnswer, quoted(file))
+	return fmt.Sprintf("mkdir -p %s && echo %s >%s", quoted(filepath.Dir(file)), answer, quoted(file))
 }
 
 // quoted returns text as one word for a shell.
