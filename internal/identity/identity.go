@@ -11,9 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/google/uuid"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -23,10 +20,15 @@ import (
 // StorageAudience is the audience of blob storage in every Azure cloud.
 const StorageAudience = "https://storage.azure.com/"
 
+// assignmentDelay is how long an identity that was just assigned may take to reach the VM.
+const assignmentDelay = 2 * time.Minute
+
 // TransientError is a failure that may pass by itself. The caller decides how long to keep trying.
 type TransientError struct {
 	Failure    *failure.Error
 	RetryAfter string // the answer's Retry-After header, if it had one
+	// NotAssigned says that the VM does not have the identity, though it may be on its way.
+	NotAssigned bool
 }
 
 func (e *TransientError) Error() string { return e.Failure.Error() }
@@ -37,73 +39,54 @@ type Client struct {
 	// Now tells the time. It may be replaced before the first call.
 	Now func() time.Time
 
-	id         settings.Identity
-	credential func() (*azidentity.ManagedIdentityCredential, error)
-	objectID   atomic.Pointer[string] // learnt from a token
+	id       settings.Identity
+	getenv   func(string) string
+	objectID atomic.Pointer[string] // learnt from a token
 
-	mu    sync.Mutex
-	calls map[string]*call // the latest, by audience
+	mu           sync.Mutex
+	calls        map[string]*call // the latest, by audience
+	missingSince time.Time        // when the identity was first not found; zero once it has been
 }
 
 // New returns a client for the identity. It does no I/O. Of the environment it reads
 // AFTERBOOT_METADATA_ENDPOINT, which replaces the metadata service's base URL.
 func New(id settings.Identity, getenv func(string) string) *Client {
-	return &Client{Now: time.Now, id: id, calls: map[string]*call{}, credential: sync.OnceValues(func() (*azidentity.ManagedIdentityCredential, error) {
-		service, err := newMetadataService(getenv(endpointVariable))
-		if err != nil {
-			return nil, err
-		}
-		return azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
-			ID: selector(id),
-			ClientOptions: azcore.ClientOptions{
-				Transport: service,
-				Retry:     policy.RetryOptions{MaxRetries: -1, TryTimeout: answerTimeout},
-			},
-		})
-	})}
+	return &Client{Now: time.Now, id: id, getenv: getenv, calls: map[string]*call{}}
 }
 
-func selector(id settings.Identity) azidentity.ManagedIDKind {
-	switch {
-	case id.ClientID != "":
-		return azidentity.ClientID(id.ClientID)
-	case id.ObjectID != "":
-		return azidentity.ObjectID(id.ObjectID)
-	case id.ResourceID != "":
-		return azidentity.ResourceID(id.ResourceID)
-	}
-	return nil
-}
-
-// ask takes a token from the SDK's cache, or makes one request.
-func (c *Client) ask(ctx context.Context, audience string) (string, error) {
-	credential, err := c.credential()
+// ask makes one try at a new token.
+func (c *Client) ask(ctx context.Context, audience string) (token, error) {
+	service, err := newMetadataService(c.getenv(endpointVariable))
 	if err != nil {
-		return "", failure.New(failure.IdentityUnavailable,
-			"Correct or remove the variables that name another metadata service in the guest agent's environment.",
+		return token{}, failure.New(failure.IdentityUnavailable,
+			"Correct or remove the variable that names another metadata service in the guest agent's environment.",
 			"cannot ask for a token for %s: %v", c, err)
 	}
-	var got answer
-	token, err := credential.GetToken(recordAnswer(ctx, &got),
-		policy.TokenRequestOptions{Scopes: []string{audience + "/.default"}})
+	issued, got := service.token(ctx, c.id, audience)
+	if issued.text == "" && got.isNotAzures() {
+		issued = tokenFromElsewhere(ctx, c.id, audience)
+	}
 	switch {
 	case ctx.Err() != nil:
-		return "", c.cutShort(ctx)
-	case err != nil, token.Token == "":
-		return "", c.explain(got)
+		return token{}, c.cutShort(ctx)
+	case issued.text == "":
+		return token{}, c.explain(got)
 	}
-	if id, ok := objectID(token.Token); ok {
+	if id, ok := objectID(issued.text); ok {
 		c.objectID.Store(&id)
 	}
-	return token.Token, nil
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.missingSince = time.Time{}
+	return issued, nil
 }
 
-// explain works from the answer itself: the SDK's errors hide some statuses and quote whole bodies.
+// explain turns an answer that holds no token into a *TransientError or a final failure.
 func (c *Client) explain(got answer) error {
 	fail := func(advice string) *failure.Error {
 		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, got)
 	}
-	switch status := got.status; {
+	switch {
 	case got.err != nil:
 		return &TransientError{Failure: fail("Check that this is an Azure VM and that its firewall lets root reach the metadata service.")}
 	case got.mayPass():
@@ -111,12 +94,27 @@ func (c *Client) explain(got answer) error {
 			Failure:    fail("This usually passes within minutes. If it does not, check the VM's identity and Azure's service health."),
 			RetryAfter: got.retryAfter,
 		}
-	case status < http.StatusBadRequest:
+	case got.status < http.StatusBadRequest:
 		return fail("Check that nothing on the VM intercepts requests to the metadata service.")
-	case c.id == settings.Identity{}:
-		return fail("Give the VM a system-assigned identity, or name one of its user-assigned identities in managedIdentity.")
 	}
-	return fail("Assign that identity to the VM, or correct managedIdentity.")
+	advice := "Assign that identity to the VM, or correct managedIdentity."
+	if c.id == (settings.Identity{}) {
+		advice = "Give the VM a system-assigned identity, or name one of its user-assigned identities in managedIdentity."
+	}
+	if got.lacksIdentity() && c.noteMissing() < assignmentDelay {
+		return &TransientError{Failure: fail(advice + " One that was just assigned is awaited for two minutes."), NotAssigned: true}
+	}
+	return fail(advice)
+}
+
+// noteMissing records that the identity was not found, and returns for how long that has been so.
+func (c *Client) noteMissing() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.missingSince.IsZero() {
+		c.missingSince = c.Now()
+	}
+	return c.Now().Sub(c.missingSince)
 }
 
 // String describes the identity for a message. Once a token has told the object id, which is what

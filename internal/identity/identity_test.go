@@ -29,7 +29,7 @@ func jwt(claims string) string {
 	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }
 
-// grant answers with a token. The SDK's cache, which all tests share, keeps none that lasts under five minutes.
+// grant answers with a token.
 func grant(token string, seconds int) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) {
 		fmt.Fprintf(w, `{"access_token":%q,"expires_in":"%d","token_type":"Bearer"}`, token, seconds)
@@ -122,10 +122,10 @@ func TestEachStatusIsTransientOrFinalAfterOneRequest(t *testing.T) {
 				w.Header().Set("Retry-After", "7")
 				w.Header().Set("Location", "/elsewhere")
 				w.WriteHeader(status)
-				fmt.Fprint(w, `{"error":"x","error_description":"Identity not found.\r\nTrace ID: 1"}`)
+				fmt.Fprint(w, `{"error":"x","error_description":"Some reason.\r\nTrace ID: 1"}`)
 			})
 			_, err := New(settings.Identity{}, endpoint(base)).Token(t.Context(), StorageAudience)
-			want := fmt.Sprintf("cannot get a token for the system-assigned identity: the metadata service answered %d (Identity not found)", status)
+			want := fmt.Sprintf("cannot get a token for the system-assigned identity: the metadata service answered %d (Some reason)", status)
 			if f := unavailable(t, err, transient); f.Cause != want {
 				t.Errorf("got %q, want %q", f.Cause, want)
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
-const instanceURL = "http://169.254.169.254/metadata/instance?api-version=2021-02-01"
+const instanceURL = "http://" + metadataHost + "/metadata/instance?api-version=2021-02-01"
 
 // ErrNoService means that nothing answered as Azure's metadata service does.
 var ErrNoService = errors.New("there is no instance metadata")
@@ -37,21 +37,10 @@ func Describe(ctx context.Context, getenv func(string) string) (Instance, error)
 	if err != nil {
 		return Instance{}, fmt.Errorf("%w: %w", ErrNoService, err)
 	}
-	var got answer
-	ctx, cancel := context.WithTimeout(recordAnswer(ctx, &got), answerTimeout)
-	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, instanceURL, nil)
-	if err != nil {
-		return Instance{}, fmt.Errorf("%w: %w", ErrNoService, err)
-	}
-	req.Header.Set("Metadata", "true")
-	resp, err := service.Do(req)
-	if err == nil {
-		defer resp.Body.Close()
-	}
+	body, got := service.get(ctx, instanceURL)
 	switch {
 	case got.status == http.StatusOK:
-		return decodeInstance(resp)
+		return decodeInstance(body)
 	case got.status != http.StatusNotFound && got.mayPass(), got.wasCutOff():
 		return Instance{}, &TransientError{RetryAfter: got.retryAfter, Failure: failure.New(failure.IdentityUnavailable,
 			"This usually passes within minutes. If it does not, check Azure's service health.",
@@ -60,14 +49,14 @@ func Describe(ctx context.Context, getenv func(string) string) (Instance, error)
 	return Instance{}, fmt.Errorf("%w: %s", ErrNoService, got)
 }
 
-func decodeInstance(resp *http.Response) (Instance, error) {
+func decodeInstance(body []byte) (Instance, error) {
 	var document struct {
 		Compute struct{ VMID, Name, ResourceID string }
 		Network struct {
 			Interface []struct{ IPv4, IPv6 addressFamily }
 		}
 	}
-	if json.NewDecoder(resp.Body).Decode(&document) != nil || document.Compute.VMID == "" {
+	if json.Unmarshal(body, &document) != nil || document.Compute.VMID == "" {
 		return Instance{}, fmt.Errorf("%w: the answer at the service's address names no VM", ErrNoService)
 	}
 	instance := Instance{VMID: document.Compute.VMID, Name: document.Compute.Name, ResourceID: document.Compute.ResourceID}

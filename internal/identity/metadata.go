@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,23 +15,28 @@ import (
 
 const (
 	endpointVariable = "AFTERBOOT_METADATA_ENDPOINT"
+	metadataHost     = "169.254.169.254"
 
 	connectTimeout = 5 * time.Second
 	answerTimeout  = 30 * time.Second
 	maxAnswerSize  = 1 << 20
 )
 
-// metadataService carries requests, the SDK's too. It uses no proxy and follows no redirect.
+// metadataService carries requests to Azure's metadata service. It uses no proxy and follows no redirect.
 type metadataService struct {
-	base      *url.URL // nil leaves the SDK's own address in place
+	base      *url.URL // nil leaves Azure's own address in place
 	transport *http.Transport
 }
 
-func newMetadataService(endpoint string) (*metadataService, error) {
-	service := &metadataService{transport: &http.Transport{
+func directTransport() *http.Transport {
+	return &http.Transport{
 		DialContext:       (&net.Dialer{Timeout: connectTimeout}).DialContext,
 		DisableKeepAlives: true, // a token lasts for hours
-	}}
+	}
+}
+
+func newMetadataService(endpoint string) (*metadataService, error) {
+	service := &metadataService{transport: directTransport()}
 	if endpoint == "" {
 		return service, nil
 	}
@@ -44,21 +48,18 @@ func newMetadataService(endpoint string) (*metadataService, error) {
 	return service, nil
 }
 
-// Do implements policy.Transporter.
-func (s *metadataService) Do(req *http.Request) (*http.Response, error) {
+// get makes one request, and returns the body of its answer.
+func (s *metadataService) get(ctx context.Context, rawURL string) ([]byte, answer) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	if s.base != nil {
-		req = req.Clone(req.Context())
-		req.URL.Scheme, req.URL.Host, req.Host = s.base.Scheme, s.base.Host, s.base.Host
-		req.URL.Path = s.base.Path + req.URL.Path
+		rawURL = s.base.String() + strings.TrimPrefix(rawURL, "http://"+metadataHost)
 	}
-	resp, got := s.exchange(req)
-	if record, ok := req.Context().Value(answerKey{}).(*answer); ok {
-		*record = got
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, rawURL, nil)
+	if err != nil {
+		return nil, answer{err: err}
 	}
-	return resp, got.err
-}
-
-func (s *metadataService) exchange(req *http.Request) (*http.Response, answer) {
+	req.Header.Set("Metadata", "true")
 	resp, err := s.transport.RoundTrip(req)
 	if err != nil {
 		return nil, answer{err: err}
@@ -68,25 +69,9 @@ func (s *metadataService) exchange(req *http.Request) (*http.Response, answer) {
 	if err != nil {
 		return nil, answer{err: err}
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(byLocalClock(body, resp.Header.Get("Date"))))
-	return resp, answer{status: resp.StatusCode, retryAfter: resp.Header.Get("Retry-After"), reason: reason(body)}
-}
-
-// byLocalClock restates when a token expires, since the SDK compares that with this machine's clock, which may be far from Azure's.
-func byLocalClock(body []byte, date string) []byte {
-	var fields map[string]json.RawMessage
-	var expires json.Number
-	answered, err := http.ParseTime(date)
-	if err != nil || json.Unmarshal(body, &fields) != nil || json.Unmarshal(fields["expires_on"], &expires) != nil {
-		return body
-	}
-	seconds, err := expires.Int64()
-	if err != nil {
-		return body
-	}
-	fields["expires_on"] = fmt.Appendf(nil, `"%d"`, time.Now().Unix()+seconds-answered.Unix())
-	restated, _ := json.Marshal(fields) // it has just been read as JSON
-	return restated
+	got := answer{status: resp.StatusCode, retryAfter: resp.Header.Get("Retry-After"), reason: reason(body)}
+	got.date, _ = http.ParseTime(resp.Header.Get("Date"))
+	return body, got
 }
 
 // reason returns the first line of an error answer's description.
@@ -107,13 +92,21 @@ type answer struct {
 	status     int
 	retryAfter string
 	reason     string
+	date       time.Time // by the service's clock, or zero
 }
 
-type answerKey struct{}
+// lacksIdentity reports whether the VM does not have the identity, or not yet.
+func (a answer) lacksIdentity() bool {
+	return a.status == http.StatusBadRequest && strings.Contains(strings.ToLower(a.reason), "identity not found")
+}
 
-// recordAnswer makes a request under the returned context leave its outcome in got.
-func recordAnswer(ctx context.Context, got *answer) context.Context {
-	return context.WithValue(ctx, answerKey{}, got)
+// isNotAzures reports whether nothing answered, or something that is not Azure's service, such as another cloud's.
+func (a answer) isNotAzures() bool {
+	if a.err != nil {
+		return !a.wasCutOff()
+	}
+	refused := a.status >= http.StatusBadRequest && a.status <= http.StatusMethodNotAllowed
+	return refused && a.reason == "" // Azure gives a reason
 }
 
 // mayPass reports whether the status is one that Azure says to retry.

@@ -61,7 +61,10 @@ func (c *Client) credential(ctx context.Context, host string) (Credential, error
 		return Credential{login.Username, login.Password}, nil
 	}
 	token, err := c.exchange(ctx, host, id, acrAudience)
-	_, mayPass := errors.AsType[*identity.TransientError](err)
+	transient, mayPass := errors.AsType[*identity.TransientError](err)
+	if mayPass && transient.NotAssigned {
+		return Credential{}, &identity.TransientError{Failure: withAnonymousAdvice(transient.Failure, host), NotAssigned: true}
+	}
 	notIssued := failure.Has(err, failure.IdentityUnavailable) && !mayPass
 	// A Resource Manager token has all of the identity's rights, so it goes only where nothing less can do.
 	if notIssued || wrongAudience(err) {
@@ -71,10 +74,13 @@ func (c *Client) credential(ctx context.Context, host string) (Credential, error
 		}
 	}
 	if notIssued {
-		why := failure.From(err)
-		err = failure.New(why.Code, why.Advice+anonymousAdvice(host), "%s", why.Cause)
+		err = withAnonymousAdvice(failure.From(err), host)
 	}
 	return Credential{tokenUser, token}, err
+}
+
+func withAnonymousAdvice(why *failure.Error, host string) *failure.Error {
+	return failure.New(why.Code, why.Advice+anonymousAdvice(host), "%s", why.Cause)
 }
 
 // wrongAudience reports whether err is a refusal that blames the token's audience.

@@ -1,0 +1,54 @@
+package identity
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/managedidentity"
+
+	"github.com/afterboot/afterboot/settings"
+)
+
+// tokenFromElsewhere is for a machine outside Azure. It asks whichever service the SDK finds, such as Azure Arc's agent.
+// The token is empty if there is none, or it gives none.
+func tokenFromElsewhere(ctx context.Context, id settings.Identity, audience string) token {
+	source, err := managedidentity.GetSource()
+	if err != nil || source == managedidentity.DefaultToIMDS {
+		return token{}
+	}
+	client := &http.Client{
+		Transport:     directTransport(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	credential, err := azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
+		ID: selector(id),
+		ClientOptions: azcore.ClientOptions{
+			Transport: client,
+			Retry:     policy.RetryOptions{MaxRetries: -1, TryTimeout: answerTimeout},
+		},
+	})
+	if err != nil {
+		return token{}
+	}
+	got, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{audience + "/.default"}})
+	if err != nil {
+		return token{}
+	}
+	return token{got.Token, time.Until(got.ExpiresOn)}
+}
+
+func selector(id settings.Identity) azidentity.ManagedIDKind {
+	switch {
+	case id.ClientID != "":
+		return azidentity.ClientID(id.ClientID)
+	case id.ObjectID != "":
+		return azidentity.ObjectID(id.ObjectID)
+	case id.ResourceID != "":
+		return azidentity.ResourceID(id.ResourceID)
+	}
+	return nil
+}
