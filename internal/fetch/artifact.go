@@ -46,8 +46,9 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 	if err != nil {
 		return nil, err
 	}
-	known, update := f.cache.listing(file), f.currentUpdate()
-	if !recheck || artifact.Digest != "" || file.SHA256 != "" || within(known.Update, update) {
+	asked := f.stampNow()
+	known := f.cache.listing(file)
+	if !recheck || artifact.Digest != "" || file.SHA256 != "" || within(known.Update, asked.update) {
 		if files, err := pick(file, artifact, known.Layers); err == nil {
 			return files, nil
 		}
@@ -68,8 +69,8 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 	}
 	tell(nil)
 	files, err := pick(file, artifact, layers)
-	if err == nil && !f.config.ReadOnly && (update != known.Update || !slices.Equal(layers, known.Layers)) {
-		err = f.cache.storeListing(file, listing{layers, update})
+	if err == nil && !f.config.ReadOnly && (asked.update != known.Update || !slices.Equal(layers, known.Layers)) {
+		err = f.storeAnswer(asked, func(update string) error { return f.cache.storeListing(file, listing{layers, update}) })
 	}
 	return files, err
 }
@@ -173,7 +174,9 @@ type listing struct {
 }
 
 // listingName keeps a pinned entry's listing apart, so that a tag which moves for other entries leaves it alone.
-func listingName(entry settings.File) string { return "layers-" + indexName(entry.URI) + entry.SHA256 }
+func listingName(entry settings.File) string {
+	return listingPrefix + indexName(entry.URI) + entry.SHA256
+}
 
 // listing is zero if there is none.
 func (c *cache) listing(entry settings.File) listing {

@@ -44,12 +44,19 @@ type cache struct {
 	reserved int64
 }
 
+const (
+	indexPrefix   = "url-"
+	listingPrefix = "layers-"
+)
+
 // version identifies what a URL gave.
 type version struct {
 	Digest string `json:"sha256"`
 	ETag   string `json:"etag,omitempty"`
 	// Update is the one during which the URL last said so.
 	Update string `json:"update,omitempty"`
+	// ForCustomScript says that the content has any gzip encoding undone. Steps get the bytes as they are served.
+	ForCustomScript bool `json:"forCustomScript,omitempty"`
 }
 
 func newCache(dir, boot string) *cache {
@@ -98,7 +105,7 @@ func indexName(uri string) string {
 		uri = u.String()
 	}
 	key := sha256.Sum256([]byte(uri))
-	return "url-" + hex.EncodeToString(key[:])
+	return indexPrefix + hex.EncodeToString(key[:])
 }
 
 func isSASParameter(pair string) bool {

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -9,15 +10,33 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
 const (
-	networkAdvice  = "Check the VM's DNS, routes and firewall, and the proxy setting."
-	firewallAdvice = "Let the VM's network through the storage account's firewall, or use a private endpoint."
-	serverAdvice   = "Check the server's health and its rate limits."
-	proxyAdvice    = "Check the proxy's user name and password, and that it allows this host."
+	networkAdvice         = "Check the VM's DNS, routes and firewall, and the proxy setting."
+	firewallAdvice        = "Let the VM's network through the storage account's firewall, or use a private endpoint."
+	serverAdvice          = "Check the server's health and its rate limits."
+	proxyAdvice           = "Check the proxy's user name and password, and that it allows this host. " + proxyOrigins
+	proxyDownAdvice       = "Check that the proxy is up, and that the VM can reach it. " + proxyOrigins
+	proxyOrigins          = "The proxy setting names it, or else HTTPS_PROXY, or else HttpProxy.Host in waagent.conf."
+	archivedAdvice        = "The blob is in the archive tier: move it to the hot or cool tier, which can take 15 hours, or upload it again."
+	accountKeyVaultAdvice = "Give the storage account back its access to the key in Key Vault that encrypts it."
 )
+
+// storageAdvice is for the error codes whose cause lies in the account or the blob, whoever asks.
+var storageAdvice = map[string]string{
+	"BlobArchived":                        archivedAdvice,
+	"BlobBeingRehydrated":                 archivedAdvice,
+	"BlobUsesCustomerSpecifiedEncryption": "Upload the blob again without a customer-provided key.",
+	"AccountIsDisabled":                   "Enable the storage account or its subscription again.",
+	"AccountRequiresHttps":                "Use an https:// URL.",
+	"KeyBasedAuthenticationNotPermitted":  "The account allows no key, nor a SAS that was made with one: use a managed identity or a user delegation SAS.",
+	"AuthorizationSourceIPMismatch":       "Make a SAS that allows the VM's address, or any address.",
+	"KeyVaultEncryptionKeyNotFound":       accountKeyVaultAdvice,
+	"KeyVaultAccessTokenCannotBeAcquired": accountKeyVaultAdvice,
+}
 
 var storageCode = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
 
@@ -37,14 +56,17 @@ func (w *webSource) explain(resp *http.Response) error {
 		if need := w.missingCredential(); need != "" {
 			advice += " A private blob looks the same until you " + need + "."
 		}
-		return failure.New(failure.FileNotFound, advice, "%s was not found (%s)", w.display(), answer)
+		return failure.New(failure.FileNotFound, cmp.Or(w.serviceAdvice(), advice), "%s was not found (%s)", w.display(), answer)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, code == "PublicAccessNotPermitted", code == "InvalidAuthenticationInfo":
 		return w.denied(resp, code, answer)
 	case status == http.StatusProxyAuthRequired:
 		return failure.New(failure.DownloadFailed, proxyAdvice, "cannot download %s: the proxy answered %s", w.display(), answer)
 	}
-	return failure.New(failure.DownloadFailed, "Check that the URL gives the file itself to a plain GET.",
-		"cannot download %s: the server answered %s", w.display(), answer)
+	advice := cmp.Or(storageAdvice[code], w.serviceAdvice(), "Check that the URL gives the file itself to a plain GET.")
+	if status == http.StatusNonAuthoritativeInfo { // with which Azure DevOps serves its sign-in page
+		advice = signInAdvice
+	}
+	return failure.New(failure.DownloadFailed, advice, "cannot download %s: the server answered %s", w.display(), answer)
 }
 
 func answerText(status int, code string) string {
@@ -79,6 +101,7 @@ func (w *webSource) refused(wanted access, resp *http.Response, code, answer str
 		if need := w.missingCredential(); need != "" {
 			advice = "To read a private blob, " + need + "."
 		}
+		advice = cmp.Or(w.serviceAdvice(), advice)
 	case sas:
 		who, advice = "the SAS"+validity, "Make a new SAS with "+wanted.permission+" permission, or remove it and use a managed identity."
 	case accountKey:
@@ -92,11 +115,20 @@ func (w *webSource) refused(wanted access, resp *http.Response, code, answer str
 	if code == "AuthorizationFailure" && (w.credential != sas || validity == "") {
 		advice = firewallAdvice
 	}
+	advice = cmp.Or(storageAdvice[code], advice)
 	refusal := failure.New(failure.AccessDenied, advice, "cannot %s %s: %s was refused (%s)", wanted.verb, w.display(), who, answer)
 	if w.credential == managedIdentity && status == http.StatusForbidden {
 		return &retry.Obstacle{Failure: refusal}
 	}
 	return refusal
+}
+
+// serviceAdvice is for a part of a storage account that got no credential because it is not the blob service.
+func (w *webSource) serviceAdvice() string {
+	if w.credential != anonymous {
+		return ""
+	}
+	return trust.ServiceAdvice(w.url)
 }
 
 // missingCredential says what it would take for a blob to be asked for with a credential, if it was not.

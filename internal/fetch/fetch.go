@@ -57,7 +57,9 @@ type Fetcher struct {
 	transport *http.Transport  // nil until the first request
 	gates     map[string]*gate // by host
 	flights   map[string]*flight
-	update    string
+
+	stamping sync.RWMutex // keeps AskAgain apart from storing an answer
+	stamp    stamp
 }
 
 // New returns a Fetcher. It does no I/O.
@@ -101,12 +103,16 @@ func (f *Fetcher) Digest(ctx context.Context, file settings.File, recheck bool, 
 
 // resolve finds out what an unpinned file holds.
 func (f *Fetcher) resolve(ctx context.Context, t *transfer, recheck bool) (string, error) {
-	update := f.currentUpdate()
+	asked := f.stampNow()
 	known, found := f.cache.lookup(t.file.URI)
-	if found && f.cache.has(known.Digest) {
-		if !recheck || within(known.Update, update) {
-			return known.Digest, nil
-		}
+	switch {
+	case !found || !f.cache.has(known.Digest):
+	case !recheck:
+		return known.Digest, nil
+	case known.ForCustomScript != t.gunzips: // the same ETag can stand for other content
+	case within(known.Update, asked.update):
+		return known.Digest, nil
+	default:
 		t.unless = known.ETag
 	}
 	var got version
@@ -119,21 +125,32 @@ func (f *Fetcher) resolve(ctx context.Context, t *transfer, recheck bool) (strin
 	if !errors.Is(err, errNotModified) {
 		return got.Digest, err
 	}
-	if known.Update = update; update != "" {
-		_ = f.cache.remember(t.file, known) // at worst it is asked about again
+	if asked.update != "" {
+		_ = f.remember(t.file, known, asked) // at worst it is asked about again
 	}
 	return known.Digest, nil
 }
 
-func (f *Fetcher) currentUpdate() string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.update
+func (f *Fetcher) remember(file settings.File, got version, asked stamp) error {
+	return f.storeAnswer(asked, func(update string) error {
+		got.Update = update
+		return f.cache.remember(file, got)
+	})
 }
 
 // Ensure makes sure that the cache holds the file's content with this digest, which came from
 // Digest. It checks what is there, and downloads again if that is missing, damaged or edited.
 func (f *Fetcher) Ensure(ctx context.Context, file settings.File, digest string, report func(Progress)) error {
+	if err := f.ensureContent(ctx, file, digest, report); err != nil {
+		return err
+	}
+	if file.Extract && IsWebPage(f.cache.head(digest)) {
+		return webPageFailure(failure.ArchiveInvalid, file, "an archive")
+	}
+	return nil
+}
+
+func (f *Fetcher) ensureContent(ctx context.Context, file settings.File, digest string, report func(Progress)) error {
 	t, err := f.newTransfer(file, report)
 	if err != nil {
 		return err
@@ -158,6 +175,7 @@ func (f *Fetcher) Ensure(ctx context.Context, file settings.File, digest string,
 
 // download runs a transfer into the cache, from where an earlier one was cut off.
 func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err error) {
+	asked := f.stampNow()
 	part := f.cache.newPartial(partialKey(t.file))
 	defer func() {
 		// What has arrived stays unless it is wrong, or the disk is the trouble.
@@ -179,17 +197,16 @@ func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err e
 	if t.expected != "" && got.Digest != t.expected {
 		return got, nil // for the caller to refuse; the version in force stays
 	}
-	got.Update = f.currentUpdate()
 	if err := part.commit(got.Digest); err != nil {
 		return version{}, t.cannotStore(err)
 	}
-	if err := f.cache.remember(t.file, got); err != nil {
+	if err := f.remember(t.file, got, asked); err != nil {
 		return version{}, t.cannotStore(err)
 	}
 	return got, nil
 }
 
-// Read returns a small file's content. It is never written to disk, as it may hold SAS URLs.
+// Read returns the content of a list of steps. It is never written to disk, as it may hold SAS URLs.
 func (f *Fetcher) Read(ctx context.Context, file settings.File, report func(Progress)) ([]byte, error) {
 	files, err := f.Expand(ctx, file, true, report)
 	if err != nil {
@@ -205,6 +222,9 @@ func (f *Fetcher) Read(ctx context.Context, file settings.File, report func(Prog
 	var content memory
 	if _, err := t.run(ctx, &content); err != nil {
 		return nil, err
+	}
+	if IsWebPage(content.Bytes()) {
+		return nil, webPageFailure(failure.SettingsInvalid, file, "a list of steps")
 	}
 	return content.Bytes(), nil
 }

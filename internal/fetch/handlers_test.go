@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// grant gives a token too short-lived for the SDK's cache, which all tests share.
+// grant gives a token too short-lived to be used twice.
 func grant(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintf(w, `{"access_token":%q,"expires_in":"60"}`, someToken)
 }

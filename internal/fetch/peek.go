@@ -18,6 +18,8 @@ const peekTimeout = time.Minute
 type Glimpse struct {
 	Body []byte
 	ETag string
+	// Date is when the server answered, and Modified when the content was written. Both are by the server's clock, or zero.
+	Date, Modified time.Time
 	// RetryAfter is the pause that the server asked for, if the look failed.
 	RetryAfter time.Duration
 }
@@ -44,5 +46,5 @@ func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse
 		return Glimpse{}, failure.New(failure.DownloadFailed, networkAdvice,
 			"the download of %s broke off: %s", source.display(), withoutSecrets(err))
 	}
-	return Glimpse{Body: body, ETag: s.etag}, nil
+	return Glimpse{Body: body, ETag: s.etag, Date: s.date, Modified: s.modified}, nil
 }

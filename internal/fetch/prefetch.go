@@ -3,7 +3,6 @@ package fetch
 import (
 	"cmp"
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -49,9 +48,9 @@ func flightKey(file settings.File) string { return cmp.Or(file.SHA256, indexName
 // From now on a URL that has answered under the same update, even to an earlier Fetcher, is not rechecked.
 // A name that extends an update's begins a part of it: earlier answers do not count for the part, but its own count for the whole.
 func (f *Fetcher) Prefetch(ctx context.Context, update string, wants []Want) (stop func()) {
+	f.beginUpdate(update)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.update = update
 	queue := make(chan *flight, len(wants))
 	for i, want := range wants {
 		if _, ok := want.File.Artifact(); ok {
@@ -161,9 +160,10 @@ func (f *Fetcher) join(ctx context.Context, file settings.File, report func(Prog
 	if dropped {
 		fl.cancel()
 	}
+	mayFareBetter := file.URI != fl.File.URI || (file.Anonymous && !fl.File.Anonymous)
 	for !fl.ended && ctx.Err() == nil {
-		if fl.progress.Obstacle != nil && fl.File.URI != file.URI {
-			fl.cancel() // this URL for the same content may fare better
+		if fl.progress.Obstacle != nil && mayFareBetter {
+			fl.cancel()
 		} else if p := fl.progress; report != nil && !fl.heard.IsZero() && !dropped {
 			p.Name = file.Name
 			report(p)
@@ -171,6 +171,3 @@ func (f *Fetcher) join(ctx context.Context, file settings.File, report func(Prog
 		fl.changed.await(ctx, &fl.mu, nil)
 	}
 }
-
-// within reports whether an answer that was stamped so was given during this update.
-func within(stamp, update string) bool { return update != "" && strings.HasPrefix(stamp, update) }

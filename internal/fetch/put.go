@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -63,5 +64,5 @@ func (w *webSource) explainPut(resp *http.Response, code string) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, code == "InvalidAuthenticationInfo":
 		return w.refused(writing, resp, code, answer)
 	}
-	return answered("Check that outputUri is a container that takes block blobs, and lets them be replaced.")
+	return answered(cmp.Or(storageAdvice[code], "Check that outputUri is a container that takes block blobs, and lets them be replaced."))
 }

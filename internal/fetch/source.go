@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/url"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
@@ -29,11 +30,14 @@ type request struct {
 
 // stream is a file from offset on. That is 0 if the source ignored the request's.
 type stream struct {
-	body   io.ReadCloser
-	offset int64
-	total  int64 // the whole file's size, or -1
-	etag   string
-	ranges bool // the source offers any part of this version, to several requests at once
+	body    io.ReadCloser
+	offset  int64
+	total   int64 // the whole file's size, or -1
+	etag    string
+	ranges  bool // the source offers any part of this version, to several requests at once
+	gzipped bool // it has that Content-Encoding
+	// These are by the server's clock, and zero if it did not give them.
+	date, modified time.Time
 }
 
 var (
@@ -66,11 +70,14 @@ func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 			return with(bare, accountKey), nil
 		}
 	}
-	c := f.credentialFor(u)
-	if c == managedIdentity && s.IsCustomScript() {
-		return fallback{first: with(u, c), second: with(u, anonymous)}, nil
+	if c := f.credentialFor(u); c != managedIdentity {
+		return with(u, c), nil
 	}
-	return with(u, c), nil
+	vouchedFor := pinned || (file.Anonymous && len(policy.Sources) > 0)
+	if vouchedFor || s.IsCustomScript() {
+		return &fallback{withIdentity: with(u, managedIdentity), anonymous: with(u, anonymous)}, nil
+	}
+	return identityOnly{with(u, managedIdentity)}, nil
 }
 
 func (f *Fetcher) credentialFor(u *url.URL) credential {
@@ -83,22 +90,6 @@ func (f *Fetcher) credentialFor(u *url.URL) credential {
 		return managedIdentity
 	}
 	return anonymous
-}
-
-// fallback tries a second source when the first one's credential gets nowhere.
-// If that fails as well, the first one's error is the one to act on, unless only the second's may pass.
-type fallback struct{ first, second source }
-
-func (f fallback) open(ctx context.Context, r request) (*stream, error) {
-	s, err := f.first.open(ctx, r)
-	if code := codeOf(err); code != failure.AccessDenied && code != failure.IdentityUnavailable {
-		return s, err
-	}
-	s, second := f.second.open(ctx, r)
-	if codeOf(second) == 0 || isObstacle(second) && !isObstacle(err) {
-		return s, second
-	}
-	return nil, err
 }
 
 func isObstacle(err error) bool {

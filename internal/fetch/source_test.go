@@ -21,6 +21,12 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 		{"identity", "https://files.test/a", "UntrustedSource"},
 		{"identity pin", "https://acct.blob.core.windows.net.files.test/c/a", "none"},
 		{"identity pin", "http://" + own, "none"},
+		{"identity pin", "https://" + own, "identity, then none"},
+		{"identity pin", "https://" + own + someSAS, "sas"},
+		{"identity anonymous", "https://" + own, "identity"},
+		{"identity trusted", "https://" + own, "identity"},
+		{"identity anonymous trusted", "https://" + own, "identity, then none"},
+		{"identity anonymous trusted", "https://" + other, "UntrustedSource"},
 		{"key", "https://" + own, "key"},
 		{"key", "https://" + own + someSAS, "sas"},
 		{"key", "https://emulator.test/acct/c/a", "key"},
@@ -47,6 +53,10 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 				s.ManagedIdentity = &settings.Identity{}
 			case "key":
 				s.StorageAccountName, s.StorageAccountKey = "acct", someKey
+			case "anonymous":
+				file.Anonymous = true
+			case "trusted":
+				s.TrustedSources = []string{"https://acct.blob.core.windows.net/c"}
 			case "pin":
 				file = pinned(file, "")
 			}
@@ -56,8 +66,10 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 		switch chosen := chosen.(type) {
 		case *webSource:
 			got = names[chosen.credential]
-		case fallback:
-			got = names[chosen.first.(*webSource).credential] + ", then " + names[chosen.second.(*webSource).credential]
+		case identityOnly:
+			got = names[chosen.withIdentity.(*webSource).credential]
+		case *fallback:
+			got = names[chosen.withIdentity.(*webSource).credential] + ", then " + names[chosen.anonymous.(*webSource).credential]
 		default:
 			got = codeOf(err).String()
 		}
@@ -120,10 +132,10 @@ func TestANewRoleIsWaitedForAndNeverBypassed(t *testing.T) {
 	}
 }
 
-func TestWithStepsAMissingIdentityFailsAtOnce(t *testing.T) {
+func TestAnUnpinnedBlobIsNotAskedForWithoutTheIdentity(t *testing.T) {
 	b := newBed(t)
 	b.metadata.answer(refuse(400, ""))
-	b.wantRefusal(b.blobs.file("c/a"), failure.IdentityUnavailable, "c/a", "system-assigned identity")
+	b.wantRefusal(b.blobs.file("c/a"), failure.IdentityUnavailable, "c/a", "system-assigned identity", "give the file a sha256")
 	want(t, b.blobs.seen())
 }
 
@@ -183,7 +195,10 @@ func TestAFinalAnswerFailsAtOnceWithItsCause(t *testing.T) {
 		{"acct/c/a", denied, failure.AccessDenied, "the account key was refused"},
 		{"c/a", refuse(409, "PublicAccessNotPermitted"), failure.AccessDenied, "without credentials"},
 		{"c/a", refuse(404, ""), failure.FileNotFound, "A private blob"},
-		{"c/a", refuse(409, "BlobArchived"), failure.DownloadFailed, "409 BlobArchived"},
+		{"c/a", refuse(409, "BlobArchived"), failure.DownloadFailed, "409 BlobArchived The blob is in the archive tier"},
+		{"acct/c/a", refuse(403, "AccountIsDisabled"), failure.AccessDenied, "Enable the storage account"},
+		{"c/a" + someSAS, refuse(403, "KeyBasedAuthenticationNotPermitted"), failure.AccessDenied, "user delegation SAS"},
+		{"c/a", refuse(203, ""), failure.DownloadFailed, "no sign-in"},
 		{"c/a", refuse(400, "sig=canary"), failure.DownloadFailed, "400 Bad Request"},
 		{"c/a", refuse(204, ""), failure.DownloadFailed, "204 No Content"},
 		{"c/a", refuse(206, ""), failure.DownloadFailed, "206 Partial Content"},

@@ -43,6 +43,7 @@ type transfer struct {
 	limit    int64
 	expected string // the digest that Ensure is after
 	once     bool
+	gunzips  bool // undo a Content-Encoding of gzip, as Custom Script does
 	pause    func(context.Context, time.Duration)
 	report   func(Progress)
 	gate     func() *gate
@@ -56,6 +57,8 @@ type transfer struct {
 	sum         hash.Hash // of the first bytes that the sink holds
 	hashed      int64     // how many, which is all of them unless the download is ranged
 	etag        string    // of the version that they are from
+	gunzipping  bool      // that version is being decompressed, so its offsets are not the server's
+	head        []byte    // its first bytes
 	falseStarts int
 }
 
@@ -69,6 +72,7 @@ func (f *Fetcher) newTransfer(file settings.File, report func(Progress)) (*trans
 		once: f.config.ReadOnly, pause: f.pause, report: report, lanes: &f.lanes,
 		gate:     func() *gate { return f.gateOf(file.URI, false) },
 		progress: Progress{Name: file.Name, Total: -1}, sum: sha256.New(),
+		gunzips: f.config.Settings.IsCustomScript(),
 	}, nil
 }
 
@@ -116,7 +120,7 @@ func isStrong(etag string) bool { return etag != "" && !strings.HasPrefix(etag, 
 
 func (t *transfer) nextRequest(part *partial) request {
 	switch {
-	case !isStrong(t.etag):
+	case !isStrong(t.etag), t.gunzipping:
 	case part.isRanged():
 		return t.nextPiece(part)
 	case t.progress.Done > 0:
@@ -135,6 +139,13 @@ func (t *transfer) attempt(ctx context.Context, dst sink) error {
 		return err
 	}
 	defer s.body.Close()
+	t.gunzipping = t.gunzips && s.gzipped
+	if t.gunzipping {
+		if r.ifMatch != "" {
+			return errCannotResume // the bytes at hand are from a download that kept the encoding
+		}
+		s = t.gunzipped(s)
+	}
 	if resumes := r.ifMatch != "" && s.offset == r.offset && (s.offset > 0 || s.etag == r.ifMatch); !resumes {
 		err = t.startOver(s, dst, part)
 	} else if t.progress.Total >= 0 && s.total != t.progress.Total {
@@ -164,6 +175,7 @@ func (t *transfer) startOver(s *stream, dst sink, part *partial) error {
 		}
 	}
 	t.progress.Done, t.hashed, t.etag = 0, 0, s.etag
+	t.head = nil
 	t.sum.Reset()
 	err := dst.restart()
 	if err == nil && part != nil && s.ranges && s.total >= rangedSize && isStrong(s.etag) && t.falseStarts < maxFalseStarts {
@@ -206,6 +218,7 @@ func (t *transfer) store(data []byte, dst sink) error {
 	if _, err := dst.Write(data); err != nil {
 		return t.cannotStore(err)
 	}
+	t.head = append(t.head, data[:min(len(data), headSize-len(t.head))]...)
 	t.sum.Write(data)
 	t.hashed += int64(len(data))
 	t.advance(t.hashed)
@@ -230,11 +243,14 @@ func (t *transfer) tell() {
 }
 
 func (t *transfer) verify() (version, error) {
-	got := version{Digest: hex.EncodeToString(t.sum.Sum(nil)), ETag: t.etag}
+	got := version{Digest: hex.EncodeToString(t.sum.Sum(nil)), ETag: t.etag, ForCustomScript: t.gunzips}
 	if pin := t.file.SHA256; pin != "" && got.Digest != pin {
 		if _, ok := t.file.Artifact(); ok {
 			return version{}, failure.New(failure.ImageInvalid, "Push the artifact again, and update the extension.",
 				"%s in %s is corrupt: the registry sent the SHA-256 %s for %s", t.file.Name, t.display, got.Digest, pin)
+		}
+		if isStrayPage(t.file, t.head) {
+			return version{}, webPageFailure(failure.HashMismatch, t.file, "the file with the SHA-256 "+pin)
 		}
 		return version{}, failure.New(failure.HashMismatch,
 			"If the file was meant to change, update sha256. If not, find out who changed it.",

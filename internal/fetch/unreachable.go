@@ -3,6 +3,7 @@ package fetch
 import (
 	"crypto/tls"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -26,7 +27,7 @@ func Unreachable(code failure.Code, task string, err error) error {
 	}
 	cause, advice := Diagnose(err)
 	why := failure.New(code, advice, "cannot %s: %s", task, cause)
-	if advice == networkAdvice { // all other advice is about something that has to be put right
+	if advice == networkAdvice || advice == proxyDownAdvice { // all other advice is about something that has to be put right
 		return &retry.Obstacle{Failure: why}
 	}
 	return why
@@ -43,6 +44,9 @@ func Diagnose(err error) (cause, advice string) {
 	}
 	if refusal, ok := errors.AsType[proxyRefusal](err); ok && !MayPass(int(refusal)) {
 		return cause, proxyAdvice
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
+		return cause, proxyDownAdvice
 	}
 	return cause, networkAdvice
 }

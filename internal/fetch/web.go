@@ -124,6 +124,9 @@ func (w *webSource) checkRedirect(req *http.Request, via []*http.Request) error 
 
 func (w *webSource) accept(resp *http.Response, r request) (*stream, error) {
 	s := &stream{body: resp.Body, total: resp.ContentLength, etag: resp.Header.Get("ETag"), ranges: resp.Header.Get("Accept-Ranges") == "bytes"}
+	s.gzipped = strings.EqualFold(resp.Header.Get("Content-Encoding"), "gzip")
+	s.date, _ = http.ParseTime(resp.Header.Get("Date"))
+	s.modified, _ = http.ParseTime(resp.Header.Get("Last-Modified"))
 	switch status := resp.StatusCode; {
 	case status == http.StatusOK:
 		return s, nil

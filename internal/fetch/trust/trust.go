@@ -3,6 +3,7 @@
 package trust
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"slices"
@@ -25,10 +26,11 @@ type Policy struct {
 	CustomScript bool
 }
 
-// azureBlobs matches the origin of an account in the public, US government or Chinese cloud,
+// azureClouds matches the end of an account's host in the public, US government or Chinese cloud,
 // or in one of Azure's DNS zones.
-var azureBlobs = regexp.MustCompile(`^https://([a-z0-9-]+\.)+blob\.` +
-	`(core\.windows\.net|core\.usgovcloudapi\.net|core\.chinacloudapi\.cn|storage\.azure\.net):443$`)
+const azureClouds = `(core\.windows\.net|core\.usgovcloudapi\.net|core\.chinacloudapi\.cn|storage\.azure\.net)`
+
+var azureBlobs = regexp.MustCompile(`^https://([a-z0-9-]+\.)+blob\.` + azureClouds + `:443$`)
 
 // IsBlob reports whether u is blob storage over HTTPS, and so may be sent a storage token.
 func (p Policy) IsBlob(u *url.URL) bool {
@@ -58,7 +60,8 @@ func (p Policy) Check(u *url.URL, pinned bool) error {
 	case !IsWeb(u):
 		return refuse("Use an https:// URL.", "%s is not an http or https URL", u)
 	case len(p.Sources) > 0 && !p.lists(u):
-		return refuse("Add its location to trustedSources, or move the file.", "%s is not under trustedSources", u)
+		advice := strings.TrimSpace("Add its location to trustedSources, or move the file. " + ServiceAdvice(u))
+		return refuse(advice, "%s is not under trustedSources", u)
 	case len(p.Sources) > 0, p.CustomScript, pinned:
 		return nil
 	case p.IsBlob(u) && p.Account != "" && !p.InAccount(u) && !HasSAS(u):
@@ -68,7 +71,7 @@ func (p Policy) Check(u *url.URL, pinned bool) error {
 	case p.IsBlob(u):
 		return nil
 	}
-	return refuse("Give the file a sha256, or add its location to trustedSources.",
+	return refuse(cmp.Or(ServiceAdvice(u), "Give the file a sha256, or add its location to trustedSources."),
 		"%s is not blob storage over HTTPS, under trustedSources or pinned by sha256", u)
 }
 

@@ -1,0 +1,99 @@
+//go:build integration
+
+package integration
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/internal/failure"
+)
+
+func TestFileURIsLoseTheirGzipEncodingAndAStepsFilesKeepIt(t *testing.T) {
+	t.Parallel()
+	var packed bytes.Buffer
+	writer := gzip.NewWriter(&packed)
+	fmt.Fprint(writer, "#!/bin/sh\r\nmark unpacked\r\n")
+	bed.Must(t, writer.Close())
+	v := newVM(t)
+	known := v.serveAtEveryHost(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("ETag", `"1"`)
+		if r.Header.Get("If-None-Match") == `"1"` {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		w.Header().Set("Content-Encoding", "gzip")
+		fmt.Fprint(w, packed.String())
+	}))
+	const url = "https://ours.blob.core.windows.net/scripts/job"
+	step := sections{public: known + "steps: [{name: kept, when: everyUpdate, files: [" + url + "], run: gzip -t <job && mark}]"}
+	wantSuccess(t, v.deploy(step))
+	wantSuccess(t, v.deploy(sections{public: known + fmt.Sprintf(waysToRunABlob["Custom Script"], url, "job")}))
+	wantSuccess(t, v.deploy(step))
+	v.wantMarks("kept", "unpacked", "kept")
+}
+
+func TestAWebPageInPlaceOfAFileIsNamed(t *testing.T) {
+	t.Parallel()
+	const (
+		page = "\n\n<!DOCTYPE html>\n<html><title>Sign in</title></html>\n"
+		url  = "https://code.test/owner/repository/blob/main/job.sh"
+	)
+	deploy := func(t *testing.T, settings string) vm {
+		v := newVM(t)
+		known := v.serveAtEveryHost(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, page) }))
+		v.send(sections{public: known + settings})
+		return v
+	}
+	const trusted = "trustedSources: ['https://code.test']\n"
+	for name, c := range map[string]struct {
+		settings string
+		code     failure.Code
+	}{
+		"an archive":    {trusted + "steps: [{name: a, files: [{uri: " + url + ", extract: true}], run: mark}]", failure.ArchiveInvalid},
+		"a pinned file": {"steps: [{name: a, files: [{uri: " + url + ", sha256: " + pinOf("mark") + "}], run: mark}]", failure.HashMismatch},
+		"a list":        {trusted + "stepsFrom: " + url, failure.SettingsInvalid},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := deploy(t, c.settings).finish()
+			if s.Code != int(c.code) || !containsAll(showStatus(s), "is a web page", "write /raw/ in its place") {
+				t.Errorf("want %s with a hint, got %s", c.code, showStatus(s))
+			}
+		})
+	}
+	t.Run("a page that is meant", func(t *testing.T) {
+		t.Parallel()
+		wantSuccess(t, deploy(t, trusted+"steps: [{name: a, files: ['https://code.test/banner'], run: grep title banner}]").finish())
+	})
+}
+
+func TestStoragesOwnRefusalsHaveTheirOwnAdvice(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		file              string
+		status            int
+		errorCode, advice string
+	}{
+		"an archived blob":   {"https://ours.blob.core.windows.net/c/a", 409, "BlobArchived", "archive tier"},
+		"a pinned one":       {"{uri: 'https://ours.dfs.core.windows.net/c/a', sha256: " + pinOf("") + "}", 401, "NoAuthenticationInformation", ".blob. in place of .dfs."},
+		"a disabled account": {"'https://ours.blob.core.windows.net/c/a?sig=signature'", 403, "AccountIsDisabled", "Enable the storage account"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			v := newVM(t)
+			known := v.serveAtEveryHost(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("X-Ms-Error-Code", c.errorCode)
+				w.WriteHeader(c.status)
+			}))
+			s := v.deploy(sections{public: known + "steps: [{name: a, files: [" + c.file + "], run: mark}]"})
+			if s.Code == 0 || !containsAll(s.Message, c.advice) {
+				t.Errorf("want a failure with %q, got %s", c.advice, showStatus(s))
+			}
+		})
+	}
+}
