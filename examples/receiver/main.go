@@ -1,5 +1,5 @@
-// Command receiver is the outside half of a wait step, to copy and build on. It checks a
-// notification's signature, decides on the node, and answers through the node's callback.
+// Command receiver is the outside half of a wait step, to copy and build on. It checks a notification's
+// signature, decides on the node, and answers through the node's callback, or in its reply if there is none.
 package main
 
 import (
@@ -86,21 +86,35 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		Type string  `json:"type"`
 		Data waiting `json:"data"`
 	}
-	if json.Unmarshal(body, &event) != nil || event.Type != "afterboot.waiting" || event.Data.CallbackURL == "" {
-		http.Error(w, "this is not the notification of a wait with listen", http.StatusBadRequest)
+	if json.Unmarshal(body, &event) != nil || event.Type != "afterboot.waiting" {
+		http.Error(w, "this is not the notification of a wait", http.StatusBadRequest)
+		return
+	}
+	if event.Data.CallbackURL == "" {
+		// The node waits 30 s for this. If the reply is lost it asks again, and admit runs again.
+		w.Header().Set("Content-Type", "application/json")
+		if err := json.NewEncoder(w).Encode(decide(event.Data)); err != nil {
+			log.Printf("cannot reply to %s: %v", event.Data.VMName, err)
+		}
 		return
 	}
 	if _, repeated := r.seen.LoadOrStore(req.Header.Get(webhooks.HeaderWebhookID), true); !repeated {
-		go decide(event.Data)
+		go decideAndCallBack(event.Data)
 	}
 	w.WriteHeader(http.StatusAccepted)
 }
 
-func decide(node waiting) {
+// decide puts the waitId in the answer. A node ignores a reply that lacks it.
+func decide(node waiting) answer {
 	verdict := answer{Result: "success", Message: "admitted", WaitID: node.WaitID, VMID: node.VMID}
 	if err := admit(node); err != nil {
 		verdict.Result, verdict.Message = "failure", err.Error()
 	}
+	return verdict
+}
+
+func decideAndCallBack(node waiting) {
+	verdict := decide(node)
 	// The node may be rebooting. Its callback is the same when it is back.
 	for giveUp := time.Now().Add(15 * time.Minute); time.Now().Before(giveUp); time.Sleep(5 * time.Second) {
 		status, err := callBack(node, verdict)

@@ -42,6 +42,7 @@ var (
 	errTooLarge  = fmt.Errorf("it is larger than %d KiB", maxReply>>10)
 	errNotJSON   = errors.New("it is not a JSON object whose result, message, waitId and vmId are text")
 	errNoResult  = fmt.Errorf("its result is neither %q nor %q", Success, Failure)
+	errNoWaitID  = errors.New("it has no waitId")
 	errOtherWait = errors.New("its waitId is another wait's")
 	errOtherVM   = errors.New("its vmId is another VM's")
 )

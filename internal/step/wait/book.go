@@ -53,6 +53,8 @@ type entry struct {
 	Notice   *Notification `json:"notice,omitempty"` // without the token
 	Notified bool          `json:"notified,omitempty"`
 
+	FirstLook firstLook `json:"firstLook,omitzero"`
+
 	Answer  Answer `json:"answer,omitzero"`
 	Way     way    `json:"way,omitempty"`
 	Expired bool   `json:"expired,omitempty"`

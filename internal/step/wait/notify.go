@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -109,6 +110,11 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 		}
 		defer c.close()
 	}
+	// What the receiver then writes must not be there at the first look.
+	select {
+	case <-w.looked:
+	case <-ctx.Done():
+	}
 	if !w.current().Notified {
 		w.persist(ctx, notifying, func() *setback { return w.notify(ctx, signer) })
 	}
@@ -181,10 +187,14 @@ func (w *waiter) post(ctx context.Context, signer *webhooks.Webhook) (*http.Requ
 // delivered records the delivery and the reply's answer, if it has one, in one write.
 func (w *waiter) delivered(status int, body []byte) *setback {
 	r, notAnswer := parseReply(body)
-	misdirected := r.isFor(w.id, w.current().Node.VMID)
+	ignored := r.isFor(w.id, w.current().Node.VMID)
+	// Many a service says {"result": "success"} to every POST.
+	if notAnswer == nil && ignored == nil && r.WaitID == "" {
+		ignored = errNoWaitID
+	}
 	failed := w.store(func(p *page) {
 		p.Wait.Notified = true
-		if notAnswer == nil && misdirected == nil {
+		if notAnswer == nil && ignored == nil {
 			_ = p.Wait.settle(w.answerIn(r), byReply) // an earlier answer stands
 		}
 	})
@@ -192,8 +202,9 @@ func (w *waiter) delivered(status int, body []byte) *setback {
 		return failed
 	}
 	w.say("Notified %s (%s).", w.receiver(), fetch.StatusText(status))
-	if misdirected != nil {
-		w.say("Ignored the answer in its reply: %v.", misdirected)
+	if ignored != nil {
+		w.say("Ignored the answer in its reply: %v.", ignored)
+		w.ignoredReply.Store(new(fmt.Sprintf("its reply is not an answer, as %v", ignored)))
 	}
 	return nil
 }

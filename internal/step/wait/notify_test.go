@@ -117,9 +117,14 @@ func TestANotificationIsRetriedUnderOneIDUntilItIsDeliveredOnce(t *testing.T) {
 	}
 }
 
+// approves answers a notification in its reply.
+func approves(w http.ResponseWriter, r *http.Request) {
+	fmt.Fprintf(w, `{"result": "success", "message": "asset 7", "vmId": %q, "waitId": %q}`, strings.ToUpper(vmID), r.Header.Get("Webhook-Id"))
+}
+
 func TestAReplyWithAnAnswerEndsTheWait(t *testing.T) {
 	b := newNotifyingBed(t)
-	b.receiver.set(says(http.StatusOK, fmt.Sprintf(`{"result": "success", "message": "asset 7", "vmId": %q}`, strings.ToUpper(vmID))))
+	b.receiver.set(approves)
 	r := b.start(1)
 	must(t, r.result())
 	wantPhrases(t, r.text(), "Answered with success by the reply to the notification: asset 7.")
@@ -132,6 +137,8 @@ func TestOtherRepliesReleaseNothingAndSignalsStillWork(t *testing.T) {
 	}{
 		"no answer":    {says(http.StatusOK, `{"result": "queued"}`), "notified"},
 		"another VM's": {says(http.StatusOK, `{"result": "success", "vmId": "another"}`), "notified"},
+		"no waitId":    {says(http.StatusOK, success), "its reply is not an answer, as it has no waitId"},
+		"only a vmId":  {says(http.StatusOK, `{"result": "success", "vmId": "`+vmID+`"}`), "it has no waitId"},
 		"oversized":    {says(http.StatusOK, success+strings.Repeat(" ", maxReply)), "notified"},
 		"unauthorized": {says(http.StatusUnauthorized, success), "the same signing secret"},
 		"not found":    {says(http.StatusNotFound, success), "404 Not Found"},
@@ -155,7 +162,7 @@ func TestOtherRepliesReleaseNothingAndSignalsStillWork(t *testing.T) {
 
 func TestAPrivateAuthorityMustBeInTheSettings(t *testing.T) {
 	b := newBed(t)
-	server := httptest.NewTLSServer(says(http.StatusOK, success))
+	server := httptest.NewTLSServer(http.HandlerFunc(approves))
 	defer server.Close()
 	b.Step.Wait.Notify = server.URL
 	r := b.start(1)

@@ -45,27 +45,40 @@ func (w *waiter) poll(ctx context.Context) {
 		return
 	}
 	for w.current().isOpen() {
+		waited := time.Since(w.began)
 		glimpse, why := w.Fetcher.Peek(ctx, w.current().pollURL(w.Step.Wait.Poll), maxReply+1)
 		switch {
 		case why == nil:
-			why = w.consider(ctx, glimpse)
+			why = w.consider(ctx, glimpse, waited)
 		case why.Code == failure.FileNotFound:
-			why = nil
+			why = w.noteFirstLook(firstLook{Held: noAnswer})
 		default:
 			why = failure.New(failure.PollFailed, why.Advice, "%s", w.secrets.String(why.Cause))
 		}
 		if ctx.Err() != nil {
 			return
 		}
+		w.endFirstLook()
 		w.report(polling, why)
 		w.pause(ctx, glimpse.RetryAfter+pollPause+rand.N(pollJitter))
 	}
 }
 
-// consider takes what the URL holds as the answer, or says why not.
-func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse) *failure.Error {
+// consider takes what the URL holds as the answer, or says why not. Waited is how long the wait had lasted when it asked.
+func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited time.Duration) *failure.Error {
 	shown := w.current().shownPollURL(w.Step.Wait.Poll)
+	if fetch.IsWebPage(glimpse.Body) { // which may stand before an old answer, so it is no first look
+		return failure.New(failure.PollFailed, "Use a URL that gives the answer itself, with no sign-in or other page before it.",
+			"%s holds no answer: it is a web page, not a JSON object", shown)
+	}
 	r, err := parseReply(glimpse.Body)
+	held := noAnswer
+	if err == nil {
+		held = w.hashOf(r, glimpse)
+	}
+	if why := w.noteFirstLook(newFirstLook(held, glimpse, waited)); why != nil {
+		return why
+	}
 	if err != nil {
 		return failure.New(failure.PollFailed, `Put {"result": "success"} or {"result": "failure"} there, and until then answer 404.`,
 			"%s holds no answer: %v", shown, err)
@@ -82,9 +95,15 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse) *failure.E
 		place = w.id // it may be in the query, which is not shown
 	}
 	mark := w.Book.Store.Key().Sum("polled", place, glimpse.ETag, string(glimpse.Body))
-	var stale bool
+	isAddressed := r.VMID != "" || r.WaitID != "" || !isShared(w.Step.Wait.Poll)
+	var refusal string
 	failed := w.store(func(p *page) {
-		if stale = slices.Contains(p.Taken, mark); !stale && p.Wait.isOpen() {
+		switch {
+		case slices.Contains(p.Taken, mark):
+			refusal = "an earlier wait of this step took it, and it has not changed since"
+		case !isAddressed && !p.Wait.FirstLook.precedes(held, glimpse):
+			refusal = "it has no vmId or waitId and may be older than this wait, so it could be another VM's"
+		case p.Wait.isOpen():
 			p.Wait.Answer, p.Wait.Way = w.answerIn(r), byPoll
 			p.Taken = slices.Concat(p.Taken[max(0, len(p.Taken)+1-remembered):], []string{mark})
 		}
@@ -92,9 +111,9 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse) *failure.E
 	switch {
 	case failed != nil:
 		return failed.why
-	case stale:
+	case refusal != "":
 		return failure.New(failure.PollFailed, `Write a new answer there, with "waitId": "`+w.id+`" in it.`,
-			"the answer at %s is not taken: an earlier wait of this step took it, and it has not changed since", shown)
+			"the answer at %s is not taken: %s", shown, refusal)
 	}
 	return nil
 }

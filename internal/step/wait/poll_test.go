@@ -77,11 +77,12 @@ func TestWhatIsNotThisWaitsAnswerIsAnObstacle(t *testing.T) {
 
 func TestAnAnswerThatAnEarlierWaitTookIsNotTakenAgain(t *testing.T) {
 	b := newPollingBed(t)
+	b.Step.Wait.Poll += "&vm={vmId}"
 	first := says(http.StatusOK, success, "ETag", `"1"`)
 	b.blob.set(first)
 	must(t, b.start(1).result())
 
-	b.Step.Wait.Poll += "-rotated"
+	b.Step.Wait.Poll += "&rotated"
 	r := b.start(2)
 	wantPhrases(t, r.awaitStatus("an earlier wait of this step took it"), "Write a new answer", b.stored().ID)
 	b.blob.set(says(http.StatusOK, success, "ETag", `"2"`))

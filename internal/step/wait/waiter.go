@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -27,6 +28,12 @@ type waiter struct {
 	id      string
 	secrets redact.Redactor
 
+	began time.Time // when the wait did; from here on, setting the clock does not move it
+	// looked is closed once a shared poll URL has had its first try, and at once if none is due.
+	looked       chan struct{}
+	endFirstLook func()
+	ignoredReply atomic.Pointer[string] // says why the reply to the notification was not taken
+
 	describing sync.Mutex // one look at the metadata service serves every way
 
 	mu   sync.Mutex // Book.Lock need not keep goroutines apart
@@ -38,6 +45,13 @@ func newWaiter(a Action, attempt step.Attempt, e entry) *waiter {
 		a.pause = retry.Pause
 	}
 	w := &waiter{Action: a, request: attempt.Request, id: e.ID, wait: e}
+	w.began = time.Now().Add(-time.Since(e.Started))
+	w.looked = make(chan struct{})
+	w.endFirstLook = sync.OnceFunc(func() { close(w.looked) })
+	firstLookDue := a.Step.Wait.Poll != "" && isShared(a.Step.Wait.Poll) && e.FirstLook.Held == ""
+	if !firstLookDue {
+		w.endFirstLook()
+	}
 	w.teller = &teller{attempt: attempt, activity: w.activity}
 	w.secrets = redact.New(append(a.credentials(), e.token(a.Book.Store.Key()))...)
 	return w
@@ -166,6 +180,8 @@ func (w *waiter) timedOut(e entry) error {
 		why.Cause, why.Advice = fmt.Sprintf("%s; the last obstacle (%s): %s", why.Cause, last.Code, last.Cause), last.Advice
 	} else if w.Step.Wait.Notify != "" && !e.Notified {
 		why.Cause += ", and the receiver had not acknowledged the notification"
+	} else if ignored := w.ignoredReply.Load(); ignored != nil {
+		why.Cause += "; the receiver was notified, but " + *ignored
 	}
 	return why
 }
@@ -178,13 +194,19 @@ func (w *waiter) activity() string {
 		others = append(others, "a callback to "+e.Endpoint.URL)
 	}
 	if w.Step.Wait.Poll != "" {
-		others = append(others, "an answer at "+cmp.Or(e.shownPollURL(w.Step.Wait.Poll), "its poll URL"))
+		place := e.shownPollURL(w.Step.Wait.Poll)
+		if place == "" || w.awaitsFirstLook() {
+			place = "its poll URL"
+		}
+		others = append(others, "an answer at "+place)
 	}
 	text := "waiting for " + signal
 	if len(others) > 0 {
 		text = "waiting for " + strings.Join(others, ", ") + " or " + signal
 	}
-	switch {
+	switch ignored := w.ignoredReply.Load(); {
+	case ignored != nil:
+		return "notified " + w.receiver() + " (" + *ignored + ") and " + text
 	case e.Notified:
 		return "notified " + w.receiver() + " and " + text
 	case w.Step.Wait.Notify != "":
