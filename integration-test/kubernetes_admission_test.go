@@ -30,7 +30,7 @@ func (n nodeVM) addWebhook(handler http.HandlerFunc) {
 	n.cluster.Call(n.t, http.MethodPost, admissionAPI+"validatingwebhookconfigurations", fmt.Sprintf(`{"metadata": {"name": %q}, "webhooks": [{
 		"name": "freeze.example.com", "admissionReviewVersions": ["v1"], "sideEffects": "None", "rules": [%s], "matchConditions": %s,
 		"clientConfig": {"url": %q, "caBundle": %q}}]}`,
-		n.Name, nodeUpdates, n.onlyThisNode(), origin, base64.StdEncoding.EncodeToString([]byte(authority.PEM()))), nil)
+		n.Name, nodeUpdates, n.onlyThisNode(), origin, base64.StdEncoding.EncodeToString(authority.PEM())), nil)
 }
 
 func (n nodeVM) addRefusingWebhook(code int) {

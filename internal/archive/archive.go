@@ -59,7 +59,7 @@ func (f *Folder) extract(name string, content *io.SectionReader, limit limits) e
 	case err == nil:
 		return nil
 	case isInTheWay:
-		return failure.New(obstacle.Code, obstacle.Advice, "cannot extract %s: %s", name, obstacle.Cause)
+		return failure.New(obstacle.Code, obstacle.Advice, "cannot extract %s: %s", name, obstacle)
 	case isPath || isLink: // the disk's fault
 		return fmt.Errorf("cannot extract %s: %w", name, err)
 	case errors.Is(err, io.ErrUnexpectedEOF):

@@ -94,7 +94,7 @@ func (f *Folder) makeWay(name string) error {
 
 func (f *Folder) inTheWay(name, found, wanted string) error {
 	return failure.New(failure.CannotStart, "Move it away, or give the download or the archive's entry another name.",
-		"%.200q in %s is %s, and stands where %s must go", name, f.Root.Name(), found, wanted)
+		"%.200q in %s is %s, and stands where %s must go", failure.Quote(name), f.Root.Name(), found, wanted)
 }
 
 // MakeFolders makes a folder and those above it, so that no part of the path is a link.

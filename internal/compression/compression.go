@@ -51,7 +51,7 @@ func IsCompressed(head []byte) bool { return decoders[Detect(head)] != nil }
 
 var decoders = map[Format]func(io.Reader) (io.ReadCloser, error){
 	Gzip:  func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
-	Bzip2: func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil },
+	Bzip2: func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }, //nolint:unparam // the map's type has the error
 	XZ: func(r io.Reader) (io.ReadCloser, error) {
 		decoder, err := xz.NewReader(r, maxWindow)
 		return io.NopCloser(decoder), err

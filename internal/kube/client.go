@@ -158,7 +158,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
 		status.Kind, status.Message = "", "" // not from the API server, so not fit to show
 	}
-	said := shorten(strings.Join(strings.Fields(cmp.Or(status.Message, http.StatusText(code))), " "))
+	said := failure.Quote(shorten(strings.Join(strings.Fields(cmp.Or(status.Message, http.StatusText(code))), " ")))
 	isTemporary := code >= http.StatusInternalServerError || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
 	switch {
 	case admissionRefusal.MatchString(status.Message) && !isTemporary: // a webhook or a policy chooses its own status
@@ -176,7 +176,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 		return failure.New(failure.KubernetesDenied, "Check that the credential is for this cluster and has not expired.",
 			"the API server does not accept %s, which needs permission to %s", c.who(), call.permission())
 	case code == http.StatusForbidden:
-		return failure.New(failure.KubernetesDenied, remedy(call, said),
+		return failure.New(failure.KubernetesDenied, remedy(call, string(said)),
 			"%s lacks permission to %s: %s", c.who(), call.permission(), said)
 	case code == http.StatusTooManyRequests:
 		return failure.New(failure.KubernetesUnavailable, "Check the API server's load.",
@@ -193,7 +193,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 // admissionRefusal matches the words that the API server puts before a webhook's or a policy's own.
 var admissionRefusal = regexp.MustCompile(`admission webhook ".*" denied the request|ValidatingAdmissionPolicy '.*' .*denied request`)
 
-func (c *client) refusedByAdmission(call call, status int, said string) error {
+func (c *client) refusedByAdmission(call call, status int, said failure.Quote) error {
 	code := failure.HoldFailed
 	if status == http.StatusUnauthorized || status == http.StatusForbidden {
 		code = failure.KubernetesDenied

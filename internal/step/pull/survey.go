@@ -42,7 +42,7 @@ func cannotExtract(ctx context.Context, source string, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	} else if conflict, ok := errors.AsType[*failure.Error](err); ok {
-		return failure.New(conflict.Code, conflict.Advice, "cannot extract from %s: %s", source, conflict.Cause)
+		return failure.New(conflict.Code, conflict.Advice, "cannot extract from %s: %s", source, conflict)
 	} else if errors.Is(err, extract.ErrDamaged) {
 		code, advice = failure.ImageInvalid, "Build and push the image again, and update the extension."
 	} else if errors.Is(err, extract.ErrTooLarge) {

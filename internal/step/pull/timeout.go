@@ -28,7 +28,7 @@ func (a *Action) timed(ctx context.Context, progress func(fetch.Progress), work 
 	case err == nil || !errors.Is(context.Cause(ctx), errTimeout):
 		return err
 	case obstacle != nil:
-		return failure.New(obstacle.Code, obstacle.Advice, "at its timeout of %s: %s", timeout, obstacle.Cause)
+		return failure.New(obstacle.Code, obstacle.Advice, "at its timeout of %s: %s", timeout, obstacle)
 	}
 	return failure.New(failure.TimedOut, "Raise the step's timeout.", "it was ended at its timeout of %s", timeout)
 }
