@@ -19,9 +19,9 @@ import (
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
-// caps hold a command and the runner that it starts to 384 MiB of memory, 10 s of CPU time and files of 16 MiB.
+// caps hold a command and the runner that it starts to 384 MiB of memory, 10 s of CPU time and files of 32 MiB.
 // They guard against a refusal that comes only after the damage is done, and measure nothing.
-const caps = `ulimit -d 393216 && ulimit -t 10 && ulimit -f 32768 && exec "$@"`
+const caps = `ulimit -d 393216 && ulimit -t 10 && ulimit -f 65536 && exec "$@"`
 
 // capped runs the packaged binary under the caps, and returns its output and exit code.
 func (s simulated) capped(args ...string) (string, int) {
@@ -83,6 +83,21 @@ func TestSettingsPastALimitAreRefusedUnderCaps(t *testing.T) {
 		}
 		if out, code := s.capped("validate", file); code != 2 || !strings.Contains(out, c.cause) {
 			t.Errorf("case %d: exit code %d with %.300q, want 2 with %q", i, code, out, c.cause)
+		}
+	}
+}
+
+func TestScriptsThatAreCostlyToParseAreCheckedUnderCaps(t *testing.T) {
+	t.Parallel()
+	s := newSimulated(t)
+	protected := s.write("protected", "secrets: {TOKEN: a}")
+	for _, unit := range []string{"(", "$(", "$a", "a;", "a|", "a&&"} {
+		for _, size := range []int{1<<20 - 100, 3 << 20} {
+			script := strings.Repeat(unit, size/len(unit)) + "a"
+			file := s.write("settings", fmt.Sprintf(`{"steps": [{"name": "a", "run": %q}, {"name": "b", "run": "a $TOKEN"}]}`, script))
+			if out, code := s.capped("validate", file, "--protected", protected); code != 2 || !strings.Contains(out, "steps[1].run: reads $TOKEN") {
+				t.Errorf("%d bytes of %q: exit code %d with %.300q", size, unit, code, out)
+			}
 		}
 	}
 }

@@ -20,10 +20,9 @@ import (
 
 // windowsEncodings are those in which Windows saves text that means the same.
 var windowsEncodings = map[string]encoding.Encoding{
-	"UTF-8 with BOM":       unicode.UTF8BOM,
-	"UTF-16LE":             unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
-	"UTF-16BE":             unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
-	"UTF-16LE without BOM": unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM),
+	"UTF-8 with BOM": unicode.UTF8BOM,
+	"UTF-16LE":       unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	"UTF-16BE":       unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
 }
 
 // savedOnWindows returns text with CRLF, in an encoding.

@@ -8,7 +8,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 )
@@ -132,7 +131,7 @@ func checkIDs(at place, identity *Identity) {
 		}
 		given++
 		if !id.pattern.MatchString(id.value) {
-			at.key(id.key).fail("must be %s", id.form)
+			at.key(id.key).failForm(id.value, "must be %s", id.form)
 		}
 	}
 	if given > 1 {
@@ -149,7 +148,7 @@ func (c checker) checkAccountKey() {
 		key.fail("needs storageAccountName as well")
 	}
 	if name.given() && !accountName.MatchString(c.StorageAccountName) {
-		name.fail("must be 3 to 24 lower-case letters or digits")
+		name.failForm(c.StorageAccountName, "must be 3 to 24 lower-case letters or digits")
 	}
 	if _, err := base64.StdEncoding.DecodeString(c.StorageAccountKey); err != nil {
 		key.fail("must be base64")
@@ -199,5 +198,3 @@ func checkPath(at place, path string) bool {
 	}
 	return false
 }
-
-func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }

@@ -2,6 +2,8 @@ package settings
 
 import (
 	"net/url"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
@@ -9,28 +11,54 @@ import (
 
 var sha256Hex = newPattern(`^[0-9a-f]{64}$`)
 
+// maxFolders is how deep a file's name may lie within the step's folder.
+const maxFolders = 32
+
 func (c checker) checkFiles(at place, files []File) {
-	taken := map[string]place{}
+	taken := fileNames{files: map[string]place{}, folders: map[string]place{}}
 	for i := range files {
 		file, at := &files[i], at.item(i)
 		named := file.Name != ""
 		wellFormed := c.checkSource(at, file)
-		first, repeated := taken[file.Name]
 		_, isArtifact := file.Artifact()
 		switch {
-		case named && !isFileName(file.Name):
-			at.key("name").fail("must be a file name of at most 255 bytes, without a folder")
+		case named && !isFilePath(file.Name):
+			at.key("name").fail(`must be a file name, or a path within the step's folder such as web/main.yml, `+
+				`with no "." or "..", at most %d folders and at most 255 bytes in each part`, maxFolders)
+		case file.Extract && strings.Contains(file.Name, "/"):
+			at.key("name").fail("cannot have a folder with extract, since an archive is unpacked in the step's folder itself")
 		case !wellFormed, isArtifact && !named: // an artifact names its own files
-		case !isFileName(file.Name):
+		case !isFilePath(file.Name):
 			at.fail("has a URL that does not end in a file name; give it a name")
 		case hasControl(file.Name):
 			at.fail("has a line break or another control character in its name")
-		case repeated:
-			at.fail("has the same name as %s; give one of them another name", first.path)
 		default:
-			taken[file.Name] = at
+			taken.add(at, file.Name)
 		}
 	}
+}
+
+// fileNames are the names of a step's files and of the folders above them, each with the entry that gave it.
+type fileNames struct{ files, folders map[string]place }
+
+// add reports a name that collides with an earlier one.
+func (n fileNames) add(at place, name string) {
+	if first, ok := n.files[name]; ok {
+		at.fail("has the same name as %s; give one of them another name", first.path)
+		return
+	}
+	if first, ok := n.folders[name]; ok {
+		at.fail("has the name of a folder that %s needs; give one of them another name", first.path)
+		return
+	}
+	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+		if first, ok := n.files[folder]; ok {
+			at.fail("needs a folder with the name of %s; give one of them another name", first.path)
+			return
+		}
+		n.folders[folder] = at
+	}
+	n.files[name] = at
 }
 
 func (c checker) checkStepsFrom(at place, file *File) {
@@ -45,7 +73,7 @@ func (c checker) checkSource(at place, file *File) bool {
 	file.SHA256 = strings.ToLower(file.SHA256)
 	pinned := at.key("sha256").given()
 	if pinned && !sha256Hex.MatchString(file.SHA256) {
-		at.key("sha256").fail("must be 64 hexadecimal digits")
+		at.key("sha256").failForm(file.SHA256, "must be 64 hexadecimal digits")
 	}
 	c.checkAnonymous(at.key("anonymous"), file)
 	if uri := at.key("uri"); uri.given() || !uri.readable() { // written as an object
@@ -131,6 +159,13 @@ func nameFromURL(uri string) string {
 		return ""
 	}
 	return u.Path[strings.LastIndex(u.Path, "/")+1:]
+}
+
+func isFilePath(name string) bool {
+	if len(name) > maxPath || strings.Count(name, "/") > maxFolders {
+		return false
+	}
+	return !slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !isFileName(part) })
 }
 
 func isFileName(name string) bool {

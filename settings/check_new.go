@@ -1,6 +1,11 @@
 package settings
 
-import "slices"
+import (
+	"reflect"
+	"slices"
+
+	"github.com/afterboot/afterboot/settings/internal/document"
+)
 
 // CheckNew applies the rules that refuse only new settings. [Parse] and [Settings.ParseSteps] leave
 // them out, so that settings which are in force on a VM always open.
@@ -10,8 +15,9 @@ import "slices"
 func (s *Settings) CheckNew(steps []Step) error {
 	problems := slices.Clone(s.ifNew)
 	if s.StepsFrom != nil && len(steps) > 0 {
-		problems = append(problems, steps[0].at.section.ifNew...)
+		problems = problems.with(steps[0].at.section.ifNew)
 	}
+	problems = problems.with(s.unlistedSecrets(steps))
 	if len(problems) > 0 {
 		return problems
 	}
@@ -33,4 +39,16 @@ func (p Problems) with(others Problems) Problems {
 		}
 	}
 	return p
+}
+
+// checkNotEmpty refuses a YAML key with nothing under it, if taking it as absent would drop what its author asked for.
+func (p place) checkNotEmpty(f field, value document.Node) {
+	if !f.notEmpty || !value.IsLeftEmpty() {
+		return
+	}
+	if f.typ.Kind() == reflect.Pointer {
+		p.failIfNew("has nothing under it; write %s: {} for its defaults, or remove the key", f.name)
+		return
+	}
+	p.failIfNew("has nothing under it; give it a value, or remove the key")
 }

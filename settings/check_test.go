@@ -112,9 +112,18 @@ func TestAScriptThatCannotBeReadIsRefused(t *testing.T) {
 }
 
 func TestFilesHaveOneLocalNameEach(t *testing.T) {
+	named := func(names ...string) string {
+		const entry = "{uri: " + blob + "x, name: "
+		return "files: [" + entry + strings.Join(names, "}, "+entry) + "}]"
+	}
 	rules := []rule{
 		refused(step("files: ["+blob+"1/a, {uri: "+blob+"b, name: a}]"), "", "steps[0].files[1]: has the same name as steps[0].files[0]"),
 		allowed(step("files: ["+blob+"a, "+blob+"A, {uri: "+blob+", name: ..b}]"), ""),
+		allowed(step(named("web/main.yml", "web/vars/main.yml", "main.yml", "web.yml")), ""),
+		refused(step(named("a/b", "a/b")), "", "steps[0].files[1]: has the same name as steps[0].files[0]"),
+		refused(step(named("a", "a/b/c")), "", "steps[0].files[1]: needs a folder with the name of steps[0].files[0]"),
+		refused(step(named("a/b/c", "a")), "", "steps[0].files[1]: has the name of a folder that steps[0].files[0] needs"),
+		refused(step(named("a/b.tar, extract: true")), "", "steps[0].files[0].name: cannot have a folder with extract"),
 		refused(step("files: {name: a}"), "", "steps[0].files[0].uri: is required"),
 		refused(step("files: [a.sh, {uri: 'file:///a'}]"), "", "steps[0].files[0]: must be an http", "steps[0].files[1].uri: must be an http"),
 		refused(step("files: {uri: https://h.example/a, sha256: abc}"), "", "steps[0].files[0].sha256: must be 64 hexadecimal digits"),
@@ -122,7 +131,7 @@ func TestFilesHaveOneLocalNameEach(t *testing.T) {
 		refused("stepsFrom: {uri: "+blob+"a, extract: true}", "", "stepsFrom.extract: does not apply"),
 		allowed("stepsFrom: {uri: https://h.example/, sha256: "+hash+"}", ""),
 	}
-	for _, name := range []string{".", "..", "../a", "/a", "d/a", strings.Repeat("é", 128)} {
+	for _, name := range []string{".", "..", "../a", "/a", "d/../a", "./a", "d//a", "d/", strings.Repeat("d/", 33) + "a", strings.Repeat("é", 128)} {
 		rules = append(rules, refused(step("files: {uri: "+blob+"a, name: "+name+"}"), "", "steps[0].files[0].name: must be a file name"))
 	}
 	for _, ending := range []string{"", "..", "%2e%2e", "d%2F", "a%00"} {

@@ -14,10 +14,36 @@ func webURL(at place, raw string) *url.URL {
 	}
 	u, err := url.Parse(raw)
 	if err != nil || !trust.IsWeb(u) {
-		at.fail("must be an http:// or https:// URL")
+		at.failForm(raw, "must be an http:// or https:// URL%s", urlHint(raw))
 		return nil
 	}
+	if unseen := unseenIn(raw); unseen != "" {
+		at.failIfNew("%s", unseen)
+	}
 	return u
+}
+
+// urlSlips are what keeps text from being a URL. Their hints quote nothing, since it may be protected.
+var urlSlips = []struct {
+	pattern pattern
+	hint    string
+}{
+	{newPattern(`^["'“‘<]`), "remove the quotes or brackets around it"},
+	{newPattern(`^(?i)(wasbs?|abfss?)://`), "write it as https://ACCOUNT.blob.core.windows.net/CONTAINER/PATH"},
+	{newPattern(`^\[|^[^?#]*(\$[({]|\{\{)|^\$`), "it has an expression or a variable that was not filled in"},
+	{newPattern(`^[^?#]*\\`), "it has a backslash; use forward slashes"},
+	{newPattern(`^[^?]*%(.?$|[^0-9A-Fa-f]|.[^0-9A-Fa-f])`), "it has a % that starts no escape; write it as %25"},
+	{newPattern(`^(?i)https?://[^/?#]* `), "it has a space before its path"},
+	{newPattern(`^(?i)https?://[^/?#@]*:[^@]*[/?#^|<>"][^@]*@`), "a symbol in its password must be escaped, such as # as %23"},
+}
+
+func urlHint(raw string) string {
+	for _, slip := range urlSlips {
+		if slip.pattern.MatchString(raw) {
+			return ": " + slip.hint
+		}
+	}
+	return ""
 }
 
 const misjoinedSAS = "has a SAS without its ?; put one ?, not & or %%3F, between the path and the SAS"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/settings/internal/document"
@@ -86,6 +85,8 @@ func (p place) decode(n document.Node, v reflect.Value, l limits) (given bool) {
 		return p.decodeList(n, v, l)
 	case n.IsScalar() && hasShorthand(t):
 		return p.decodeScalar(n, v, l)
+	case n.Kind == document.List && t == reflect.TypeFor[Settings]():
+		p.reject("must be an object, not a list; a list of steps goes under the key steps")
 	case n.Kind != document.Object:
 		p.reject("must be an object, not %s%s", n.Kind, depthHint(n))
 	case t.Kind() == reflect.Map:
@@ -166,11 +167,14 @@ func (p place) decodeStruct(n document.Node, v reflect.Value) {
 	fields := fieldsOf(v.Type())
 	seen := make([]bool, len(fields))
 	for i, member := range n.Members {
-		known := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, member.Key) })
+		known := indexOfField(fields, member.Key)
+		if known >= 0 {
+			p.key(fields[known].name).checkNotEmpty(fields[known], member.Value)
+		}
 		switch {
 		case isAbsent(member), p.section.isSwamped():
 		case known < 0:
-			p.member(member.Key, i).stray(member.Key, fields)
+			p.member(member.Key, i).stray(member, v.Type())
 		case seen[known]:
 			p.key(fields[known].name).fail("is given twice")
 		default:
@@ -202,13 +206,4 @@ func fieldValue(v reflect.Value, f field) reflect.Value {
 		v = reflect.Indirect(v).Field(i)
 	}
 	return v
-}
-
-func (p place) stray(key string, fields []field) {
-	problem := p.problem("unknown key")
-	if len(fields) > 0 {
-		problem = p.problem("unknown key; the nearest known key is %q", nearest(key, fields))
-	}
-	p.section.strays[problem] = true
-	p.report(problem)
 }

@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // field is a key, as the tags of a struct's field describe it.
@@ -20,6 +18,7 @@ type field struct {
 	description string
 	required    bool
 	protected   bool
+	notEmpty    bool   // in YAML it needs a value, since its absence drops a safeguard or a request
 	fallback    string // the default, as it would be written
 	limits
 }
@@ -54,6 +53,7 @@ func fieldsOf(t reflect.Type) []field {
 			description: f.Tag.Get("description"),
 			required:    slices.Contains(options, "required"),
 			protected:   slices.Contains(options, "protected"),
+			notEmpty:    slices.Contains(options, "notEmpty"),
 			fallback:    f.Tag.Get("default"),
 			limits:      limitsOf(f),
 		})
@@ -81,22 +81,9 @@ func limitsOf(f reflect.StructField) limits {
 	return l
 }
 
-// nearest returns the name that is most like key.
-func nearest(key string, fields []field) string {
-	key = strings.ToLower(key[:min(len(key), 64)])
-	distance := func(f field) int {
-		name := strings.ToLower(f.name)
-		edits := levenshtein.ComputeDistance(key, name)
-		if len(key) >= 3 && strings.Contains(name, key) {
-			return min(edits, 2) // part of a name, such as "command", is as near as a slip
-		}
-		return edits
-	}
-	distances := make([]int, len(fields))
-	for i, f := range fields {
-		distances[i] = distance(f)
-	}
-	return fields[slices.Index(distances, slices.Min(distances))].name
+// indexOfField finds a key in any case, or returns -1.
+func indexOfField(fields []field, key string) int {
+	return slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, key) })
 }
 
 // oneOf returns "a, b or c".

@@ -44,25 +44,10 @@ func Parse(sections Sections) (*Settings, error) {
 	if len(problems) > 0 {
 		return nil, problems.with(s.ifNew)
 	}
+	if !s.SkipDos2Unix {
+		s.Script = s.Script.fromPowerShell()
+	}
 	return &s, nil
-}
-
-// ParseSteps decodes and checks the content of the stepsFrom file, as [Parse] does the steps key.
-// Its error is [Problems].
-func (s *Settings) ParseSteps(list []byte) ([]Step, error) {
-	var steps []Step
-	var problems Problems
-	content := newSection(stepsFromSection, &problems)
-	content.public = !s.IsProtected("stepsFrom")
-	at := content.decode(list, "steps", &steps)
-	if len(steps) == 0 {
-		at.fail("the file holds no steps")
-	}
-	checker{Settings: s, policy: s.Trust()}.checkSteps(at, steps)
-	if len(problems) > 0 {
-		return nil, problems.with(content.ifNew)
-	}
-	return steps, nil
 }
 
 // IsCustomScript reports whether these are Custom Script's settings rather than steps.

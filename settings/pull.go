@@ -14,7 +14,7 @@ import (
 // Image is one item of a pull step. It may be written as just its name.
 type Image struct {
 	Image   string            `json:"image" settings:"required" description:"The image's name, with a tag or a digest."`
-	Extract map[string]string `json:"extract,omitempty" description:"Files or folders to copy out: a path in the image, to an absolute path on the host. A file goes into a destination that ends in a slash."`
+	Extract map[string]string `json:"extract,omitempty" settings:"notEmpty" description:"Files or folders to copy out: a path in the image, to an absolute path on the host. A file goes into a destination that ends in a slash."`
 	Load    bool              `json:"load,omitempty" description:"Load the image into the runtime. The default is true without extract, and false with it."`
 }
 
@@ -107,7 +107,7 @@ func (c checker) checkPull(at place, step *Step) {
 func (c checker) checkImage(at place, name string) {
 	image, err := trust.ParseImage(name)
 	if err != nil {
-		at.fail("%v", err)
+		at.failForm(name, "%v", err)
 	} else if err := c.policy.CheckImage(image); err != nil && !c.trustUnknown {
 		problem := at.problem("%v", err)
 		if !at.section.public {

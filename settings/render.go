@@ -53,6 +53,9 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	if options.Format != "" && !slices.Contains(Formats(), options.Format) {
 		return Rendered{}, Problems{{Message: fmt.Sprintf("there is no format %q", options.Format)}}
 	}
+	if exposures := sections.exposures(); len(exposures) > 0 {
+		return Rendered{}, exposures // alone, since another problem could quote the public text
+	}
 	pins := pinner{blobs: options.Blobs}
 	if options.Blobs != nil {
 		sections = pins.pin(sections)
@@ -82,7 +85,7 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 			return Rendered{}, err
 		}
 	}
-	warnings := slices.Concat(parsed.Warnings(steps), pins.warnings, parsed.exposures(public))
+	warnings := slices.Concat(parsed.Warnings(steps), pins.warnings, sections.signatureWarnings())
 	if options.Blobs != nil && len(parsed.FileURIs) > 0 {
 		warnings = append(warnings, "fileUris has no place for a sha256, so those files are not pinned; a step's files can be")
 	}
@@ -99,11 +102,11 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	return Rendered{Sections: written(), Warnings: warnings}, nil
 }
 
-// portable returns a valid section without what tools are known to change: they pass each number
+// portable returns a section without what tools are known to change: they pass each number
 // through a float, which would make 1.1 of 1.10, and keep only the last of two equal keys, be it null.
 func portable(data []byte) document.Node {
 	s := newSection("", new(Problems))
-	node, _ := s.reader.Read(data) // Parse has read it
+	node, _ := s.reader.Read(data) // Parse says what is wrong with it
 	node = place{s, ""}.walk(node, reflect.TypeFor[Settings](), func(_ place, n document.Node, t reflect.Type) document.Node {
 		if n.IsScalar() && !keepsKind(n, t) {
 			return textNode(n.Text)

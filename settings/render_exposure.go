@@ -1,47 +1,113 @@
 package settings
 
 import (
-	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
-// exposures says where the public section holds what belongs in the protected one.
-func (s *Settings) exposures(public document.Node) (warnings []string) {
-	secrets := map[string]string{"storageAccountKey": s.StorageAccountKey}
-	for name, secret := range s.Secrets {
-		secrets["the secret "+name] = secret.Text
-	}
-	for host, registry := range s.Registries {
-		secrets["the password for "+host] = registry.Password
-	}
+const publicIsReadable = "and anyone who can read the VM can read its public settings"
+
+// exposures finds where the public section holds a protected secret, or a password in a URL.
+// The sections need not be valid.
+func (s Sections) exposures() Problems {
+	secrets := secretsIn(s.Protected)
 	names := slices.Sorted(maps.Keys(secrets))
-	place{}.eachText(public, func(at place, text string) {
-		warn := func(what string) {
-			warnings = append(warnings, fmt.Sprintf("%s holds %s, and anyone who can read the VM can read its public settings", at.path, what))
-		}
+	var problems Problems
+	eachPublicText(s.Public, &problems, func(at place, text string) {
+		unescaped, _ := url.PathUnescape(text) // empty if it is not escaped text
 		for _, name := range names {
-			if value := strings.TrimSpace(secrets[name]); len(value) >= redact.MinPart && strings.Contains(text, value) {
-				warn(name)
+			if strings.Contains(text, secrets[name]) || strings.Contains(unescaped, secrets[name]) {
+				at.fail("holds the text of %s, %s; give a script the secret as a variable, or move this key to the protected settings",
+					name, publicIsReadable)
 			}
 		}
+		if hasPasswordInURL(text) {
+			at.fail("holds a URL with a password, %s; make the password a secret, or move this key to the protected settings", publicIsReadable)
+		}
+	})
+	for i := range problems {
+		for _, name := range names { // a key can be the secret
+			problems[i].Path = strings.ReplaceAll(problems[i].Path, secrets[name], "<secret>")
+		}
+	}
+	return problems
+}
+
+// secretsIn returns the protected values that are too long to be in other text by chance, by how to name them.
+func secretsIn(protected []byte) map[string]string {
+	var hidden Settings
+	newSection(protectedSection, new(Problems)).decode(protected, "", &hidden) // Parse reports its problems
+	secrets := map[string]string{}
+	add := func(name, value string) {
+		if value = strings.TrimSpace(value); utf8.RuneCountInString(value) >= redact.MinPart {
+			secrets[name] = value
+		}
+	}
+	add("storageAccountKey", hidden.StorageAccountKey)
+	for name, secret := range hidden.Secrets {
+		isPlaceholder := strings.Trim(secret.Text, "${}") == name
+		if variableName.MatchString(name) && !isPlaceholder {
+			add("the secret "+name, secret.Text)
+		}
+	}
+	for host, registry := range hidden.Registries {
+		add("the password for "+trust.RegistryHost(host), registry.Password)
+	}
+	return secrets
+}
+
+// typedPassword finds a URL's password in other text, unless it is a variable, a placeholder or an image's tag before its digest.
+var typedPassword = newPattern(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-9A-Fa-f]{2})([^\s/"@$` + "`" + `])*@(sha256:)?`)
+
+func hasPasswordInURL(text string) bool {
+	if u, err := url.Parse(text); err == nil && trust.IsWeb(u) {
+		if password, _ := u.User.Password(); password != "" && !strings.HasPrefix(password, "$") {
+			return true
+		}
+	}
+	isPassword := func(match string) bool { return !strings.HasSuffix(match, "@sha256:") }
+	return strings.Contains(text, "@") && slices.ContainsFunc(typedPassword().FindAllString(text, -1), isPassword)
+}
+
+// signatureWarnings says where the public section holds a SAS.
+func (s Sections) signatureWarnings() (warnings []string) {
+	eachPublicText(s.Public, new(Problems), func(at place, text string) {
 		if redact.HasSignature(text) {
-			warn("a SAS signature")
+			warnings = append(warnings, at.path+" holds a SAS signature, "+publicIsReadable)
 		}
 	})
 	return warnings
 }
 
+// eachPublicText visits each key and each value, with script out of its base64.
+func eachPublicText(public []byte, problems *Problems, visit func(place, string)) {
+	place{newSection(publicSection, problems), ""}.eachText(portable(public), visit)
+}
+
 func (p place) eachText(n document.Node, visit func(place, string)) {
-	visit(p, n.Text)
+	var script Script
+	if strings.EqualFold(p.path, "script") && script.fromText(n.Text) == nil {
+		visit(p, string(text.Unix(script.fromPowerShell())))
+	}
+	if n.IsScalar() {
+		visit(p, n.Text)
+	}
 	for i, item := range n.Items {
-		place{path: fmt.Sprintf("%s[%d]", p.path, i)}.eachText(item, visit)
+		p.item(i).eachText(item, visit)
 	}
 	for i, member := range n.Members {
-		p.member(member.Key, i).eachText(member.Value, visit)
+		at := p.member(member.Key, i)
+		if strings.HasSuffix(strings.ToLower(p.path), ".env") { // other keys are Afterboot's own words
+			visit(at, member.Key)
+		}
+		at.eachText(member.Value, visit)
 	}
 }

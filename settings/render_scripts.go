@@ -133,7 +133,10 @@ func (p place) readScript(n document.Node, dir string, encoded bool) (string, er
 		return "", fmt.Errorf("%s is too long for script; download it with fileUris", shown)
 	case encoded: // the VM converts it, unless skipDos2Unix says not to
 		return base64.StdEncoding.EncodeToString(data), nil
-	case !utf8.Valid(script) || bytes.IndexByte(script, 0) >= 0:
+	case bytes.IndexByte(script, 0) >= 0:
+		return "", fmt.Errorf("%s is not text in UTF-8: it has NUL bytes. If it is UTF-16 without a byte order mark, save it as UTF-8; "+
+			"otherwise upload it, and list it under files", shown)
+	case !utf8.Valid(script):
 		return "", fmt.Errorf("%s is not text in UTF-8; upload it, and list it under files", shown)
 	}
 	return string(script), nil

@@ -21,7 +21,7 @@ func TestNoSecretsTakesOnlyWhatMayBeStoredInPlainText(t *testing.T) {
 		"a registry's login":   {plain, "registries: {r.example.com: {username: u, password: " + canary + "}}", "more than Key Vault references"},
 		"protected steps":      {"", "steps: [{name: a, run: " + canary + "}]", "more than Key Vault references"},
 		"a public SAS":         {"stepsFrom: https://a.blob.core.windows.net/b/c?sig=" + canary, "", "a SAS or a password"},
-		"a proxy's password":   {plain + "proxy: http://u:" + canary + "@127.0.0.1:1", "", "a SAS or a password"},
+		"a proxy's password":   {plain + "proxy: http://u:" + canary + "@127.0.0.1:1", "", "a URL with a password"},
 	} {
 		for _, format := range settings.Formats() {
 			sections := settings.Sections{Public: []byte(c.public), Protected: []byte(c.protected)}

@@ -56,13 +56,12 @@ func TestRenderRefusesWhatOutgrowsTheLimitsOnTheWay(t *testing.T) {
 	wantProblems(t, err, "the public section is larger than 4 MiB")
 }
 
-func TestRenderWarnsOfSecretsInThePublicSectionWithoutQuotingThem(t *testing.T) {
-	got, err := render(`steps: [{name: a, run: 'enrol CANARY-token; echo yes', files: '`+renderHost+`c/a?sv=1&sig=CANARY0123456789ab'}]`,
+func TestRenderWarnsOfASASInThePublicSectionWithoutQuotingIt(t *testing.T) {
+	got, err := render(`steps: [{name: a, run: 'echo yes', files: '`+renderHost+`c/a?sv=1&sig=CANARY0123456789ab'}]`,
 		`secrets: {TOKEN: CANARY-token, SHORT: "yes"}`, settings.RenderOptions{})
 	wantProblems(t, err)
 	all := strings.Join(got.Warnings, "\n")
-	if len(got.Warnings) != 2 || strings.Contains(all, "CANARY") ||
-		!strings.Contains(all, "steps[0].run holds the secret TOKEN") || !strings.Contains(all, "steps[0].files holds a SAS") {
+	if len(got.Warnings) != 1 || strings.Contains(all, "CANARY") || !strings.Contains(all, "steps[0].files holds a SAS") {
 		t.Errorf("the warnings are:\n%s", all)
 	}
 }

@@ -2,8 +2,6 @@ package settings
 
 import (
 	"reflect"
-	"slices"
-	"strings"
 
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
@@ -39,7 +37,7 @@ func (p place) walk(n document.Node, t reflect.Type, visit rewrite) document.Nod
 	default:
 		fields := fieldsOf(t)
 		for i, member := range n.Members {
-			if known := slices.IndexFunc(fields, func(f field) bool { return strings.EqualFold(f.name, member.Key) }); known >= 0 {
+			if known := indexOfField(fields, member.Key); known >= 0 {
 				n.Members[i].Value = p.key(fields[known].name).walk(member.Value, fields[known].typ, visit)
 			}
 		}
@@ -54,7 +52,7 @@ func rewriteSection(s *section, data []byte, visit rewrite) []byte {
 	if err != nil || node.Kind == document.Null {
 		return data
 	}
-	return place{s, ""}.walk(node, reflect.TypeFor[Settings](), visit).OrderedJSON()
+	return place{s, ""}.walk(node, reflect.TypeFor[Settings](), visit).Source()
 }
 
 func textNode(text string) document.Node { return document.Node{Kind: document.String, Text: text} }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -70,8 +71,6 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 		"CRLF":                  {both, crlf},
 		"PowerShell":            {both, func(text string) string { return wide(crlf(text)) }},
 		"UTF-16BE":              {both, savedAs(unicode.UTF16(unicode.BigEndian, unicode.UseBOM))},
-		"UTF-16LE without BOM":  {both, savedAs(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM))},
-		"UTF-16BE without BOM":  {both, savedAs(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM))},
 		"tabs":                  {both[:1], replacing("  ", "\t")},
 		"ARM comments":          {both[:1], replacing(",\n", ", // \"why\" [\n", "{\n", "{ /* }\n */\n")},
 		"trailing commas":       {both[:1], replacing("\"}", "\",}", "}\n]", "},\n]")},
@@ -121,6 +120,30 @@ func TestWhatCannotBeReadForSureIsRefusedWithItsCause(t *testing.T) {
 					t.Errorf("%s\ngives %v, want a line and %q", form.save(list), err, form.cause)
 				}
 			})
+		}
+	}
+}
+
+func TestUTF16WithoutAMarkIsNamedAndOnlyScriptDecodesIt(t *testing.T) {
+	const cause = "UTF-16 without a byte order mark"
+	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
+		save := savedAs(unicode.UTF16(order, unicode.IgnoreBOM))
+		for _, list := range []string{listJSON, listYAML} {
+			readBothWays(t, list, save, func(_ []settings.Step, err error) { wantFailure(t, err, failure.SettingsInvalid, cause) })
+		}
+		_, err := parse("steps: "+encoded(save(listJSON)), "")
+		wantFailure(t, err, failure.SettingsInvalid, cause)
+
+		const script = "echo é\r\n"
+		for public, want := range map[string]string{
+			"script: " + encoded(save(script)):                     script,
+			"script: " + encoded(gzipped(save(script))):            script,
+			"script: " + encoded(save(script+"\x00")):              save(script + "\x00"),
+			"skipDos2Unix: true\nscript: " + encoded(save(script)): save(script),
+		} {
+			if got := mustParse(t, public, "").Script; string(got) != want {
+				t.Errorf("%s gives %q, want %q", public, got, want)
+			}
 		}
 	}
 }

@@ -29,7 +29,7 @@ func (c checker) checkVaults() {
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 		if url := c.Secrets[name].KeyVault; url != "" && variableName.MatchString(name) {
 			if _, err := reference.Parse(url); err != nil {
-				c.at("secrets").key(name).key("keyVault").fail("%v", err)
+				c.at("secrets").key(name).key("keyVault").failForm(url, "%v", err)
 			}
 		}
 	}

@@ -9,8 +9,8 @@ type Settings struct {
 	Steps              []Step              `json:"steps,omitempty" description:"What to do, in order."`
 	StepsFrom          *File               `json:"stepsFrom,omitempty" description:"A file whose content, JSON or YAML, is the list of steps."`
 	Secrets            map[string]Secret   `json:"secrets,omitempty" settings:"protected" description:"Values that steps ask for by name, and get as variables."`
-	ManagedIdentity    *Identity           `json:"managedIdentity,omitempty" description:"The identity that reads blobs. With steps the default is {}, the system-assigned one."`
-	TrustedSources     []string            `json:"trustedSources,omitempty" most:"200" description:"URL prefixes. If set, nothing else is fetched, redirects included."`
+	ManagedIdentity    *Identity           `json:"managedIdentity,omitempty" settings:"notEmpty" description:"The identity that reads blobs. With steps the default is {}, the system-assigned one."`
+	TrustedSources     []string            `json:"trustedSources,omitempty" settings:"notEmpty" most:"200" description:"URL prefixes. If set, nothing else is fetched, redirects included."`
 	StorageEndpoints   []string            `json:"storageEndpoints,omitempty" most:"200" description:"More HTTPS origins that are blob storage, such as Azure Stack or Azurite."`
 	Registries         map[string]Registry `json:"registries,omitempty" most:"200" settings:"protected" description:"How to log in to each container registry, by its host."`
 	Proxy              string              `json:"proxy,omitempty" description:"The http or https URL of a proxy for downloads."`
@@ -21,7 +21,7 @@ type Settings struct {
 	Deadline           Duration            `json:"deadline,omitempty" default:"85m" description:"Powered-on time, across reboots, after which the request fails."`
 	Reboots            Reboots             `json:"reboots,omitempty" enum:"allow,defer" description:"With defer, a reboot is left to kured or a person. The default is defer for a node that is serving, and otherwise allow."`
 	ReportSuccessAfter string              `json:"reportSuccessAfter,omitempty" description:"The name of a step. Azure sees success once it is done, while the rest goes on."`
-	Kubernetes         *Kubernetes         `json:"kubernetes,omitempty" description:"Keeps this node out of scheduling until the last step is done."`
+	Kubernetes         *Kubernetes         `json:"kubernetes,omitempty" settings:"notEmpty" description:"Keeps this node out of scheduling until the last step is done."`
 	Timestamp          *int64              `json:"timestamp,omitempty" description:"When this number changes, every step runs again, except those with when: once."`
 
 	CommandToExecute   string   `json:"commandToExecute,omitempty" description:"Custom Script: a command for /bin/sh -c."`
@@ -41,20 +41,20 @@ type Step struct {
 	Run             string            `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e -o pipefail, else under sh -e."`
 	Pull            []Image           `json:"pull,omitempty" description:"Images to load into the container runtime, or to copy files out of."`
 	Runtime         Runtime           `json:"runtime,omitempty" enum:"containerd,docker,podman" description:"Where pull loads images. The default is the one that the machine has."`
-	Wait            *Wait             `json:"wait,omitempty" description:"Wait until a person or an outside system answers."`
+	Wait            *Wait             `json:"wait,omitempty" settings:"notEmpty" description:"Wait until a person or an outside system answers."`
 	Files           []File            `json:"files,omitempty" description:"Files to download into the step's working directory."`
 	Env             map[string]string `json:"env,omitempty" description:"Variables for run, verify and check."`
 	Secrets         []string          `json:"secrets,omitempty" description:"The names of the secrets that this step gets as variables."`
 	RegistryLogin   bool              `json:"registryLogin,omitempty" description:"Give the script a temporary Docker configuration that is logged in to the settings' registries."`
-	User            string            `json:"user,omitempty" description:"The user to run as, in place of root."`
+	User            string            `json:"user,omitempty" settings:"notEmpty" description:"The user to run as, in place of root."`
 	When            When              `json:"when,omitempty" default:"onChange" enum:"onChange,once,everyBoot,everyUpdate" description:"What makes the step due."`
 	RerunAfter      []string          `json:"rerunAfter,omitempty" description:"Earlier steps. When one of them has run again, so does this."`
 	Revision        string            `json:"revision,omitempty" description:"Any text. Change it to repeat the step."`
-	Check           string            `json:"check,omitempty" description:"A guard: while this command exits 0, changed inputs do not run the step."`
-	Verify          string            `json:"verify,omitempty" description:"A command that must exit 0 after the step's work and its reboot. It is tried again at each update, and never stands in for a run."`
+	Check           string            `json:"check,omitempty" settings:"notEmpty" description:"A guard: while this command exits 0, changed inputs do not run the step."`
+	Verify          string            `json:"verify,omitempty" settings:"notEmpty" description:"A command that must exit 0 after the step's work and its reboot. It is tried again at each update, and never stands in for a run."`
 	Reboot          Reboot            `json:"reboot,omitempty" default:"never" enum:"never,after,ifRequired,itself" description:"Whether a reboot follows the step."`
 	OnInterrupt     OnInterrupt       `json:"onInterrupt,omitempty" default:"rerun" enum:"rerun,fail" description:"What follows when a crash or a reboot cuts the step off."`
-	WaitFor         []string          `json:"waitFor,omitempty" description:"What to wait for first: cloud-init, package-lock or an absolute path."`
+	WaitFor         []string          `json:"waitFor,omitempty" settings:"notEmpty" description:"What to wait for first: cloud-init, package-lock or an absolute path."`
 	Timeout         Duration          `json:"timeout,omitempty" description:"How long one attempt may take. There is no limit by default."`
 	Retries         int               `json:"retries,omitempty" range:"0,1000" description:"How many more attempts follow a failed one."`
 	RetryDelay      Duration          `json:"retryDelay,omitempty" default:"10s" description:"The pause between attempts."`
@@ -70,8 +70,8 @@ type Step struct {
 // File is something to download. It may be written as just its URL.
 type File struct {
 	URI       string `json:"uri" settings:"required" description:"An http, https or oci URL."`
-	Name      string `json:"name,omitempty" description:"The file's name. The default is the last segment of the URL's path."`
-	SHA256    string `json:"sha256,omitempty" description:"The hash that the content must have, in hexadecimal."`
+	Name      string `json:"name,omitempty" description:"The file's name, or its path within the step's folder. The default is the last segment of the URL's path."`
+	SHA256    string `json:"sha256,omitempty" settings:"notEmpty" description:"The hash that the content must have, in hexadecimal."`
 	Extract   bool   `json:"extract,omitempty" description:"Unpack this tar, tar.gz or zip archive."`
 	Anonymous bool   `json:"anonymous,omitempty" description:"Try this blob without a credential if the identity cannot read it. It must be pinned, or under trustedSources."`
 }

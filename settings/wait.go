@@ -12,7 +12,7 @@ import (
 // Wait is a step that ends when someone says so. `afterboot signal` always can; each field adds a way.
 type Wait struct {
 	Notify        string `json:"notify,omitempty" description:"A URL that gets a POST when the wait begins. Its reply may be the answer."`
-	SigningSecret string `json:"signingSecret,omitempty" description:"The name of the secret that signs the notification, as Standard Webhooks says."`
+	SigningSecret string `json:"signingSecret,omitempty" settings:"notEmpty" description:"The name of the secret that signs the notification, as Standard Webhooks says."`
 	Listen        string `json:"listen,omitempty" description:"An address, such as :8443, at which the node takes the answer over HTTPS."`
 	Poll          string `json:"poll,omitempty" description:"A URL or blob that is read until it holds the answer. {vmId}, {vmName} and {waitId} are filled in."`
 }

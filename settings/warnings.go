@@ -3,20 +3,49 @@ package settings
 import (
 	"fmt"
 	"slices"
+
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // Warnings says where these steps may not do what their author expects.
 // That depends on the machine or on what was meant, so they are not refused.
 func (s *Settings) Warnings(steps []Step) []string {
 	warnings := s.holdWarnings(steps)
+	if s.IsCustomScript() {
+		return append(warnings, scriptWarnings("the command", []stepScript{{text: s.CommandToExecute + string(text.Unix(s.Script))}})...)
+	}
 	for _, step := range steps {
-		if slices.ContainsFunc([]string{step.Run, step.Verify, step.Check}, typeset.MatchString) {
-			warnings = append(warnings, fmt.Sprintf(
-				"step %q has a typographic quote, dash or no-break space in its script, which a shell takes for a letter", step.Name))
-		}
+		warnings = append(warnings, scriptWarnings(fmt.Sprintf("step %q", step.Name), step.scripts())...)
 	}
 	return warnings
 }
 
-// typeset matches, outside a comment, what a word processor makes of a quote, a space or an option's dash.
-var typeset = newPattern(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`)
+// scriptSlips are what makes a script fail with a shell's error that points elsewhere.
+var scriptSlips = []struct {
+	pattern pattern
+	warning string
+}{
+	{
+		// What a word processor makes of a quote, a space or an option's dash, outside a comment.
+		newPattern(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`),
+		"has a typographic quote, dash or no-break space in its script, which a shell takes for a letter",
+	},
+	{
+		newPattern(`^\s*(## template: *jinja\s*)?#cloud-config`),
+		"starts with #cloud-config, which is for cloud-init and not for a shell; pass it as the VM's custom data",
+	},
+	{
+		newPattern(`waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`),
+		"names Custom Script's own download folder, which Afterboot does not use; " +
+			"its files are in the folder where it starts, so write ./NAME or $PWD/NAME",
+	},
+}
+
+func scriptWarnings(subject string, scripts []stepScript) (warnings []string) {
+	for _, slip := range scriptSlips {
+		if slices.ContainsFunc(scripts, func(script stepScript) bool { return slip.pattern.MatchString(script.text) }) {
+			warnings = append(warnings, subject+" "+slip.warning)
+		}
+	}
+	return warnings
+}

@@ -21,6 +21,7 @@ const standardOutput = "-"
 type renderFlags struct {
 	protected, blobs, format, out, protectedOut string
 	noSecrets                                   bool
+	container                                   containerFlags
 }
 
 func (a *app) renderCommand() *cobra.Command {
@@ -42,6 +43,7 @@ func (a *app) renderCommand() *cobra.Command {
 	flags.StringVarP(&f.out, "out", "o", standardOutput, "write the public section to `FILE`")
 	flags.StringVar(&f.protectedOut, "protected-out", "", "write the protected section to `FILE`, for its owner alone; - is standard output")
 	flags.BoolVar(&f.noSecrets, "no-secrets", false, "refuse a secret that is not a Key Vault reference, for files that go into storage")
+	f.container.addTo(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		f.protected = *protected
 		if err := f.check(args[0]); err != nil {
@@ -61,7 +63,7 @@ func (a *app) render(file string, f renderFlags) error {
 	var rendered settings.Rendered
 	sections, err := settings.ReadFiles(file, f.protected)
 	if err == nil {
-		rendered, err = settings.Render(sections, options)
+		rendered, err = f.container.render(sections, options)
 	}
 	if problems, listed := errors.AsType[settings.Problems](err); listed {
 		a.listProblems(file, problems)
@@ -101,7 +103,7 @@ func (f renderFlags) check(file string) error {
 	case sameFile(f.out, f.protectedOut):
 		return errors.New("the public and the protected section cannot go to one place; give --out a file of its own")
 	}
-	return nil
+	return f.container.check(f.blobs)
 }
 
 // sameFile also knows two spellings of a file that does not exist yet.

@@ -27,17 +27,14 @@ func (a *app) validateCommand() *cobra.Command {
 	command := a.withJSON(&cobra.Command{
 		Use:   "validate FILE",
 		Short: "Check settings, offline",
-		Long:  "Check settings, in JSON or YAML, exactly as a VM would. All problems are listed at once.",
+		Long:  "Check settings, in JSON or YAML, exactly as a VM would. All problems are listed at once.\nFILE may also be a list of steps for stepsFrom.",
 		Example: `  afterboot validate settings.json
   afterboot validate settings.yaml --protected secrets.yaml --json`,
 		Args: cobra.ExactArgs(1),
 	})
 	protected := protectedFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		s, err := readSettings(args[0], *protected)
-		if err == nil {
-			err = s.CheckNew(s.Steps)
-		}
+		s, summary, err := validate(args[0], *protected)
 		problems, listed := errors.AsType[settings.Problems](err)
 		if err != nil && !listed {
 			problems = settings.Problems{{Message: failure.From(err).Cause}}
@@ -56,7 +53,7 @@ func (a *app) validateCommand() *cobra.Command {
 		case err != nil:
 			return err
 		default:
-			fmt.Fprintf(a.stdout, "%s is valid: %s.\n", args[0], describe(s))
+			fmt.Fprintf(a.stdout, "%s is valid: %s.\n", args[0], summary)
 			a.warn(warnings)
 		}
 		if err != nil {
@@ -65,6 +62,27 @@ func (a *app) validateCommand() *cobra.Command {
 		return nil
 	}
 	return command
+}
+
+// validate checks settings, or a bare list of steps, and says what the file is.
+func validate(file, protected string) (s *settings.Settings, summary string, err error) {
+	sections, err := settings.ReadFiles(file, protected)
+	if err != nil {
+		return nil, "", err
+	}
+	s, err = settings.Parse(sections)
+	isList := err != nil && sections.IsList()
+	if isList {
+		s, err = settings.ParseList(sections)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	summary = describe(s)
+	if isList {
+		summary += " for stepsFrom. Whether the settings trust its sources and have its secrets is checked by `afterboot render --blobs`"
+	}
+	return s, summary, s.CheckNew(s.Steps)
 }
 
 func (a *app) listProblems(file string, problems settings.Problems) {

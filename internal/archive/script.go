@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/text"
 )
 
@@ -22,11 +24,23 @@ func AsScript(file *os.File, name string, extensions []string) (io.Reader, error
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
+	head = head[:n]
 	extension := strings.ToLower(path.Ext(name))
-	// Custom Script converts .txt too, but one that only looks like UTF-16 may be data that a script reads as it is.
-	isData := extension == ".txt" && text.IsUnmarkedUTF16(head[:n])
-	if text.HasShebang(head[:n]) || slices.Contains(extensions, extension) && !isData {
+	if isUnmarkedScript(head, extension) {
+		return nil, failure.New(failure.CannotStart, "Save the script as UTF-8, and upload it again.",
+			"%s has NUL bytes between its characters, as UTF-16 without a byte order mark has", name)
+	}
+	if text.HasShebang(head) || slices.Contains(extensions, extension) {
 		return text.UnixReader(file)
 	}
 	return file, nil
+}
+
+// isUnmarkedScript reports whether a script has a NUL in its first character. Any other file with one may be data.
+func isUnmarkedScript(head []byte, extension string) bool {
+	if !slices.Contains(head[:min(len(head), 2)], 0) {
+		return false
+	}
+	namesInterpreter := bytes.HasPrefix(bytes.ReplaceAll(head, []byte{0}, nil), []byte("#!/"))
+	return namesInterpreter || slices.Contains(ScriptExtensions(), extension)
 }

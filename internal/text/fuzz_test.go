@@ -36,11 +36,5 @@ func FuzzUnix(f *testing.F) {
 				t.Errorf("%s gives %q", name, got)
 			}
 		}
-		for _, order := range []binary.AppendByteOrder{binary.LittleEndian, binary.BigEndian} {
-			unmarked := []byte(wide(order, script)[2:])
-			if got := text.Unix(unmarked); string(got) != strings.ReplaceAll(script, "\r\n", "\n") || !text.HasShebang(unmarked) {
-				t.Errorf("%v without a mark gives %q", order, got)
-			}
-		}
 	})
 }

@@ -12,13 +12,13 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ToUTF8 drops a byte order mark, and decodes UTF-16. Other bytes stay as they are.
+// ToUTF8 drops a byte order mark, and decodes UTF-16 that has one. Other bytes stay as they are.
 func ToUTF8(data []byte) ([]byte, error) {
 	marked := bytes.HasPrefix(data, []byte{0xff, 0xfe}) || bytes.HasPrefix(data, []byte{0xfe, 0xff})
-	if (marked || IsUnmarkedUTF16(data)) && len(data)%2 != 0 {
+	if marked && len(data)%2 != 0 {
 		return nil, errors.New("cannot decode UTF-16: it ends in half a character")
 	}
-	decoded, _, err := transform.Bytes(decoder(data), data)
+	decoded, _, err := transform.Bytes(decoder(), data)
 	return decoded, err
 }
 
@@ -28,18 +28,8 @@ const headSize = 6
 // HasShebang reports whether a file that starts with head names its interpreter.
 // Six bytes are enough to tell.
 func HasShebang(head []byte) bool {
-	decoded, _, err := transform.Bytes(decoder(head), head[:min(len(head), headSize)])
+	decoded, _, err := transform.Bytes(decoder(), head[:min(len(head), headSize)])
 	return err == nil && bytes.HasPrefix(decoded, []byte("#!"))
-}
-
-// IsUnmarkedUTF16 reports whether text starts with two ASCII characters in UTF-16, as what
-// .NET's Encoding.Unicode.GetBytes makes of a script or of settings does.
-func IsUnmarkedUTF16(head []byte) bool {
-	pair := func(character, zero int) bool {
-		c := head[character]
-		return head[zero] == 0 && (' ' <= c && c <= '~' || c == '\t' || c == '\r' || c == '\n')
-	}
-	return len(head) >= 4 && (pair(0, 1) && pair(2, 3) || pair(1, 0) && pair(3, 2))
 }
 
 // Unix returns a script as UTF-8 with no byte order mark and with LF for CRLF. A script that holds
@@ -51,49 +41,33 @@ func Unix(data []byte) []byte {
 	return converted
 }
 
-// UnixReader is [Unix] for a script of any size. It reads r more than once, each time from the start.
+// UnixReader is [Unix] for a script of any size. It reads r twice, each time from the start.
 func UnixReader(r io.ReadSeeker) (io.Reader, error) {
-	var head []byte
-	var binary bool
-	err := fromStart(r, func() (err error) {
-		head, err = io.ReadAll(io.LimitReader(r, headSize))
-		return err
-	}, func() (err error) {
-		binary, err = hasNUL(transform.NewReader(r, decoder(head)))
-		return err
-	})
+	binary, err := isBinary(r)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the script: %w", err)
 	}
 	if binary {
 		return r, nil
 	}
-	return transform.NewReader(r, transform.Chain(decoder(head), lineFeeds{})), nil
+	return transform.NewReader(r, transform.Chain(decoder(), lineFeeds{})), nil
 }
 
-// fromStart rewinds r before each pass, and after the last.
-func fromStart(r io.Seeker, passes ...func() error) error {
-	for {
-		if _, err := r.Seek(0, io.SeekStart); err != nil || len(passes) == 0 {
-			return err
-		}
-		if err := passes[0](); err != nil {
-			return err
-		}
-		passes = passes[1:]
+// isBinary reports whether the text has a NUL, and leaves r at its start.
+func isBinary(r io.ReadSeeker) (bool, error) {
+	if _, err := r.Seek(0, io.SeekStart); err != nil {
+		return false, err
 	}
+	binary, err := hasNUL(transform.NewReader(r, decoder()))
+	if err != nil {
+		return false, err
+	}
+	_, err = r.Seek(0, io.SeekStart)
+	return binary, err
 }
 
-// decoder turns text that starts with head into UTF-8.
-func decoder(head []byte) transform.Transformer {
-	switch {
-	case !IsUnmarkedUTF16(head):
-		return unicode.BOMOverride(transform.Nop)
-	case head[0] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-}
+// decoder turns text into UTF-8, as its byte order mark says.
+func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 func hasNUL(decoded io.Reader) (bool, error) {
 	buffer := make([]byte, 4096)

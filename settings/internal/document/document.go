@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -32,6 +33,7 @@ var (
 	errTooExpanded = fmt.Errorf("expands to more than %d MiB", maxExpanded>>20)
 	errTooMany     = fmt.Errorf("has more than %s keys and values", humanize.Comma(maxValues))
 	errNotText     = errors.New("is not UTF-8 or UTF-16 text")
+	errNUL         = errors.New("has NUL bytes, as UTF-16 without a byte order mark has; save or encode it as UTF-8")
 )
 
 // Kind is one of JSON's types.
@@ -57,6 +59,8 @@ type Node struct {
 	Text    string   // of a Bool, Number or String, as it was written
 	Items   []Node   // of a List
 	Members []Member // of an Object, in order, duplicates included
+
+	unwritten bool // a Null for which YAML had nothing at all
 }
 
 // Member is a key and its value.
@@ -67,6 +71,12 @@ type Member struct {
 
 // IsScalar reports whether the node is a boolean, a number or a string.
 func (n Node) IsScalar() bool { return n.Kind == Bool || n.Kind == Number || n.Kind == String }
+
+// IsLeftEmpty reports whether nothing was written for a value in YAML, not even null. A list of such items counts too.
+func (n Node) IsLeftEmpty() bool {
+	isWritten := func(item Node) bool { return !item.unwritten }
+	return n.unwritten || (len(n.Items) > 0 && !slices.ContainsFunc(n.Items, isWritten))
+}
 
 // Reader reads one document and the values wrapped in it, under one limit on their total size.
 // Its errors are predicates, such as "is not valid JSON", for the caller to give a subject.
@@ -103,8 +113,11 @@ func decode(data []byte) ([]byte, error) {
 		return nil, errTooBig
 	}
 	data, err := text.ToUTF8(data)
-	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+	if err != nil {
 		return nil, errNotText
+	}
+	if bytes.IndexByte(data, 0) >= 0 {
+		return nil, errNUL
 	}
 	number := 0
 	for line := range bytes.Lines(data) {

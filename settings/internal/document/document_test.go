@@ -50,7 +50,7 @@ func TestErrorsSayWhereWithoutQuoting(t *testing.T) {
 		"- ! test":                 "has a YAML tag at line 1",
 		"<<: CANARY":               "merges what is not an object",
 		"a: \xe9":                  "is not UTF-8 at line 1",
-		"{}\x00":                   "is not UTF-8",
+		"{}\x00":                   "has NUL bytes",
 		"\xff\xfe{":                "is not UTF-8",
 	} {
 		if _, err := read(text); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "CANARY") {

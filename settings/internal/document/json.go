@@ -83,6 +83,7 @@ func (r *Reader) survey(data []byte) error {
 
 func (r *Reader) fromJSON(value hujson.Value) (Node, error) {
 	var node Node
+	before := value.BeforeExtra
 	switch value := value.Value.(type) {
 	case *hujson.Object:
 		node.Kind = Object
@@ -114,6 +115,8 @@ func (r *Reader) fromJSON(value hujson.Value) (Node, error) {
 			node = Node{Kind: Number, Text: value.String()}
 		case 't', 'f':
 			node = Node{Kind: Bool, Text: value.String()}
+		case 'n':
+			node = Node{unwritten: string(before) == leftEmpty}
 		}
 	}
 	return node, r.spend(len(node.Text))

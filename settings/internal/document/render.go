@@ -2,8 +2,18 @@ package document
 
 import "github.com/tailscale/hujson"
 
+// leftEmpty is the comment that stands before a null for which YAML had nothing at all.
+const leftEmpty = "/* left empty */"
+
 // OrderedJSON is [Node.JSON] with the keys in the order in which they were written.
 func (n Node) OrderedJSON() []byte {
+	value := n.value()
+	value.Minimize()
+	return value.Pack()
+}
+
+// Source returns JSON that a [Reader] reads as this very node. Comments keep what [Node.IsLeftEmpty] tells.
+func (n Node) Source() []byte {
 	value := n.value()
 	return value.Pack()
 }
@@ -23,7 +33,10 @@ func (n Node) value() hujson.Value {
 			object.Members = append(object.Members, hujson.ObjectMember{Name: name, Value: member.Value.value()})
 		}
 		return hujson.Value{Value: object}
-	default:
-		return hujson.Value{Value: hujson.Literal(n.JSON())}
 	}
+	literal := hujson.Value{Value: hujson.Literal(n.JSON())}
+	if n.unwritten {
+		literal.BeforeExtra = hujson.Extra(leftEmpty)
+	}
+	return literal
 }

@@ -56,8 +56,12 @@ func wrappedJSON(text string) ([]byte, error) {
 		return decode(data)
 	}
 	// Many plain words are base64 too, so here both ends must look like JSON.
-	if data, err := decode(data); err == nil && isBracketed(bytes.TrimSpace(data)) {
-		return data, nil
+	decoded, err := decode(data)
+	switch {
+	case err == nil && isBracketed(bytes.TrimSpace(decoded)):
+		return decoded, nil
+	case errors.Is(err, errNUL) && isBracketed(bytes.Trim(data, "\x00 \t\r\n")):
+		return nil, err
 	}
 	return nil, nil
 }

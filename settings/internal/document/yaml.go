@@ -144,7 +144,7 @@ func checkPlain(n *yaml.Node) error {
 func scalar(n *yaml.Node, asText bool) Node {
 	switch plain := n.Style == 0; {
 	case plain && n.Tag == "!!null" && (!asText || n.Value == "" || n.Value == "null"):
-		return Node{}
+		return Node{unwritten: n.Value == ""}
 	case plain && (n.Value == "true" || n.Value == "false"):
 		return Node{Kind: Bool, Text: n.Value}
 	case plain && jsonNumber.MatchString(n.Value):
