@@ -51,6 +51,14 @@ func newGuest(t *testing.T, layers ...string) guest {
 
 func bootGuest(t *testing.T) guest {
 	g := newGuest(t)
+	g.unpackExtension()
+	g.Boot()
+	return g
+}
+
+// unpackExtension makes the package ready to be enabled.
+func (g guest) unpackExtension() {
+	t := g.t
 	bed.Must(t, os.Mkdir(g.Root+guestLibDir, 0o700))
 	bed.Unpack(t, g.Root+guestHandlerDir)
 	for _, dir := range []string{guestHandlerDir + "/status", guestLogDir + "/events"} {
@@ -63,8 +71,6 @@ func bootGuest(t *testing.T) guest {
 			showLogs(t, g.Root)
 		}
 	})
-	g.Boot()
-	return g
 }
 
 // enable starts the agent's unit with these settings.
