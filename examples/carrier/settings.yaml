@@ -5,3 +5,4 @@ steps:
   - name: greet
     env: {GREETING: Hello from Afterboot}
     run: echo "$GREETING" | tee /etc/hello/greeting
+    verify: grep -qxF "$GREETING" /etc/hello/greeting

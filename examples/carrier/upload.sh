@@ -5,7 +5,8 @@
 #
 # The folder is named after its checksum. So that URL is all that a carrier needs to verify the files, and
 # it changes whenever they do. Nothing is uploaded if the settings hold a secret: refer to Key Vault instead.
-# --blobs pins the steps' files to their copies in DIR, and uploads DIR to the top of the container.
+# --blobs pins the steps' files to their copies in DIR, and uploads those of this container under their hashes.
+# So no upload replaces a file that older settings pin.
 # You need Storage Blob Data Contributor there, which setup.sh assigns.
 set -euo pipefail
 
@@ -31,22 +32,23 @@ if ! (cd "$(dirname "$binary")" && grep " $(basename "$binary")\$" SHA256SUMS | 
 	exit 1
 fi
 
-dir=$(mktemp -d)
-trap 'rm -rf "$dir"' EXIT
+temporary=$(mktemp -d)
+trap 'rm -rf "$temporary"' EXIT
+dir=$temporary/folder files=$temporary/files
+mkdir "$dir"
 cp "$binary" "$dir/afterboot"
 echo '{}' >"$dir/protected.json"
-afterboot render "$settings" --no-secrets --out "$dir/settings.json" ${blobs:+--blobs "$blobs"} \
+afterboot render "$settings" --no-secrets --out "$dir/settings.json" \
+	${blobs:+--blobs "$blobs" --container "$container" --container-out "$files"} \
 	${protected:+--protected "$protected" --protected-out "$dir/protected.json"}
 checksum=$(cd "$dir" && sha256sum afterboot settings.json protected.json | sha256sum | cut -d ' ' -f 1)
 
+# Every name holds a hash of the content, so --overwrite only lets an upload be repeated.
 upload() {
 	az storage blob upload-batch --auth-mode login --destination "$container" --overwrite --output none "$@"
 }
-# As for render, DIR may have a folder for each container.
-if [[ $blobs && -d $blobs/${container##*/} ]]; then
-	upload --source "$blobs/${container##*/}"
-elif [[ $blobs ]]; then
-	upload --source "$blobs"
+if [[ -d $files ]]; then
+	upload --source "$files"
 fi
 upload --source "$dir" --destination-path "$checksum"
 echo "$container/$checksum"

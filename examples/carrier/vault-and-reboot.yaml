@@ -1,5 +1,6 @@
-# The next step after settings.yaml. It REBOOTS the VM, so the carrier hands over and Azure shows success
-# early. It needs the secret that vault-and-reboot.protected.yaml names.
+# The next step after settings.yaml. It REBOOTS the VM, so deploy it with DETACH=true. Azure then shows success
+# before the reboot, and `afterboot status --wait` on the VM has the result.
+# It needs the secret that vault-and-reboot.protected.yaml names.
 steps:
   - name: tune
     run: echo 'net.core.somaxconn = 4096' >/etc/sysctl.d/90-app.conf
@@ -8,6 +9,7 @@ steps:
   - name: enrol
     run: install -m 600 /dev/stdin /etc/app-token <<<"$ENROL_TOKEN"
     secrets: [ENROL_TOKEN]
+    verify: test -s /etc/app-token
   - name: scratch
     run: mkdir -p /run/app
     when: everyBoot
