@@ -135,7 +135,8 @@ func TestVaultSecretSignsAWaitsNotification(t *testing.T) {
 	bed.Must(t, err)
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a part of it has a wrong signature
-		fmt.Fprintf(w, `{"result": %q}`, map[bool]string{true: "success", false: "failure"}[verifier.Verify(body, r.Header) == nil])
+		result := map[bool]string{true: "success", false: "failure"}[verifier.Verify(body, r.Header) == nil]
+		fmt.Fprintf(w, `{"result": %q, "waitId": %q}`, result, r.Header.Get("Webhook-Id"))
 	}))
 	defer receiver.Close()
 	wantSuccess(t, v.deploy(k.settings(fmt.Sprintf("steps: [{name: gate, wait: {notify: %q, signingSecret: KEY}}]", receiver.URL), "KEY")))

@@ -92,7 +92,7 @@ func scriptCases(t *testing.T) []scriptCase {
 		writer    = "role|assignment|create|--role|Storage Blob Data Contributor|--scope|" + providers + hooksScope + "|--assignee-object-id|"
 		container = "storage|container-rm|create|--storage-account|" + providers + "Microsoft.Storage/storageAccounts/acct|--name|hooks"
 		upload    = "storage|blob|upload-batch|--auth-mode|login|--destination|" + hooksURL + "|--overwrite|--source|"
-		extension = "--publisher|Contoso.Platform|--name|Afterboot|--version|0.1|--settings|settings.json|--protected-settings|protected.json"
+		extension = "--publisher|Contoso.Platform|--name|Afterboot|--version|0.2|--settings|settings.json|--protected-settings|protected.json"
 	)
 	scaleSet := []string{
 		"vmss|identity|assign|--resource-group|group|--name|pool", reader,

@@ -38,7 +38,10 @@ type armResource struct {
 		RoleDefinitionID      string
 		VirtualMachineProfile struct {
 			ExtensionProfile struct {
-				Extensions []struct{ Properties extension }
+				Extensions []struct {
+					Name       string
+					Properties extension
+				}
 			}
 		}
 		// A module has these.
@@ -131,11 +134,13 @@ func (f *flattener) addResources(prefix string, raw json.RawMessage, d *deployme
 			}
 			f.add(*p.Template, given, d)
 		case strings.HasSuffix(r.Type, "extensions"):
+			p.Name = r.Name
 			d.Extensions = append(d.Extensions, rewrite(f.t, prefix, p.extension))
 		case strings.HasSuffix(r.Type, "roleAssignments"):
 			d.Grants = append(d.Grants, rewrite(f.t, prefix, grant{p.RoleDefinitionID, r.Scope}))
 		}
 		for _, e := range r.Properties.VirtualMachineProfile.ExtensionProfile.Extensions {
+			e.Properties.Name = e.Name
 			d.Extensions = append(d.Extensions, rewrite(f.t, prefix, e.Properties))
 		}
 		f.addResources(prefix, r.Resources, d)

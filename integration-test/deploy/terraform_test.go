@@ -112,7 +112,9 @@ func TestEveryTerraformModuleValidatesAndHasValidSettings(t *testing.T) {
 			case resource.Type == "azurerm_role_assignment":
 				d.Grants = append(d.Grants, grant{r.Role, r.Scope})
 			case strings.HasSuffix(resource.Type, "_extension"):
-				d.Extensions = append(d.Extensions, extension{r.Publisher, r.Type, rawJSON(r.Settings), rawJSON(r.ProtectedSettings)})
+				d.Extensions = append(d.Extensions, extension{
+					Publisher: r.Publisher, Type: r.Type, Settings: rawJSON(r.Settings), ProtectedSettings: rawJSON(r.ProtectedSettings),
+				})
 				for _, timeout := range []string{r.Timeouts.Create, r.Timeouts.Update} {
 					if waited, _ := time.ParseDuration(timeout); waited < azureLimit {
 						t.Errorf("%s: %s would stop waiting before Azure does: %+v", folder, resource.Address, r.Timeouts)

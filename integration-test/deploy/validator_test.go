@@ -85,7 +85,8 @@ func encode(t *testing.T, value any) string {
 
 // extension is a VM extension as a template would send it to Azure.
 type extension struct {
-	Publisher, Type             string
+	Name, Publisher, Type       string
+	ProvisionAfterExtensions    json.RawMessage // an expression, until it is evaluated
 	Settings, ProtectedSettings json.RawMessage
 }
 
@@ -142,6 +143,9 @@ func (v validator) checkDeployment(t *testing.T, path string, d deployment) {
 		return
 	case len(afterboot) != 1 || afterboot[0].Publisher != parameter(t, "publisher") || !strings.Contains(string(afterboot[0].ProtectedSettings), secret):
 		t.Errorf("%s: want one Afterboot, with the given publisher and secret, got %s", path, encode(t, afterboot))
+	}
+	if err := checkAfterbootIsLast(d.Extensions); err != nil {
+		t.Errorf("%s: %v", path, err)
 	}
 	if g := d.Grants; len(g) != 1 || !strings.HasSuffix(g[0].Scope, hooksScope) || (g[0].Role != readerName && !strings.HasSuffix(g[0].Role, readerID)) {
 		t.Errorf("%s: want only %s on the container, got %+v", path, readerName, g)

@@ -9,4 +9,5 @@ steps:
 
   - name: enrol
     run: umask 077; printenv ENROL_TOKEN >/etc/enrol-token
+    verify: test -s /etc/enrol-token
     secrets: [ENROL_TOKEN]

@@ -24,6 +24,6 @@ az role assignment create --role "Storage Blob Data Reader" \
 	--assignee-object-id "$principal" --assignee-principal-type ServicePrincipal --output none
 
 az vm extension set --resource-group "$group" --vm-name "$vm" \
-	--publisher "$PUBLISHER" --name "${EXTENSION_TYPE:-Afterboot}" --version "${EXTENSION_VERSION:-0.1}" \
+	--publisher "$PUBLISHER" --name "${EXTENSION_TYPE:-Afterboot}" --version "${EXTENSION_VERSION:-0.2}" \
 	--settings "$json/settings.json" --protected-settings "$json/protected.json" --output none \
 	${FORCE_UPDATE:+--force-update}

@@ -9,7 +9,7 @@ param publisher string
 param extensionType string = 'Afterboot'
 
 @description('Major and minor version.')
-param extensionVersion string = '0.1'
+param extensionVersion string = '0.2'
 
 @description('The object id of the identity that the settings use, which is the system-assigned one unless they name another.')
 param principalId string
@@ -23,6 +23,9 @@ param protectedSettings object = {}
 
 @description('Change it to retry what failed.')
 param forceUpdateTag string = '1'
+
+@description('If any extension on the VM comes after another, name them all here, so that Afterboot is the last.')
+param provisionAfterExtensions array = []
 
 resource vm 'Microsoft.Compute/virtualMachines@2024-03-01' existing = {
   name: vmName
@@ -44,6 +47,7 @@ resource afterboot 'Microsoft.Compute/virtualMachines/extensions@2024-03-01' = {
     typeHandlerVersion: extensionVersion
     autoUpgradeMinorVersion: true
     forceUpdateTag: forceUpdateTag
+    provisionAfterExtensions: provisionAfterExtensions
     settings: settings
     protectedSettings: protectedSettings
   }

@@ -12,7 +12,7 @@ param publisher string
 param extensionType string = 'Afterboot'
 
 @description('Major and minor version.')
-param extensionVersion string = '0.1'
+param extensionVersion string = '0.2'
 
 @description('A storage account in this resource group, whose container holds install.sh.')
 param storageAccountName string
@@ -80,7 +80,8 @@ resource scaleSet 'Microsoft.Compute/virtualMachineScaleSets@2024-03-01' = {
               typeHandlerVersion: extensionVersion
               autoUpgradeMinorVersion: true
               forceUpdateTag: forceUpdateTag
-              // So that a step's reboot cannot cut the other extension off.
+              // Name every other extension. Then a step's reboot cannot cut one off, and the guest agent
+              // does not stop at Afterboot, during which it would upload no status and deliver no settings.
               provisionAfterExtensions: ['bootstrap']
               settings: {
                 managedIdentity: { clientId: identity.properties.clientId }
@@ -96,6 +97,7 @@ resource scaleSet 'Microsoft.Compute/virtualMachineScaleSets@2024-03-01' = {
                   {
                     name: 'enrol'
                     run: 'umask 077; printenv ENROL_TOKEN >/etc/enrol-token'
+                    verify: 'test -s /etc/enrol-token'
                     secrets: ['ENROL_TOKEN']
                   }
                 ]

@@ -74,6 +74,7 @@ module afterboot 'afterboot.bicep' = {
         {
           name: 'enrol'
           run: 'umask 077; printenv ENROL_TOKEN >/etc/enrol-token'
+          verify: 'test -s /etc/enrol-token'
           secrets: ['ENROL_TOKEN']
         }
       ]

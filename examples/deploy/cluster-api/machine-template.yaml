@@ -17,11 +17,12 @@ spec:
       vmExtensions:
         - name: Afterboot # Cluster API Azure sends the name as the type, too
           publisher: ${PUBLISHER}
-          version: "0.1"
+          version: "0.2"
           # Every value must be a string, so lists and objects are JSON in one.
           settings:
             managedIdentity: '{"resourceId": "${IDENTITY_ID}"}'
             trustedSources: https://${STORAGE_ACCOUNT}.blob.core.windows.net/hooks/
+            # On an autoscaled pool use a taint: the autoscaler counts a cordoned node as arrived, and adds more.
             kubernetes: '{"hold": "cordon"}'
             steps: |
               [
@@ -34,6 +35,7 @@ spec:
                 {
                   "name": "enrol",
                   "run": "umask 077; printenv ENROL_TOKEN >/etc/enrol-token",
+                  "verify": "test -s /etc/enrol-token",
                   "secrets": ["ENROL_TOKEN"]
                 }
               ]

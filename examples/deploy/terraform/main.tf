@@ -92,6 +92,7 @@ resource "azurerm_virtual_machine_extension" "afterboot" {
       {
         name    = "enrol"
         run     = "umask 077; printenv ENROL_TOKEN >/etc/enrol-token"
+        verify  = "test -s /etc/enrol-token"
         secrets = ["ENROL_TOKEN"]
       },
     ]

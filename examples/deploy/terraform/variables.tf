@@ -32,7 +32,7 @@ variable "extension_type" {
 variable "extension_version" {
   description = "Major and minor version."
   type        = string
-  default     = "0.1"
+  default     = "0.2"
 }
 
 variable "storage_account_name" {

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Stands in for az. In the folder $AZ_RECORD it appends each call to calls, as a line of tab-separated
 # arguments, and keeps each JSON file that a call names. It fails the call whose number is $AZ_FAIL,
-# and answers what the examples ask.
+# and answers what the examples ask. $AZ_EXTENSIONS is its list of a scale set's extensions.
 call=()
 for argument; do
 	if [[ $argument == *.json ]]; then
@@ -22,5 +22,6 @@ case ${call[*]} in
 "storage account show "*) echo "$providers/Microsoft.Storage/storageAccounts/acct" ;;
 "keyvault show "*) echo "$providers/Microsoft.KeyVault/vaults/contoso" ;;
 "identity show "*) echo "$providers/Microsoft.ManagedIdentity/userAssignedIdentities/nodes" ;;
+"vmss extension list "*) printf %b "$AZ_EXTENSIONS" ;;
 *principalId*) echo 22222222-2222-2222-2222-222222222222 ;;
 esac
