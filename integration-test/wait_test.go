@@ -231,6 +231,11 @@ func TestTheExampleReceiverAdmitsOnlyANodeThatSigns(t *testing.T) {
 	final := v.deploy(s)
 	wantSuccess(t, final)
 	wantInOrder(t, showStatus(final), "by the callback: admitted", "The inventory has admitted this node")
+
+	s.public = strings.Replace(s.public, `listen: ":8443"`, "", 1) + "timestamp: 1"
+	final = v.deploy(s)
+	wantSuccess(t, final)
+	wantInOrder(t, showStatus(final), "by the reply to the notification: admitted")
 }
 
 func exampleFile(t *testing.T, name string) string {

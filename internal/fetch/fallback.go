@@ -33,9 +33,8 @@ func (f *fallback) open(ctx context.Context, r request) (*stream, error) {
 		return s, second
 	}
 	// A private blob can look missing to an anonymous request, so the identity's trouble is the one to act on.
-	return nil, amended(first, func(why *failure.Error) {
-		why.Cause += "\nWithout credentials: " + failure.From(second).Cause
-	})
+	why := failure.From(first)
+	return nil, reworded(first, failure.New(why.Code, why.Advice, "%s\nWithout credentials: %s", why, failure.From(second)))
 }
 
 // identityOnly is a blob that nothing vouches for but the identity's access to it. Anyone can publish a public blob.
@@ -46,7 +45,8 @@ func (i identityOnly) open(ctx context.Context, r request) (*stream, error) {
 	if !blamesIdentity(err) {
 		return s, err
 	}
-	return nil, amended(err, func(why *failure.Error) { why.Advice += " If the blob is public, give the file a sha256." })
+	why := failure.From(err)
+	return nil, reworded(err, failure.New(why.Code, why.Advice+" If the blob is public, give the file a sha256.", "%s", why))
 }
 
 func blamesIdentity(err error) bool {
@@ -54,12 +54,10 @@ func blamesIdentity(err error) bool {
 	return code == failure.AccessDenied || code == failure.IdentityUnavailable
 }
 
-// amended returns a changed copy of a failure or an obstacle.
-func amended(err error, change func(*failure.Error)) error {
-	why := *failure.From(err)
-	change(&why)
+// reworded returns why, as an obstacle if err is one.
+func reworded(err error, why *failure.Error) error {
 	if obstacle, ok := errors.AsType[*retry.Obstacle](err); ok {
-		return &retry.Obstacle{Failure: &why, Wait: obstacle.Wait}
+		return &retry.Obstacle{Failure: why, Wait: obstacle.Wait}
 	}
-	return &why
+	return why
 }

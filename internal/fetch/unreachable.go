@@ -34,7 +34,7 @@ func Unreachable(code failure.Code, task string, err error) error {
 }
 
 // Diagnose explains, without secrets, why a request through NewTransport got no answer.
-func Diagnose(err error) (cause, advice string) {
+func Diagnose(err error) (cause failure.Quote, advice string) {
 	cause = withoutSecrets(err)
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return cause, "Check the server's certificate and the VM's clock. For a private authority or an inspecting proxy, add its certificate to caCertificates."
@@ -52,15 +52,15 @@ func Diagnose(err error) (cause, advice string) {
 }
 
 func about(task string, f *failure.Error) *failure.Error {
-	return failure.New(f.Code, f.Advice, "cannot %s: %s", task, f.Cause)
+	return failure.New(f.Code, f.Advice, "cannot %s: %s", task, f)
 }
 
 // withoutSecrets returns a network error's text. That may quote a URL, or a server's echo of one,
 // and nothing marks where a query ends, so all that follows its start is dropped.
-func withoutSecrets(err error) string {
+func withoutSecrets(err error) failure.Quote {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
 	}
 	text, _, _ := strings.Cut(err.Error(), "?")
-	return userInfo.ReplaceAllString(text, "//")
+	return failure.Quote(userInfo.ReplaceAllString(text, "//"))
 }

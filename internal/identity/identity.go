@@ -84,7 +84,7 @@ func (c *Client) ask(ctx context.Context, audience string) (token, error) {
 // explain turns an answer that holds no token into a *TransientError or a final failure.
 func (c *Client) explain(got answer) error {
 	fail := func(advice string) *failure.Error {
-		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, got)
+		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, failure.Quote(got.String()))
 	}
 	switch {
 	case got.err != nil:

@@ -44,7 +44,7 @@ func Describe(ctx context.Context, getenv func(string) string) (Instance, error)
 	case got.status != http.StatusNotFound && got.mayPass(), got.wasCutOff():
 		return Instance{}, &TransientError{RetryAfter: got.retryAfter, Failure: failure.New(failure.IdentityUnavailable,
 			"This usually passes within minutes. If it does not, check Azure's service health.",
-			"cannot learn this VM's id and addresses: %s", got)}
+			"cannot learn this VM's id and addresses: %s", failure.Quote(got.String()))}
 	}
 	return Instance{}, fmt.Errorf("%w: %s", ErrNoService, got)
 }

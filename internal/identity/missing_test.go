@@ -39,14 +39,14 @@ func TestAMissingIdentityIsAwaitedForTwoMinutes(t *testing.T) {
 	if f := unavailable(t, askAfter(time.Hour), true); !strings.HasPrefix(f.Advice, "Give the VM a system-assigned identity") {
 		t.Errorf("got %q", f.Advice)
 	}
-	unavailable(t, askAfter(119*time.Second), true)
-	unavailable(t, askAfter(time.Second), false)
+	_ = unavailable(t, askAfter(119*time.Second), true)
+	_ = unavailable(t, askAfter(time.Second), false)
 	assigned.Store(true)
 	if err := askAfter(time.Second); err != nil {
 		t.Fatal(err)
 	}
 	assigned.Store(false)
-	unavailable(t, askAfter(time.Hour), true)
+	_ = unavailable(t, askAfter(time.Hour), true)
 }
 
 func TestAnotherServiceIsAskedOnlyWhereAzuresDoesNotAnswer(t *testing.T) {

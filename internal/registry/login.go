@@ -80,7 +80,7 @@ func (c *Client) credential(ctx context.Context, host string) (Credential, error
 }
 
 func withAnonymousAdvice(why *failure.Error, host string) *failure.Error {
-	return failure.New(why.Code, why.Advice+anonymousAdvice(host), "%s", why.Cause)
+	return failure.New(why.Code, why.Advice+anonymousAdvice(host), "%s", why)
 }
 
 // wrongAudience reports whether err is a refusal that blames the token's audience.

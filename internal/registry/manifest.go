@@ -166,5 +166,5 @@ func Choose(name trust.Image, document Document, platform v1.Platform) (v1.Hash,
 
 func noPlatform(name trust.Image, platform v1.Platform, others []string) error {
 	return failure.New(failure.PlatformMissing, "Build and push the image for "+platform.String()+" as well.",
-		"cannot pull %s: this machine is %s, and the image is for %.500s", name, platform, cmp.Or(strings.Join(others, ", "), "no platform"))
+		"cannot pull %s: this machine is %s, and the image is for %.500s", name, platform, failure.Quote(cmp.Or(strings.Join(others, ", "), "no platform")))
 }

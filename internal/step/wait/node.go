@@ -46,7 +46,7 @@ func (w *waiter) describe(ctx context.Context) bool {
 				return &setback{why: failure.New(failure.IdentityUnavailable,
 					"If that lasts, the machine's own id, name and addresses are used.", "%v", err)}
 			}
-			w.say("Using the machine's own id, name and addresses, since %v.", err)
+			w.say("Using the machine's own id, name and addresses, since %s.", w.secrets.String(err.Error()))
 			instance = identity.Instance{VMID: w.VMID, Name: hostname}
 		}
 		if len(instance.Addresses) == 0 {

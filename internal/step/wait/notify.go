@@ -141,21 +141,21 @@ func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) *setback 
 	}
 	req, err := w.post(ctx, signer)
 	if err != nil {
-		return w.undelivered(fetch.Diagnose(err))
+		return w.unreachable(err)
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return w.undelivered(fetch.Diagnose(err))
+		return w.unreachable(err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
-		failed := w.undelivered("it answered "+fetch.StatusText(resp.StatusCode), refusalAdvice(resp.StatusCode))
-		failed.pause = fetch.PauseAsked(resp.Header)
-		return failed
+		why := failure.New(failure.NotifyFailed, refusalAdvice(resp.StatusCode),
+			"cannot notify %s: it answered %s", w.receiver(), fetch.StatusText(resp.StatusCode))
+		return &setback{why: why, pause: fetch.PauseAsked(resp.Header)}
 	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
 	if err != nil { // what was lost may have been the answer
-		return w.undelivered(fetch.Diagnose(err))
+		return w.unreachable(err)
 	}
 	return w.delivered(resp.StatusCode, body)
 }
@@ -209,8 +209,9 @@ func (w *waiter) delivered(status int, body []byte) *setback {
 	return nil
 }
 
-func (w *waiter) undelivered(cause, advice string) *setback {
-	return &setback{why: failure.New(failure.NotifyFailed, advice, "cannot notify %s: %s", w.receiver(), w.secrets.String(cause))}
+func (w *waiter) unreachable(err error) *setback {
+	cause, advice := fetch.Diagnose(err)
+	return &setback{why: failure.New(failure.NotifyFailed, advice, "cannot notify %s: %s", w.receiver(), cause).Redacted(w.secrets)}
 }
 
 func refusalAdvice(status int) string {

@@ -53,7 +53,7 @@ func (w *waiter) poll(ctx context.Context) {
 		case why.Code == failure.FileNotFound:
 			why = w.noteFirstLook(firstLook{Held: noAnswer})
 		default:
-			why = failure.New(failure.PollFailed, why.Advice, "%s", w.secrets.String(why.Cause))
+			why = failure.New(failure.PollFailed, why.Advice, "%s", why).Redacted(w.secrets)
 		}
 		if ctx.Err() != nil {
 			return

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/step"
 )
 
@@ -28,10 +29,11 @@ type teller struct {
 	obstacles [tasks]*failure.Error
 }
 
+// say writes to the step's output. What it quotes must hold no secret.
 func (t *teller) say(format string, args ...any) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	fmt.Fprintf(t.attempt.Stdout, format+"\n", args...)
+	_ = output.Say(t.attempt.Stdout, fmt.Sprintf(format+"\n", args...)) // the wait goes on without its log
 }
 
 func (t *teller) tell() {
@@ -62,7 +64,7 @@ func (t *teller) combined() (all *failure.Error) {
 		case all == nil:
 			all = new(*why)
 		default:
-			all.Cause += fmt.Sprintf("\nAlso (%s): %s. %s", why.Code, why.Cause, why.Advice)
+			all = failure.New(all.Code, all.Advice, "%s\nAlso (%s): %s. %s", all, why.Code, why, why.Advice)
 		}
 	}
 	return all

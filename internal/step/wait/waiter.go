@@ -3,7 +3,6 @@ package wait
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/url"
 	"strings"
 	"sync"
@@ -177,7 +176,7 @@ func (w *waiter) timedOut(e entry) error {
 	why := failure.New(failure.TimedOut, "Find out why nobody answered, or raise the step's timeout.",
 		"no answer came within its timeout of %s", time.Duration(w.Step.Timeout))
 	if last := w.obstacle(); last != nil {
-		why.Cause, why.Advice = fmt.Sprintf("%s; the last obstacle (%s): %s", why.Cause, last.Code, last.Cause), last.Advice
+		why = failure.New(why.Code, last.Advice, "%s; the last obstacle (%s): %s", why, last.Code, last)
 	} else if w.Step.Wait.Notify != "" && !e.Notified {
 		why.Cause += ", and the receiver had not acknowledged the notification"
 	} else if ignored := w.ignoredReply.Load(); ignored != nil {
