@@ -1,4 +1,4 @@
-VERSION   ?= 0.1.0
+VERSION   ?= 0.2.0
 PUBLISHER := Afterboot.Extensions
 TYPE      := Afterboot
 PACKAGE   := dist/Afterboot-$(VERSION).zip
@@ -42,9 +42,9 @@ release: package
 	done
 	$(MKRELEASE)
 
-# The whole job on a simulated VM.
+# The whole job on a simulated VM. Its scripts write only to the scratch folder, so they need no overlay.
 demo: build
-	bin/afterboot-sim examples/demo/settings.yaml examples/demo/updated.yaml \
+	bin/afterboot-sim examples/demo/settings.yaml examples/demo/updated.yaml --allow-no-overlay \
 		--protected examples/demo/protected.yaml --blobs examples/demo/blobs
 
 # Unit tests, then the package against real components, which go into .components/.

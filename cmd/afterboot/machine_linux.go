@@ -28,7 +28,8 @@ func (a *app) addMachineCommands(root *cobra.Command) {
   sudo afterboot apply settings.yaml
   sudo afterboot status --wait`
 	addGroup(root, "machine", "On the VM, as root:",
-		a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(), a.cleanCommand(), a.removeCommand(), a.earlyCommand())
+		a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(),
+		a.adoptCommand(), a.cleanCommand(), a.removeCommand(), a.earlyCommand())
 	addGroup(root, "agent", "For the Azure guest agent:", a.agentCommands()...)
 	root.AddCommand(a.runnerCommand())
 }

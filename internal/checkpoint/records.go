@@ -61,8 +61,6 @@ type Step struct {
 	// Done is what the last success rested on. An attempt forgets it, and notes its own basis as Trying.
 	Done   *Basis `json:"done,omitempty"`
 	Trying *Basis `json:"trying,omitempty"`
-	// Emptied says that the step's folder has been emptied since Trying, so that nothing may go on from that attempt.
-	Emptied bool `json:"emptied,omitempty"`
 	// Runs counts the successes that did some work, and RanIn is the request of the latest.
 	Runs  int `json:"runs,omitempty"`
 	RanIn int `json:"ranIn,omitempty"`
@@ -73,18 +71,22 @@ type Step struct {
 	Attempt       int `json:"attempt,omitempty"`
 	Failures      int `json:"failures,omitempty"`
 	Interruptions int `json:"interruptions,omitempty"`
-	// RebootsItself says that the attempt's own script brings the reboot about.
+	// RebootsItself says that the attempt's own script has brought the reboot about:
+	// it ended well, or an orderly shutdown cut it off.
 	RebootsItself bool `json:"rebootsItself,omitempty"`
 	// Continues says that the last attempt asked for a reboot and a further run, whatever has failed since.
 	Continues bool `json:"continues,omitempty"`
 	// SecondHalf says that the attempt is that further run, or a repeat of it.
 	SecondHalf bool `json:"secondHalf,omitempty"`
-	// Asked says that a person asked for the attempt although the step was done, so that no check stands in for a repeat of it.
+	// Asked says that something asked for the step by name, so its check did not guard the attempt and cannot vouch for it.
 	Asked bool `json:"asked,omitempty"`
-	// Redoes adds that it was done with the same inputs, so that a passing check says nothing of the attempt.
+	// Redoes says that the attempt is `afterboot rerun` of a step that was done with the same inputs. If it fails, nothing is owed.
 	Redoes bool `json:"redoes,omitempty"`
 	// Forced is the request in which a person asked for the step to run again.
 	Forced int `json:"forced,omitempty"`
+
+	// Unapplied names the change that the step's check keeps from running, as in "script changed".
+	Unapplied string `json:"unapplied,omitempty"`
 
 	Reason  string         `json:"reason,omitempty"`
 	Took    time.Duration  `json:"took,omitempty"`

@@ -39,45 +39,65 @@ type header struct {
 	Format int    `json:"format"`
 	VM     string `json:"vm"`
 	Key    Key    `json:"key"`
+	// Inherited is the last request of the VM whose backup this one was made from, until its steps are adopted.
+	Inherited int `json:"inherited,omitempty"`
 }
 
 // Store is the checkpoint in one folder.
 type Store struct {
-	dir string
-	key Key
+	dir    string
+	header header
 	// unsaved has the outcomes that the disk would not take. Only the runner saves steps, one at a time.
 	unsaved map[string]Step
 }
 
 // Open opens the checkpoint of the VM with this id. Damage is an error, never a fresh start.
 func Open(dir, vm string) (*Store, error) {
+	s, err := readHeader(dir)
+	if err != nil {
+		return nil, err
+	}
+	if s.header.VM != "" && s.header.VM != vm {
+		return nil, ErrNone
+	}
+	if err := s.checkHeader(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func readHeader(dir string) (*Store, error) {
 	s := &Store{dir: dir, unsaved: map[string]Step{}}
 	h, err := Load[*header](s, headerName)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case h == nil:
+	}
+	if h == nil {
 		if records, _ := filepath.Glob(filepath.Join(dir, "[a-z]*")); len(records) > 0 {
 			return nil, damaged(s.path(headerName), fs.ErrNotExist)
 		}
 		return nil, ErrNone
-	case h.VM != "" && h.VM != vm:
-		return nil, ErrNone
-	case h.Format > Format:
-		return nil, failure.New(failure.StateUnreadable, "Go back to the newer version of Afterboot.",
-			"the state in %s has format %d, and this version reads up to %d", dir, h.Format, Format)
-	case h.Format < 1 || h.VM == "" || len(h.Key) != keySize:
-		return nil, damaged(s.path(headerName), errors.New("a field is missing"))
 	}
-	s.key = h.Key
+	s.header = *h
 	return s, nil
+}
+
+func (s *Store) checkHeader() error {
+	switch h := s.header; {
+	case h.Format > Format:
+		return failure.New(failure.StateUnreadable, "Go back to the newer version of Afterboot.",
+			"the state in %s has format %d, and this version reads up to %d", s.dir, h.Format, Format)
+	case h.Format < 1 || h.VM == "" || len(h.Key) != keySize:
+		return damaged(s.path(headerName), errors.New("a field is missing"))
+	}
+	return nil
 }
 
 // Create starts an empty checkpoint.
 func Create(dir, vm string) (*Store, error) {
-	s := &Store{dir: dir, key: make(Key, keySize), unsaved: map[string]Step{}}
-	rand.Read(s.key)
-	return s, Save(s, headerName, header{Format: Format, VM: vm, Key: s.key})
+	s := &Store{dir: dir, header: header{Format: Format, VM: vm, Key: make(Key, keySize)}, unsaved: map[string]Step{}}
+	rand.Read(s.header.Key)
+	return s, Save(s, headerName, s.header)
 }
 
 // Destroy removes a checkpoint in one step, so that a crash cannot leave a part that looks like damage.
@@ -96,7 +116,7 @@ func Destroy(dir string) error {
 }
 
 // Key returns this VM's key.
-func (s *Store) Key() Key { return s.key }
+func (s *Store) Key() Key { return s.header.Key }
 
 // Run returns the record of the current request; it is zero if there has been none.
 func (s *Store) Run() (Run, error) { return Load[Run](s, runName) }
@@ -111,6 +131,11 @@ func (s *Store) SaveRun(run Run) error {
 
 // Steps returns the record of every step that has been reached on this VM.
 func (s *Store) Steps() (map[string]Step, error) {
+	own, _, err := s.StepsAndInherited()
+	return own, err
+}
+
+func (s *Store) allSteps() (map[string]Step, error) {
 	entries, err := os.ReadDir(filepath.Join(s.dir, stepsDir))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err

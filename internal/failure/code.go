@@ -47,6 +47,7 @@ const (
 	StateUnreadable Code = 50
 	MachineError    Code = 51
 	InternalError   Code = 52
+	StateRestored   Code = 53
 )
 
 // Waits.
@@ -105,6 +106,7 @@ var names = map[Code]string{
 	StateUnreadable:       "StateUnreadable",
 	MachineError:          "MachineError",
 	InternalError:         "InternalError",
+	StateRestored:         "StateRestored",
 	RebootDeferred:        "RebootDeferred",
 	Rejected:              "Rejected",
 	NotifyFailed:          "NotifyFailed",

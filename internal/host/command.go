@@ -4,24 +4,44 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
-
-	"github.com/afterboot/afterboot/internal/durable"
 )
 
 // Command is a script and all that it runs with.
 type Command struct {
 	Script []byte
-	// Plain runs Script as `/bin/sh -c` would. Otherwise a #! line
-	// names the interpreter, and without one it is `bash -e` or `sh -e`.
-	Plain bool
-	Dir   string
-	Env   Env
-	User  User
+	Style  Style
+	// Protected keeps Script off the disk.
+	Protected bool
+	Dir       string
+	// StandIn, if it is set, is what the command finds at Dir.
+	StandIn *StandIn
+	Env     Env
+	User    User
 	// Stderr may be nil, in which case both streams go to Stdout in the order written.
 	Stdout, Stderr io.Writer
+}
+
+// Style says how a script is started.
+type Style int
+
+// The styles.
+const (
+	// Work runs as its #! line says, and otherwise in a shell that stops at the first failure, also one in a pipeline.
+	Work Style = iota
+	// Probe is Work without pipefail, since `x | grep -q` can end with 141 when it has found its line.
+	Probe
+	// Line is a command line for `/bin/sh -c`.
+	Line
+	// Program is executed as script.sh.
+	Program
+)
+
+// StandIn is a folder that takes the place of a command's own, which so stays as it is.
+type StandIn struct {
+	Dir string
+	// Beside is a folder in which the real one keeps its name while it is covered. The links in Dir lead there.
+	Beside string
 }
 
 // ErrAbandoned makes Run return and leave the command running, if it is the cause of the context's end.
@@ -33,46 +53,55 @@ type Exit struct {
 	Signal string // such as SIGKILL
 }
 
-// writeScript puts the script where only its user can read it, in memory. It is
-// never an argument, since anyone can list those, and it may hold a secret.
-func (m *Machine) writeScript(c Command) (string, error) {
-	if err := durable.MkdirAll(m.RunDir(), 0o711); err != nil {
-		return "", err
+// Strict reports whether the command runs with pipefail, if its shell has that.
+func (c Command) Strict() bool { return c.Style == Work && c.interpreter() == nil }
+
+// content is the script as it is saved. Blank space before a #! line, as a heredoc leaves it, would hide that line.
+func (c Command) content() []byte {
+	trimmed := bytes.TrimLeft(c.Script, " \t\r\n")
+	if (c.Style == Work || c.Style == Probe) && bytes.HasPrefix(trimmed, []byte("#!")) {
+		return trimmed
 	}
-	path := m.scriptFile()
-	_ = os.Remove(path) // creating it below reports what matters
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o400)
-	if err != nil {
-		return "", err
-	}
-	defer f.Close()
-	if !c.User.IsSelf() {
-		if err := f.Chown(c.User.UID, c.User.GID); err != nil {
-			return "", err
-		}
-	}
-	_, err = f.Write(c.Script)
-	return path, err
+	return c.Script
 }
 
-func (m *Machine) scriptFile() string { return filepath.Join(m.RunDir(), "script") }
+// interpreter returns the program and the argument of the #! line, as the kernel reads them, or nil.
+func (c Command) interpreter() []string {
+	first, _, _ := bytes.Cut(c.content(), []byte("\n"))
+	line, found := strings.CutPrefix(string(first), "#!")
+	if !found {
+		return nil
+	}
+	line = strings.TrimSpace(line)
+	if gap := strings.IndexAny(line, " \t"); gap >= 0 {
+		return []string{line[:gap], strings.TrimSpace(line[gap:])}
+	}
+	return []string{line}
+}
 
-// arguments returns the command line that runs the script at path. The #! line
-// is read here, as the kernel would read it, because /run is often mounted noexec.
+// arguments returns the command line that runs the script at path. But for a
+// Program it names the interpreter, so that the script's folder may be mounted noexec.
 func (c Command) arguments(path string) []string {
-	if c.Plain {
-		return []string{"/bin/sh", "-c", ". '" + strings.ReplaceAll(path, "'", `'\''`) + "'"}
+	quoted := "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
+	switch {
+	case c.Style == Line:
+		return []string{"/bin/sh", "-c", ". " + quoted}
+	case c.Style == Program:
+		return []string{"/bin/sh", "-c", quoted}
+	case c.interpreter() != nil:
+		return append(c.interpreter(), path)
 	}
-	first, _, _ := bytes.Cut(c.Script, []byte("\n"))
-	if line, ok := strings.CutPrefix(string(first), "#!"); ok {
-		line = strings.TrimSpace(line)
-		if gap := strings.IndexAny(line, " \t"); gap >= 0 {
-			return []string{line[:gap], strings.TrimSpace(line[gap:]), path}
-		}
-		return []string{line, path}
+	shell, isBash := c.Env.lookPath("bash")
+	if !isBash {
+		shell = "/bin/sh"
 	}
-	if bash, ok := c.Env.lookPath("bash"); ok {
-		return []string{bash, "-e", path}
+	if c.Strict() && (isBash || shHasPipefail()) {
+		return []string{shell, "-e", "-o", "pipefail", path}
 	}
-	return []string{"/bin/sh", "-e", path}
+	return []string{shell, "-e", path}
+}
+
+func shHasPipefail() bool {
+	_, err := Env{"PATH=/bin"}.tool("sh", "-o", "pipefail", "-c", ":")
+	return err == nil
 }

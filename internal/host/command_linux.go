@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"syscall"
 	"time"
@@ -24,22 +23,21 @@ const lastWords = 500 * time.Millisecond
 // Run runs a command in a session of its own, with no standard input, until its first process ends.
 // What that leaves behind lives on. If ctx ends first, so do all its processes, and the error is ctx's cause.
 func (m *Machine) Run(ctx context.Context, c Command) (Exit, error) {
-	script, err := m.writeScript(c)
+	if c.StandIn != nil {
+		return m.runInStandIn(ctx, c)
+	}
+	return m.run(ctx, c)
+}
+
+func (m *Machine) run(ctx context.Context, c Command) (Exit, error) {
+	script, err := m.saveScript(c)
 	if err != nil {
 		return Exit{}, err
 	}
-	defer os.Remove(script)
+	family := family{Tag: rand.Text(), Mount: script.mount}
+	defer func() { script.release(c.Style, family) }()
 
-	if link := filepath.Join(c.Dir, ".afterboot-script"); !c.Plain {
-		// Through a link, so that `cd "$(dirname "$0")"` stays among the script's files.
-		if _ = os.Remove(link); os.Symlink(script, link) == nil {
-			defer os.Remove(link)
-			script = link
-		}
-	}
-
-	family := family{Tag: rand.Text()}
-	args := c.arguments(script)
+	args := c.arguments(script.path)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env = c.Dir, c.Env.With(tagVariable, family.Tag)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: credential(c.User)}

@@ -31,6 +31,8 @@ func TestScriptsRunAsTheirFirstLineSays(t *testing.T) {
 	}{
 		`test "$(dirname "$0")" = "$PWD"`:  {"", Exit{}},
 		"echo a; false; echo b":            {"a\n", Exit{Code: 1}},
+		"false | true; echo b":             {"", Exit{Code: 1}},
+		"\n  #!/bin/sh\nfalse; echo b":     {"b\n", Exit{}},
 		"#!/bin/sh\nfalse; echo b":         {"b\n", Exit{}},
 		"#! /bin/sh -u\nexit 194":          {"", Exit{Code: 194}},
 		"#!/usr/bin/env sh\nkill -KILL $$": {"", Exit{Code: -1, Signal: "SIGKILL"}},

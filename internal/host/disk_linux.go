@@ -53,45 +53,34 @@ func syncfs(point string) (opened bool, err error) {
 	return true, unix.Syncfs(fd)
 }
 
-// RemoveTree deletes a folder, unless something is mounted in it: a step
+// RemoveTree deletes a folder, unless something other than a script is mounted in it: a step
 // that built a chroot may have left the machine's own files bound there.
 func (m *Machine) RemoveTree(dir string) error {
-	resolved, err := removable(dir)
-	if resolved == "" {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
 		return err
 	}
-	defer fault.Around("empty", dir)()
-	return os.RemoveAll(resolved)
-}
-
-// CanRemoveTree returns why RemoveTree would refuse, if it would.
-func (m *Machine) CanRemoveTree(dir string) error {
-	_, err := removable(dir)
-	return err
-}
-
-// removable returns a folder's real path, or "" if it is not there or must stay.
-func removable(dir string) (string, error) {
-	resolved, err := filepath.EvalSymlinks(filepath.Dir(dir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	resolved = filepath.Join(resolved, filepath.Base(dir))
+	resolved := filepath.Join(parent, filepath.Base(dir))
 	if _, err := os.Lstat(resolved); errors.Is(err, fs.ErrNotExist) {
-		return "", nil
+		return nil
 	}
 	mounts, err := readMounts()
 	if err != nil {
-		return "", err
+		return err
 	}
+	mounts = slices.DeleteFunc(mounts, func(mount mount) bool { return !within(resolved, mount.point) })
 	for _, mount := range mounts {
-		if within(resolved, mount.point) {
-			return "", fmt.Errorf("cannot empty %s: unmount %s first", dir, mount.point)
+		if !isOwnMount(mount.point) {
+			return fmt.Errorf("cannot empty %s: unmount %s first", dir, mount.point)
 		}
 	}
-	return resolved, nil
+	for _, mount := range mounts {
+		unmount(mount.point)
+	}
+	defer fault.Around("empty", dir)()
+	return os.RemoveAll(resolved)
 }
 
 type mount struct{ device, point, kind, source string }

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -64,7 +65,7 @@ func (m *Machine) BootID() (string, error) {
 
 // VMID differs between VMs, even those made from one image.
 func (m *Machine) VMID() (string, error) {
-	id, err := m.firstOf("/sys/class/dmi/id/product_uuid", "/etc/machine-id")
+	id, err := m.firstOf("/sys/class/dmi/id/product_uuid", machineIDFile)
 	if err != nil {
 		return "", fmt.Errorf("cannot tell which VM this is: %w", err)
 	}
@@ -117,4 +118,13 @@ func exists(path string) bool {
 func within(dir, path string) bool {
 	relative, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(relative)
+}
+
+// StaysUp reports whether systemd says that the machine is not going down. Without systemd nothing says so.
+func (m *Machine) StaysUp() bool {
+	if !m.hasSystemd() {
+		return false
+	}
+	state, _ := m.env.tool("systemctl", "is-system-running")
+	return slices.Contains([]string{"initializing", "starting", "running", "degraded", "maintenance"}, state)
 }

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/durable"
 )
 
 // termGrace is how long processes have between SIGTERM and SIGKILL.
@@ -22,6 +24,8 @@ type family struct {
 	Tag    string `json:"tag"`
 	Leader int    `json:"leader"`
 	Born   string `json:"born"` // the leader's start time, as process ids are reused
+	// Mount is where its script is mounted, if that is so.
+	Mount string `json:"mount,omitempty"`
 }
 
 func (m *Machine) familyFile() string { return filepath.Join(m.RunDir(), "command.json") }
@@ -29,6 +33,9 @@ func (m *Machine) familyFile() string { return filepath.Join(m.RunDir(), "comman
 func (m *Machine) remember(f family) error {
 	data, err := json.Marshal(f)
 	if err != nil {
+		return err
+	}
+	if err := durable.MkdirAll(m.RunDir(), 0o711); err != nil {
 		return err
 	}
 	if err := os.WriteFile(m.familyFile()+".new", data, 0o600); err != nil {
@@ -47,8 +54,19 @@ func (m *Machine) EndLeftovers() {
 			f.end()
 		}
 	}
+	if f.Mount != "" {
+		unmount(f.Mount)
+	}
 	_ = os.Remove(m.familyFile())
-	_ = os.Remove(m.scriptFile())
+}
+
+// lives reports whether any process of the family is left.
+func (f family) lives() bool {
+	if f.Leader == 0 {
+		return false
+	}
+	members, _ := f.members([]int{f.Leader})
+	return len(members) > 0
 }
 
 // end stops every process that carries the tag or shares a session with one that does, or is in one of sessions.

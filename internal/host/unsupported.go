@@ -20,9 +20,6 @@ func (m *Machine) Flush() error { return errUnsupported }
 // RemoveTree fails: it needs Linux.
 func (m *Machine) RemoveTree(string) error { return errUnsupported }
 
-// CanRemoveTree fails: it needs Linux.
-func (m *Machine) CanRemoveTree(string) error { return errUnsupported }
-
 // Terminate fails: it needs Linux.
 func Terminate(int) error { return errUnsupported }
 

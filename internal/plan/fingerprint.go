@@ -14,6 +14,12 @@ import (
 // The names and the order of the values are stored state: changing them would set every fleet running.
 type Inputs map[string][]string
 
+// The parts that decide what a step's folder holds, and who owns it.
+const (
+	FilesPart = "files"
+	UserPart  = "user"
+)
+
 const (
 	revisionPart  = "revision"
 	timestampPart = "timestamp"

@@ -15,7 +15,7 @@ type Outlook string
 const (
 	WillRun   Outlook = "run"
 	WillSkip  Outlook = "skip"
-	WillCheck Outlook = "check" // it runs unless its check passes
+	WillCheck Outlook = "check" // it runs unless its check or its verify passes
 	WillFail  Outlook = "fail"
 )
 
@@ -25,6 +25,10 @@ type Forecast struct {
 	Outlook Outlook         `json:"action"`
 	Reason  string          `json:"reason"`
 	Reboot  settings.Reboot `json:"reboot,omitempty"`
+	// Unless names what keeps the step from running if it passes, for WillCheck: "check" or "verify".
+	Unless string `json:"unless,omitempty"`
+	// Unapplied names the change that is not applied if the check passes.
+	Unapplied string `json:"unapplied,omitempty"`
 	// OwesReboot says that an earlier run of the step asked for a reboot, which is still to come.
 	OwesReboot bool `json:"owesReboot,omitempty"`
 	// Deferred says that the reboot would be left to kured or a person.
@@ -35,6 +39,9 @@ type Forecast struct {
 // Forecast plays a new request through, by the same rules as a real one,
 // supposing that each step which runs succeeds and that a check which passed still does.
 func (w World) Forecast(steps []settings.Step, resolve func(settings.Step) (Inputs, *failure.Error)) []Forecast {
+	if why := w.Restored(steps); why != nil {
+		return []Forecast{{Name: why.Step, Outlook: WillFail, Reason: why.Cause, Failure: why}}
+	}
 	w.Records = maps.Clone(w.Records)
 	forecasts := make([]Forecast, 0, len(steps))
 	for _, step := range steps {
@@ -67,13 +74,19 @@ func (w World) forecast(step settings.Step, resolve func(settings.Step) (Inputs,
 		return Forecast{Name: step.Name, Outlook: WillFail, Reason: why.Cause, Failure: why}
 	case !d.Due:
 		return Forecast{Name: step.Name, Outlook: WillSkip, Reason: d.Reason}
-	case d.Reason == reasonDrift:
-		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: "unchanged"}
+	case d.Unchanged && !d.Check:
+		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "verify"}
+	case d.Unchanged:
+		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "check"}
+	}
+	guarded := Forecast{Name: step.Name, Outlook: WillCheck, Reason: d.Reason, Unless: "check", Unapplied: d.Unapplied}
+	if d.Check && w.Records[step.Name].Done != nil {
+		return guarded
 	}
 	w.Records[step.Name] = w.Started(step, d)
 	w.Records[step.Name] = w.Completed(step.Name)
 	if d.Check {
-		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: d.Reason}
+		return guarded
 	}
 	return Forecast{Name: step.Name, Outlook: WillRun, Reason: d.Reason, OwesReboot: d.RebootFirst}
 }

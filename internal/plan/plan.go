@@ -6,15 +6,19 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/settings"
 )
 
-// ReasonOnce is why a step is skipped when Triage says Keep.
-const ReasonOnce = "runs only once"
+// Why a step is skipped.
+const (
+	ReasonOnce      = "runs only once" // when Triage says Keep
+	ReasonUnchanged = "unchanged"
+	ReasonVerified  = "unchanged, and its verify passes"
+	reasonGuarded   = "its check passes"
+)
 
 // World is all that decisions depend on, besides the step.
 type World struct {
@@ -27,6 +31,8 @@ type World struct {
 	// Blamed is the step at which that status said the request had failed, if any.
 	Blamed  string
 	Records map[string]checkpoint.Step
+	// Inherited has the records of the VM whose backup this one was made from, for steps that have not run here.
+	Inherited map[string]checkpoint.Step
 }
 
 // Move is the next thing to do about a step.
@@ -133,7 +139,7 @@ func BroughtReboot(record checkpoint.Step, boot string) bool {
 	return OwesReboot(record, boot) || RebootsItselfIn(record, boot)
 }
 
-// RebootsItselfIn reports whether a script that is to reboot the machine began in this boot, and was not seen to end.
+// RebootsItselfIn reports whether a script that is to reboot the machine was cut off by a shutdown of this boot.
 func RebootsItselfIn(record checkpoint.Step, boot string) bool {
 	return record.Boot == boot && record.Phase == checkpoint.Running && record.RebootsItself
 }
@@ -141,19 +147,30 @@ func RebootsItselfIn(record checkpoint.Step, boot string) bool {
 // trigger returns why a step that is done is due again whatever its fingerprint, or "".
 func (w World) trigger(step settings.Step) string {
 	record := w.Records[step.Name]
-	for _, name := range step.RerunAfter {
-		earlier := w.Records[name]
-		// A name that is new in the list has no count yet, and adding it repeats nothing by itself.
-		seen, counted := record.Done.After[name]
-		if counted && seen != earlier.Runs || !counted && earlier.RanIn > cmp.Or(record.Done.Request, record.Request) {
-			return fmt.Sprintf("%s ran again", name)
-		}
+	if name := w.ranAgain(step, record.Done); name != "" {
+		return name + " ran again"
 	}
 	switch {
 	case step.When == settings.EveryBoot && record.Done.Boot != w.Boot:
 		return "every boot"
 	case step.When == settings.EveryUpdate && record.Request != w.Request:
 		return "every update"
+	}
+	return ""
+}
+
+// ranAgain returns a step in rerunAfter that has run since this basis, or "".
+func (w World) ranAgain(step settings.Step, since *checkpoint.Basis) string {
+	for _, name := range step.RerunAfter {
+		earlier := w.Records[name]
+		seen, counted := since.After[name]
+		if counted && seen != earlier.Runs {
+			return name
+		}
+		// A name that is new in the list has no count yet, and adding it repeats nothing by itself.
+		if !counted && earlier.RanIn > cmp.Or(since.Request, w.Records[step.Name].Request) {
+			return name
+		}
 	}
 	return ""
 }

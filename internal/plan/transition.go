@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"maps"
+
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
@@ -16,6 +18,7 @@ func (w World) enter(name string, phase checkpoint.Phase) checkpoint.Step {
 	}
 	record.Phase, record.Request, record.Boot = phase, w.Request, w.Boot
 	record.Failure, record.FailedAfter = nil, nil
+	record.Unapplied = ""
 	return record
 }
 
@@ -30,23 +33,38 @@ func (w World) Kept(step settings.Step, reason string) checkpoint.Step {
 // InPlace records that a step's check passed before it ran. After an unfinished
 // attempt the work is taken to be that attempt's, so it counts for rerunAfter.
 func (w World) InPlace(step settings.Step, d Decision) checkpoint.Step {
+	var record checkpoint.Step
 	if d.Resumes {
-		return w.Completed(step.Name)
+		record = w.Completed(step.Name)
+	} else {
+		record = w.skipped(step.Name, w.vouchedFor(step.Name, d), reasonGuarded)
+		if leftWork(w.Records[step.Name]) {
+			record.Runs++
+			record.RanIn = w.Request
+		}
 	}
-	record := w.skipped(step.Name, d.Basis, "its check passes")
-	if leftWork(w.Records[step.Name]) {
-		record.Runs++
-		record.RanIn = w.Request
-	}
+	record.Unapplied = d.Unapplied
 	return record
 }
 
 // InPlaceButForReboot is InPlace for an attempt that has yet to be followed by its reboot.
 // Its script has ended, so that falls to Afterboot.
 func (w World) InPlaceButForReboot(step settings.Step, d Decision) checkpoint.Step {
-	record := w.AwaitsReboot(step.Name)
-	record.Trying, record.Emptied, record.Reason, record.RebootsItself = &d.Basis, false, d.Reason, false
+	record := w.AwaitsReboot(step)
+	record.Trying = new(w.vouchedFor(step.Name, d))
+	record.Reason = d.Reason
+	record.Unapplied = d.Unapplied
+	record.RebootsItself = false
 	return record
+}
+
+// vouchedFor returns the basis of the work that a passing check has found. Inputs that changed since have never run.
+func (w World) vouchedFor(name string, d Decision) checkpoint.Basis {
+	basis := d.Basis
+	if last := lastInputs(w.Records[name]); last != nil {
+		basis.Fingerprint = last.Fingerprint
+	}
+	return basis
 }
 
 func (w World) skipped(name string, basis checkpoint.Basis, reason string) checkpoint.Step {
@@ -55,13 +73,23 @@ func (w World) skipped(name string, basis checkpoint.Basis, reason string) check
 	return record
 }
 
-// Emptied records that a step has lost its folder, and with that its last success.
-// An unfinished attempt still owes its reboot and its followers.
-func (w World) Emptied(name string) (_ checkpoint.Step, changed bool) {
+// FilesReplaced records that a step's folder is about to get other files. What the step did may rest
+// on the old ones, so going back to the old settings must run it again.
+func (w World) FilesReplaced(name string, now checkpoint.Fingerprint) (_ checkpoint.Step, changed bool) {
 	record := w.Records[name]
-	changed = record.Done != nil || record.Trying != nil && !record.Emptied
-	record.Done, record.Emptied = nil, record.Trying != nil
-	return record, changed
+	last := lastInputs(record)
+	if last == nil || w.FolderFits(name, now) {
+		return record, false
+	}
+	outdated := *last
+	outdated.Fingerprint = maps.Clone(last.Fingerprint)
+	outdated.Fingerprint[FilesPart] = "replaced" // which no hash equals
+	if record.Done != nil {
+		record.Done = &outdated
+	} else {
+		record.Trying = &outdated
+	}
+	return record, true
 }
 
 // Started records the intent to run. It forgets the last success,
@@ -80,15 +108,23 @@ func (w World) Started(step settings.Step, d Decision) checkpoint.Step {
 	}
 	record.Attempt++
 	record.Serial++
-	record.Done, record.Trying, record.Emptied, record.Reason, record.Forced = nil, &d.Basis, false, d.Reason, 0
+	record.Done, record.Trying, record.Reason, record.Forced = nil, &d.Basis, d.Reason, 0
 	record.Continues, record.SecondHalf, record.Asked, record.Redoes = false, d.SecondHalf, d.Asked, d.Redoes
-	record.RebootsItself = step.Reboot == settings.RebootItself
+	record.RebootsItself = false
+	return record
+}
+
+// CutOffByShutdown records that an orderly shutdown ended a script which was to reboot the machine.
+func (w World) CutOffByShutdown(name string) checkpoint.Step {
+	record := w.Records[name]
+	record.RebootsItself = true
 	return record
 }
 
 // AwaitsReboot records that an attempt ended well and needs a reboot.
-func (w World) AwaitsReboot(name string) checkpoint.Step {
-	record := w.enter(name, checkpoint.Rebooting)
+func (w World) AwaitsReboot(step settings.Step) checkpoint.Step {
+	record := w.enter(step.Name, checkpoint.Rebooting)
+	record.RebootsItself = step.Reboot == settings.RebootItself
 	// The script has ended well, so the check speaks for it again.
 	record.SecondHalf, record.Asked, record.Redoes = false, false, false
 	return record
@@ -125,7 +161,7 @@ func (w World) Completed(name string) checkpoint.Step {
 	return record
 }
 
-// Unconfirmed records that a step which reboots itself was cut off by something other than that reboot.
+// Unconfirmed records that a script which was to reboot the machine was only interrupted.
 func (w World) Unconfirmed(name string) checkpoint.Step {
 	record := w.Records[name]
 	record.RebootsItself = false

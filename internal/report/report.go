@@ -64,6 +64,8 @@ type Step struct {
 	Activity string         `json:"activity,omitempty"`
 	Download *Download      `json:"download,omitempty"`
 	Failure  *failure.Error `json:"failure,omitempty"`
+	// Unapplied names a change that has not run, since the step's check passes.
+	Unapplied string `json:"unapplied,omitempty"`
 	// Detail says what it rests on, such as a line for each image with its digest.
 	Detail string `json:"detail,omitempty"`
 	// Output is the tail of what it printed. Stderr is apart from that only for Custom Script.

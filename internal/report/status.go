@@ -31,7 +31,10 @@ func (r Report) Status() status.Status {
 			if stoppedHere {
 				s.Message += onNewLine(step.Output) // the portal and Terraform show only this message
 			}
-		} else { // its own text has no place for them
+		} else { // its own text has no place for advice or warnings
+			if stoppedHere && r.Failure.Code == failure.CommandFailed {
+				sub.Message += onNewLine(r.Failure.Advice)
+			}
 			sub.Message += onNewLine(strings.Join(r.warnings(), "\n"))
 		}
 		s.Substatus = append(s.Substatus, sub)

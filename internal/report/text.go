@@ -3,9 +3,11 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/afterboot/afterboot/internal/failure"
 )
@@ -17,7 +19,7 @@ func (r Report) Headline() string {
 	case Failed:
 		headline = Explain(r.Failure)
 	case Succeeded:
-		headline = "Succeeded: " + r.tally() + "."
+		headline = "Succeeded: " + r.tally() + "." + r.unapplied()
 	case Pending:
 		headline = "No settings have been applied to this machine."
 	case Paused:
@@ -100,6 +102,21 @@ func (r Report) tally() string {
 	return tally
 }
 
+// unapplied returns sentences on the changes that checks have kept from running, or "".
+func (r Report) unapplied() string {
+	var names []string
+	for _, step := range r.Steps {
+		if step.Unapplied != "" {
+			names = append(names, strconv.Quote(step.Name))
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" The change to %s %s was not applied, as a passing check keeps a step from running. To apply it, give the step a new revision, or verify in place of check.",
+		english.PluralWord(len(names), "step", ""), english.WordSeries(names, "and"))
+}
+
 func (r Report) progress() string {
 	text := "Starting"
 	if r.Activity != "" {
@@ -160,6 +177,9 @@ func (s Step) Note() string {
 	if s.Failure != nil {
 		cause, _, _ := strings.Cut(s.Failure.Cause, "\n")
 		return cause
+	}
+	if s.Unapplied != "" {
+		return s.Unapplied + ", but that was not applied"
 	}
 	return ""
 }

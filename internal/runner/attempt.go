@@ -4,9 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
-	"path"
-	"slices"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -20,12 +17,12 @@ import (
 // attempt runs a step once: write the intent, run, flush what the step wrote, write the outcome.
 // An attempt that is cut off leaves the intent as its record, which is how the next pass knows.
 func (p *pass) attempt(life lifetimes, s settings.Step, d plan.Decision, action step.Action) error {
-	if why := p.mayStart(s); why != nil {
-		return why
-	}
 	if s.Reboot == settings.RebootItself {
 		if err := p.awaitProvisioning(life, s.Name); err != nil {
 			return err
+		}
+		if p.machine.ShuttingDown() { // which would pass for the script's own
+			return errYield
 		}
 	}
 	if !d.Resumes {
@@ -48,25 +45,38 @@ func (p *pass) attempt(life lifetimes, s settings.Step, d plan.Decision, action 
 	p.board.startClock(s.Name)
 	err := p.logged(s, func(attempt step.Attempt) error {
 		if attempt.Stderr == nil && s.Wait == nil && output.Stdout(p.machine.StateDir(), s.Name).Tail(1) != "" {
-			fmt.Fprintf(attempt.Stdout, "--- attempt %d ---\n", attempt.Number)
+			_ = output.Say(attempt.Stdout, fmt.Sprintf("--- attempt %d ---\n", attempt.Number)) // the script runs all the same
 		}
 		return action.Run(ctx, attempt)
 	})
+	if s.Wait != nil {
+		p.fetcher.AskAgain()
+	}
 	switch {
 	case err == nil:
 		return p.succeed(life, s, action)
 	case errors.Is(err, step.ErrRebootAndRerun):
 		return p.oweSecondHalf(s)
+	case s.Reboot == settings.RebootItself && p.seesShutdown(life):
+		if err := p.conclude(s.Name, p.world.CutOffByShutdown(s.Name)); err != nil {
+			return err
+		}
 	}
 	return p.fail(life, s, err)
+}
+
+// seesShutdown reports whether the machine is going down in order. Where no systemd can say, the runner's own signal is the sign.
+func (p *pass) seesShutdown(life lifetimes) bool {
+	signalled := life.runner.Err() != nil
+	return p.machine.ShuttingDown() || (signalled && !p.machine.StaysUp())
 }
 
 // succeed goes on from work that has ended well.
 func (p *pass) succeed(life lifetimes, s settings.Step, action step.Action) error {
 	if p.needsReboot(s) {
-		return p.conclude(s.Name, p.world.AwaitsReboot(s.Name))
+		return p.conclude(s.Name, p.world.AwaitsReboot(s))
 	}
-	if err := p.verify(life, s, action); err != nil {
+	if err := p.probeResult(life, prober{step: s, action: action, folderFits: true}); err != nil {
 		return p.fail(life, s, err)
 	}
 	return p.conclude(s.Name, p.world.Completed(s.Name))
@@ -76,21 +86,6 @@ func (p *pass) succeed(life lifetimes, s settings.Step, action step.Action) erro
 func (p *pass) needsReboot(s settings.Step) bool {
 	return s.Reboot == settings.RebootAfter || s.Reboot == settings.RebootItself ||
 		s.Reboot == settings.RebootIfRequired && p.machine.RebootRequired(p.env)
-}
-
-// verify runs the step's check, if it has one, after its work.
-func (p *pass) verify(life lifetimes, s settings.Step, action step.Action) error {
-	if s.Check == "" {
-		return nil
-	}
-	p.board.enter(s.Name, "running its check")
-	return p.logged(s, func(attempt step.Attempt) error { return action.Check(life.commands, attempt) })
-}
-
-// probe runs the step's check and keeps none of its output.
-func (p *pass) probe(life lifetimes, s settings.Step, action step.Action, attempt int) error {
-	p.board.enter(s.Name, "running its check")
-	return action.Check(life.commands, step.Attempt{Number: attempt, Stdout: io.Discard})
 }
 
 // oweSecondHalf follows a script that asked for a reboot and a further run.
@@ -120,50 +115,6 @@ func (p *pass) fail(life lifetimes, s settings.Step, err error) error {
 		return p.record(s.Name, p.world.AttemptFailed(s, why))
 	}
 	return err
-}
-
-// confirm completes a step whose reboot has happened.
-func (p *pass) confirm(life lifetimes, s settings.Step) error {
-	record := p.world.Records[s.Name]
-	// Newer settings try their check when they examine the step. That is too late for
-	// a script that was not seen to end, and never happens to a step that runs once.
-	newer, ended := record.Request != p.world.Request, record.Phase != checkpoint.Running
-	if s.Check == "" || newer && ended && s.When != settings.Once {
-		return p.record(s.Name, p.world.Completed(s.Name))
-	}
-	p.board.enter(s.Name, "about to run its check")
-	action := p.action(s)
-	inputs, err := action.Resolve(life.waits, false, p.board.downloading)
-	if err != nil {
-		return err
-	}
-	changed := !maps.Equal(record.Trying.Fingerprint, p.world.Fingerprint(s, inputs))
-	if changed && newer { // its check is for other work
-		if ended {
-			return p.record(s.Name, p.world.Completed(s.Name))
-		}
-		return p.record(s.Name, p.world.Unconfirmed(s.Name))
-	}
-	// A path that came before the work need not come again, as under /run.
-	s.WaitFor = slices.DeleteFunc(slices.Clone(s.WaitFor), path.IsAbs)
-	if err := p.prepare(life, s, plan.Decision{}, action); err != nil {
-		return err
-	}
-	if changed { // a secret has rotated, and the check may print the old value, which is no longer redacted
-		err = p.probe(life, s, action, record.Attempt)
-	} else {
-		err = p.verify(life, s, action)
-	}
-	switch missing := failure.Has(err, failure.CheckFailed) || changed && failure.Has(err, failure.TimedOut); {
-	case err == nil:
-		return p.record(s.Name, p.world.Completed(s.Name))
-	case missing && !ended:
-		return p.record(s.Name, p.world.Unconfirmed(s.Name))
-	case missing && changed:
-		return p.record(s.Name, p.world.Outdated(s.Name))
-	default:
-		return p.fail(life, s, err)
-	}
 }
 
 func (p *pass) clearLogs(name string) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/hold"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/upload"
@@ -24,6 +25,7 @@ type board struct {
 	quiet  bool
 	keeper *hold.Keeper
 	outbox *upload.Outbox
+	hidden func() redact.Redactor
 
 	mu      sync.Mutex
 	report  report.Report
@@ -130,13 +132,13 @@ func (b *board) downloading(p fetch.Progress) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.now = moment{activity: "downloading " + p.Name, download: &report.Download{Name: p.Name, Done: p.Done, Total: p.Total}, obstacle: p.Obstacle}
+	b.now = moment{activity: "downloading " + p.Name, download: &report.Download{Name: p.Name, Done: p.Done, Total: p.Total}, obstacle: p.Obstacle.Redacted(b.hidden())}
 }
 
 func (b *board) tell(activity string, obstacle *failure.Error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.now = moment{activity: activity, obstacle: obstacle}
+	b.now = moment{activity: activity, obstacle: obstacle.Redacted(b.hidden())}
 }
 
 func (b *board) doing() (activity string, obstacle *failure.Error) {

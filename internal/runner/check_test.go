@@ -18,7 +18,7 @@ var unfinished = map[string]struct {
 	"power cut": {"run=touch_ok;sleep_1h", func(m *vm, _ func(string) string) { m.restart(0) }},
 	"retry":     {"run=touch_ok;exit_1 retries=1", func(*vm, func(string) string) {}},
 	"update":    {"run=touch_ok;exit_1", func(m *vm, settings func(string) string) { m.send(settings("")) }},
-	"edit":      {"run=touch_ok;exit_1", func(m *vm, settings func(string) string) { m.send(settings(" revision=2")) }},
+	"edit":      {"run=touch_ok;exit_1", func(m *vm, settings func(string) string) { m.send(settings(` env={"A":"1"}`)) }},
 	"timeout":   {"run=touch_ok;sleep_1h timeout=500ms", func(m *vm, settings func(string) string) { m.send(settings("")) }},
 }
 
@@ -157,29 +157,20 @@ func TestAFailedRerunOfAStepThatHadFailedStillOwesItsReboot(t *testing.T) {
 	})
 }
 
-func TestARerunThatIsTheFirstWithItsInputsOwesWhatAnyAttemptDoes(t *testing.T) {
-	for _, how := range []string{"update", "edit", "timeout"} {
-		t.Run(how, func(t *testing.T) {
-			test(t, func(m *vm) {
-				const follower = "y rerunAfter=x"
-				x := "x check=test_ok reboot=after waitFor=/run/ready " + unfinished[how].keys
-				m.update(steps("x", follower), "x", "y")
-				m.update(with(`"deadline":"1m"`, x, follower))
-				m.put("/run/ready", true)
-				for range 2 {
-					m.rerun("x")
-					m.settle()
-					m.expectRan("x")
-				}
-				unfinished[how].then(m, func(more string) string { return steps(x+more, follower) })
-				time.Sleep(bootTime + time.Second)
-				m.put("/run/ready", true)
-				m.settle()
-				m.expectRan("boot", "y")
-				m.expect(0)
-			})
-		})
-	}
+func TestARerunThatFailsWithNewInputsIsNotMadeGoodByTheOldWorksCheck(t *testing.T) {
+	test(t, func(m *vm) {
+		const follower = "y rerunAfter=x"
+		m.update(steps("x", follower), "x", "y")
+		m.put("ok", true)
+		changed := steps("x check=test_ok reboot=after run=true;test_mended", follower)
+		m.update(changed)
+		m.rerun("x")
+		m.settle()
+		m.expectRan("x")
+		m.put("mended", true)
+		m.update(changed, "x", "boot", "y")
+		m.expect(0)
+	})
 }
 
 func TestARerunWithOtherInputsIsStillOneThatNoCheckStandsInFor(t *testing.T) {

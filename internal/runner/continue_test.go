@@ -101,26 +101,3 @@ func TestAStepForEveryUpdateStartsOverAlsoAfterAFailureBeforeItsAttempt(t *testi
 		m.expectRan("a", "x", "boot", "x")
 	})
 }
-
-func TestAFolderThatCannotBeEmptiedCostsItsStepNothing(t *testing.T) {
-	for name, c := range map[string]struct {
-		run  string
-		back []string
-	}{
-		"a success":        {"true", nil},
-		"a failure":        {"test_mended", []string{"a"}},
-		"a refused reboot": {"exit_194_on_1", []string{"boot", "a"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			test(t, func(m *vm) {
-				a := "a run=touch_mount;" + c.run
-				m.update(with(`"maxReboots":0`, a), "a")
-				m.update(steps(a + " revision=2"))
-				m.expect(failure.CannotStart, "mounted")
-				m.put("mended", true)
-				m.update(steps(a), c.back...)
-				m.expect(0)
-			})
-		})
-	}
-}

@@ -54,7 +54,7 @@ func (p *pass) overdue() *failure.Error {
 	deadline := time.Duration(p.settings.Deadline)
 	activity, obstacle := p.board.doing()
 	if obstacle != nil {
-		return failure.New(obstacle.Code, obstacle.Advice, "at the deadline of %s, %s", deadline, obstacle.Cause)
+		return failure.New(obstacle.Code, obstacle.Advice, "at the deadline of %s, %s", deadline, obstacle)
 	}
 	return failure.New(failure.DeadlineExceeded, "Find out what took so long, or raise `deadline`; Azure itself waits 90 minutes.",
 		"the deadline of %s passed while it was %s", deadline, activity)

@@ -111,6 +111,9 @@ func (r *runner) startEarly(ctx context.Context, s situation) error {
 		return nil
 	}
 	if err == nil {
+		err = checkNew(r.machine, opened)
+	}
+	if err == nil {
 		req.Early.Sequence, req.Env = opened.Sequence, req.Env.With("ConfigSequenceNumber", strconv.Itoa(opened.Sequence))
 	}
 	return r.update(func(q *queue) error {

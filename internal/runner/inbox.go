@@ -44,7 +44,9 @@ func (in *inbox) examine(q *queue) (ready bool, err error) {
 	if q.Waiting == nil || q.Paused {
 		return false, nil
 	}
-	news, why, lasting := in.next.try(q.Waiting.Request, 0, request.Request.Open)
+	news, why, lasting := in.next.try(q.Waiting.Request, 0, func(req request.Request) (*request.Opened, error) {
+		return openNew(in.machine, req)
+	})
 	if why == nil {
 		if news && q.Waiting.Digest == "" && q.Waiting.Request.Agent != nil { // its certificate came late
 			if seen, err := in.recognizeWaiting(); seen || err != nil {

@@ -29,6 +29,10 @@ type job struct {
 }
 
 func newJob(m Machine, s *settings.Settings, env host.Env, readOnly bool) job {
+	if s.Proxy == "" {
+		s = new(*s) // the caller's settings stay as they were written
+		s.Proxy = host.AgentProxy(env, m.Path)
+	}
 	j := job{machine: m, settings: s, env: env, images: pull.Store{Dir: imagesDir(m), ReadOnly: readOnly}}
 	j.vault = vault.New(vault.Config{Settings: s, Once: readOnly, Getenv: env.Get})
 	j.registry = registry.New(registry.Config{Settings: s, Once: readOnly, Getenv: env.Get})

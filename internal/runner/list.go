@@ -38,5 +38,17 @@ func (p *pass) readList(ctx context.Context, file settings.File) ([]byte, error)
 	if list, err = p.fetcher.Read(ctx, file, p.board.downloading); err != nil {
 		return nil, err
 	}
+	if err := p.checkList(list); err != nil {
+		return nil, err
+	}
 	return list, checkpoint.Save(p.store, listRecord, sealedList{p.world.Request, p.store.Key().Seal(p.content, list)})
+}
+
+// checkList applies the rules for new settings to a list that has just been fetched.
+func (j job) checkList(list []byte) error {
+	steps, err := j.settings.ParseSteps(list)
+	if err != nil {
+		return err
+	}
+	return j.settings.CheckNew(steps)
 }

@@ -15,10 +15,12 @@ type Machine interface {
 	power
 	provisioning
 	service
+	installation
 	FindRuntime(kind settings.Runtime, node bool, env host.Env) (host.Runtime, error)
 	Lasts(file string) bool
 	Flush() error
 	EndLeftovers()
+	StaysUp() bool
 }
 
 type places interface {

@@ -83,7 +83,7 @@ func (r *runner) work(ctx context.Context, s situation) error {
 
 // begin opens the books for this pass, and marks the steps that a person asked to repeat.
 func (p *pass) begin(d desk, s situation) error {
-	records, err := p.store.Steps()
+	records, inherited, err := p.store.StepsAndInherited()
 	if err != nil {
 		return err
 	}
@@ -92,9 +92,10 @@ func (p *pass) begin(d desk, s situation) error {
 	p.ledger = &ledger{store: p.store, run: run, saved: time.Now()}
 	p.world = plan.World{
 		Request: run.Request, Boot: s.boot, Key: p.store.Key(), Timestamp: p.settings.Timestamp,
-		Answered: run.Answered, Blamed: blamed(run), Records: records,
+		Answered: run.Answered, Blamed: blamed(run), Records: records, Inherited: inherited,
 	}
 	p.board = newBoard(d, *s.queue.Current, p.keeper, p.outbox, p.settings.IsCustomScript(), run.Answered)
+	p.board.hidden = p.hidden
 	if before, err := d.report(); err == nil {
 		p.board.reportSuccess(before.SuccessAfter)
 	}
@@ -105,7 +106,7 @@ func (p *pass) begin(d desk, s situation) error {
 		}
 	}
 	for name, record := range records {
-		// It was cut off before its reboot, so no later one may complete it.
+		// The shutdown that cut it off has not come to a reboot, so no later one may complete it.
 		if plan.RebootsItselfIn(record, s.boot) {
 			if err := p.record(name, p.world.Unconfirmed(name)); err != nil {
 				return err

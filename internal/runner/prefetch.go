@@ -41,7 +41,8 @@ func (p *pass) prefetch(ctx context.Context) (stop func()) {
 		p.prune() // so that the files of earlier settings take no room from these
 	}
 	update := p.world.Key.Sum("update", strconv.Itoa(p.world.Request))
-	if rerun { // a person who asks for a step again expects its sources to be asked again
+	// A person who asks for a step again expects its sources to be asked again, and a deferred reboot can take days.
+	if rerun || defersReboots(p.settings, p.keeper) {
 		update += rand.Text()
 	}
 	return p.fetcher.Prefetch(ctx, update, wants)

@@ -16,6 +16,9 @@ import (
 // Preview says what these settings would do here, if every step succeeded. It asks
 // the sources of unpinned files whether they have changed, but runs and stores nothing.
 func Preview(ctx context.Context, m Machine, s *settings.Settings, env host.Env) ([]plan.Forecast, error) {
+	if err := s.CheckNew(s.Steps); err != nil {
+		return nil, err
+	}
 	world, deferred, err := worldForPreview(m, s)
 	if err != nil {
 		return nil, err
@@ -26,6 +29,9 @@ func Preview(ctx context.Context, m Machine, s *settings.Settings, env host.Env)
 	quietly := func(fetch.Progress) {}
 	steps, err := j.steps(func(file settings.File) ([]byte, error) { return j.fetcher.Read(ctx, file, quietly) })
 	if err != nil {
+		return nil, err
+	}
+	if err := s.CheckNew(steps); err != nil {
 		return nil, err
 	}
 	forecasts := world.Forecast(steps, func(step settings.Step) (plan.Inputs, *failure.Error) {
@@ -56,6 +62,7 @@ func worldForPreview(m Machine, wanted *settings.Settings) (world plan.World, de
 	if err != nil {
 		return world, false, err
 	}
-	records, err := d.store.Steps()
-	return plan.World{Request: s.run.Request + 1, Boot: s.boot, Key: d.store.Key(), Records: records}, defersReboots(wanted, keeper), err
+	records, inherited, err := d.store.StepsAndInherited()
+	world = plan.World{Request: s.run.Request + 1, Boot: s.boot, Key: d.store.Key(), Records: records, Inherited: inherited}
+	return world, defersReboots(wanted, keeper), err
 }

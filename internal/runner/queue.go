@@ -21,9 +21,11 @@ type queue struct {
 	// The agent repeats its `enable` at every boot, which must not take the machine back.
 	Displaced *entry `json:"displaced,omitempty"`
 
-	// Early is an order to fetch the settings, and Joined says that `enable` has since caught up with them.
-	Early  *order `json:"early,omitempty"`
-	Joined bool   `json:"joined,omitempty"`
+	// Early is an order to fetch the settings.
+	Early *order `json:"early,omitempty"`
+	// Joined asks for another pass, since what may have failed the request is over:
+	// `enable` has caught up with an early run, or a backup's state has been adopted.
+	Joined bool `json:"joined,omitempty"`
 
 	Paused bool     `json:"paused,omitempty"`
 	Rerun  []string `json:"rerun,omitempty"`

@@ -28,7 +28,7 @@ func Remove(ctx context.Context, m Machine, cluster Cluster) error {
 	endLeftovers(m)
 	stillHeld := liftHolds(m, cluster)
 	_, err := dropState(m)
-	return errors.Join(stillHeld, err, m.RemoveTree(m.StateDir()), m.RemoveTree(m.RunDir()))
+	return errors.Join(stillHeld, err, m.UnmarkAgentFolder(), m.RemoveTree(m.StateDir()), m.RemoveTree(m.RunDir()))
 }
 
 // Uninstall is Remove, with the logs, for a machine that has no extension to remove.

@@ -80,7 +80,7 @@ func (r *runner) timeLeft(s situation) time.Duration {
 func (r *runner) tellOfDisk(why *failure.Error, late bool) (answered bool) {
 	change := func(r *report.Report) {
 		r.Idle("waiting for the disk")
-		if r.Obstacle = failure.New(why.Code, "Free space on that disk, or mend it, and the run goes on by itself.", "%s", why.Cause); late {
+		if r.Obstacle = failure.New(why.Code, "Free space on that disk, or mend it, and the run goes on by itself.", "%s", why); late {
 			r.Fail(why)
 		}
 	}

@@ -72,9 +72,8 @@ type runner struct {
 // begin opens the state and becomes the runner in one step, so that no removal can come between.
 func (r *runner) begin(m Machine) (sole bool, err error) {
 	err = locked(m, func() error {
-		if r.desk, err = openDesk(m); errors.Is(err, ErrNothingYet) {
-			_, err := dropState(m) // what came with an image
-			return err
+		if r.desk, err = claimDesk(m); errors.Is(err, ErrNothingYet) {
+			return nil
 		} else if err != nil {
 			return err
 		}

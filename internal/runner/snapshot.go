@@ -70,7 +70,7 @@ func (b *board) row(name string, record checkpoint.Step) report.Step {
 	if record.Request != b.report.Request || record.Forced == b.report.Request {
 		return report.Step{Name: name, State: report.Pending}
 	}
-	row := report.Step{Name: name, Reason: record.Reason, Attempt: record.Attempt, Seconds: record.Took.Seconds(), Failure: record.Failure}
+	row := report.Step{Name: name, Reason: record.Reason, Attempt: record.Attempt, Seconds: record.Took.Seconds(), Failure: record.Failure, Unapplied: record.Unapplied}
 	switch record.Phase {
 	case checkpoint.Running, checkpoint.Retrying:
 		row.State = report.Running

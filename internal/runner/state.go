@@ -58,29 +58,33 @@ func openDesk(m Machine) (desk, error) {
 	return desk{m, store}, err
 }
 
-// createDesk opens this VM's state or starts it, dropping what came with the image from another VM.
+// createDesk opens this VM's state or starts it.
 func createDesk(m Machine) (d desk, err error) {
 	err = locked(m, func() error {
-		if d, err = openDesk(m); err == nil {
-			return d.verify()
-		} else if !errors.Is(err, ErrNothingYet) {
-			return err
+		d, err = claimDesk(m)
+		if errors.Is(err, ErrNothingYet) {
+			d, err = newDesk(m)
 		}
-		if _, err := dropState(m); err != nil {
-			return err
-		}
-		if err := durable.MkdirAll(m.StateDir(), 0o711); err != nil {
-			return err
-		}
-		vm, err := m.VMID()
 		if err != nil {
 			return err
 		}
-		store, err := checkpoint.Create(checkpointDir(m), vm)
-		d = desk{m, store}
-		return err
+		return d.verify()
 	})
 	return d, err
+}
+
+func newDesk(m Machine) (desk, error) {
+	if err := durable.MkdirAll(m.StateDir(), 0o711); err != nil {
+		return desk{}, err
+	}
+	vm, err := m.VMID()
+	if err != nil {
+		return desk{}, err
+	}
+	if _, err := checkpoint.Create(checkpointDir(m), vm); err != nil {
+		return desk{}, err
+	}
+	return claimDesk(m)
 }
 
 // verify finds damage in any record but the report, which can be worked out again.

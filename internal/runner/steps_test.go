@@ -190,18 +190,16 @@ func TestABugEndsInAStatusAndLosesNoProgress(t *testing.T) {
 	})
 }
 
-func TestAStepsFolderLastsAsLongAsItsInputs(t *testing.T) {
+func TestWhatAScriptWroteInItsFolderOutlastsEveryChange(t *testing.T) {
 	test(t, func(m *vm) {
 		note := m.Path("state/work/a/note")
-		m.update(steps("a when=everyUpdate"), "a")
+		m.update(steps("a"), "a")
 		m.must(os.WriteFile(note, nil, 0o600))
-		m.update(steps("a when=everyUpdate"), "a")
-		if _, err := os.Stat(note); err != nil {
-			t.Errorf("the same step lost its file: %v", err)
-		}
-		m.update(steps("a revision=2"), "a")
-		if _, err := os.Stat(note); err == nil {
-			t.Error("a changed step found an earlier one's file")
+		for _, change := range []string{"when=everyUpdate", "revision=2", "run=echo", `env={"A":"1"}`} {
+			m.update(steps("a "+change), "a")
+			if _, err := os.Stat(note); err != nil {
+				t.Errorf("%s: %v", change, err)
+			}
 		}
 	})
 }

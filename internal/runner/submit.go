@@ -16,7 +16,7 @@ import (
 // It returns the request's ID without waiting for any step. If it fails, the status says why.
 func Submit(ctx context.Context, m Machine, req request.Request) (id int, err error) {
 	req.Received = time.Now()
-	opened, refusal := req.Open()
+	opened, refusal := openNew(m, req)
 	var copies []request.Copy
 	if refusal == nil && req.Carrier != nil {
 		copies, refusal = req.Files.Copies(opened, m.Lasts)

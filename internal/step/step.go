@@ -9,6 +9,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // ErrRebootAndRerun is how Run asks for a reboot and then another attempt.
@@ -19,14 +20,33 @@ var ErrRebootAndRerun = errors.New("reboot, then run the step again")
 type Action interface {
 	// Resolve returns what the result depends on. With recheck it asks remote sources whether they have changed.
 	Resolve(ctx context.Context, recheck bool, progress func(fetch.Progress)) (plan.Inputs, error)
-	// Stage makes all ready, but changes nothing outside the step's folder. Unless emptying
-	// is nil it empties that first, and calls emptying just before.
-	Stage(ctx context.Context, emptying func() error, progress func(fetch.Progress)) error
-	// Check runs the step's check, and fails with failure.CheckFailed if the result is not in place.
-	Check(ctx context.Context, attempt Attempt) error
+	// Stage makes all ready, but changes nothing on the machine.
+	Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error
 	// Run does the work.
 	Run(ctx context.Context, attempt Attempt) error
 }
+
+// Scripted is an Action that runs scripts in a folder of its own. Both methods come after Stage.
+type Scripted interface {
+	// Unpack puts the step's files into its folder, for Run.
+	Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error
+	// Probe runs the step's check or verify, and fails with failure.CheckFailed unless that passes. It leaves the
+	// folder as it is. FolderFits says that the folder was last filled with the files that the step has now.
+	Probe(ctx context.Context, probe Probe, folderFits bool, attempt Attempt) error
+}
+
+// Probe is a script that only looks at the machine: a step's check or its verify.
+type Probe struct {
+	// Key is "check" or "verify".
+	Key    string
+	Script string
+}
+
+// Check returns a step's check. Its Script is empty if the step has none.
+func Check(s settings.Step) Probe { return Probe{"check", s.Check} }
+
+// Verify returns a step's verify. Its Script is empty if the step has none.
+func Verify(s settings.Step) Probe { return Probe{"verify", s.Verify} }
 
 // Detailer is an Action that has something to show in the status, whether the step runs or is skipped.
 type Detailer interface {

@@ -106,7 +106,10 @@ func (t *Terminal) Plan(forecasts []plan.Forecast) {
 	for _, f := range forecasts {
 		why := f.Reason
 		if f.Outlook == plan.WillCheck {
-			why = join(why, "runs unless its check passes")
+			why = join(why, "runs unless its "+f.Unless+" passes")
+		}
+		if f.Unapplied != "" {
+			why += ", and then the change is not applied"
 		}
 		if f.OwesReboot {
 			why = join(why, "its reboot is still due")

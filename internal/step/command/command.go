@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -27,7 +26,6 @@ type Machine interface {
 	Run(ctx context.Context, c host.Command) (host.Exit, error)
 	LookupUser(name string) (host.User, error)
 	RemoveTree(dir string) error
-	CanRemoveTree(dir string) error
 }
 
 // Action runs one step's script.
@@ -45,11 +43,12 @@ type Action struct {
 	// Env is what the step inherits.
 	Env host.Env
 
-	files   []settings.File   // from Resolve, with artifacts expanded
-	digests []string          // of files
-	secrets map[string]string // of Step.Secrets, from Resolve
-	login   dockerConfig      // from Stage
-	user    host.User
+	files    []settings.File   // from Resolve, with artifacts expanded
+	digests  []string          // of files
+	secrets  map[string]string // of Step.Secrets, from Resolve
+	login    dockerConfig      // from Stage
+	user     host.User         // from Stage
+	unpacked bool
 }
 
 // Resolve implements step.Action.
@@ -58,7 +57,7 @@ func (a *Action) Resolve(ctx context.Context, recheck bool, progress func(fetch.
 	if err := a.resolveFiles(ctx, recheck, progress); err != nil {
 		return nil, err
 	}
-	inputs := plan.Inputs{"script": {string(a.script(a.Step.Run))}, filesPart: fileInputs(a.files, a.digests)}
+	inputs := plan.Inputs{"script": {string(a.script(a.Step.Run))}, plan.FilesPart: fileInputs(a.files, a.digests)}
 	for _, name := range slices.Sorted(maps.Keys(a.Step.Env)) {
 		inputs["variables"] = append(inputs["variables"], name, a.Step.Env[name])
 	}
@@ -70,23 +69,15 @@ func (a *Action) Resolve(ctx context.Context, recheck bool, progress func(fetch.
 		a.secrets[name], inputs["secrets"] = value, append(inputs["secrets"], name, value)
 	}
 	if a.Step.User != "" && a.Step.User != "root" {
-		inputs["user"] = []string{a.Step.User}
+		inputs[plan.UserPart] = []string{a.Step.User}
 	}
 	return inputs, nil
 }
 
-// Check implements step.Action.
-func (a *Action) Check(ctx context.Context, attempt step.Attempt) error {
-	exit, err := a.execute(ctx, host.Command{Script: a.script(a.Step.Check)}, attempt)
-	if err != nil || exit.Code == 0 {
-		return err
-	}
-	return failure.New(failure.CheckFailed, a.advice(), "it ran, but then its check %s", describe(exit))
-}
-
 // Run implements step.Action.
 func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
-	exit, err := a.execute(ctx, host.Command{Script: a.script(a.Step.Run)}, attempt)
+	c := host.Command{Script: a.script(a.Step.Run), Style: host.Work}
+	exit, err := a.execute(ctx, c, attempt)
 	switch {
 	case err != nil:
 		return err
@@ -94,25 +85,10 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 		return step.ErrRebootAndRerun
 	case exit.Code == 0 || slices.Contains(a.Step.SuccessCodes, exit.Code):
 		return nil
+	case exit.Code == exitBrokenPipe && c.Strict():
+		return failure.New(failure.CommandFailed, brokenPipeAdvice, "the script %s: a command in a pipeline was ended by SIGPIPE", describe(exit))
 	}
 	return failure.New(failure.CommandFailed, a.advice(), "the script %s%s", describe(exit), a.diskFault(exit))
-}
-
-// exitCannotExecute is a shell's status for a program that it found and could not run.
-const exitCannotExecute = 126
-
-// diskFault returns a clause about the step's folder, if that may be why a script failed. The
-// script's own complaint says only "Permission denied", or is lost with the log on a full disk.
-func (a *Action) diskFault(exit host.Exit) string {
-	switch disk := host.DiskAt(a.Dir); {
-	case disk.NoExec && exit.Code == exitCannotExecute:
-		return ", and " + a.Dir + " is mounted noexec: start its files through their interpreter, or name another place as workDir"
-	case disk.ReadOnly:
-		return ", and the disk that holds " + a.Dir + " is read-only"
-	case disk.Full:
-		return ", and the disk that holds " + a.Dir + " is full"
-	}
-	return ""
 }
 
 // script returns inline text as it is run: an editor's BOM and CRLF change nothing.
@@ -135,7 +111,11 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 			"it was ended at its timeout of %s", timeout))
 		defer cancel()
 	}
-	c.Dir, c.Env, c.User, c.Stdout, c.Stderr = a.Dir, a.environment(attempt), a.user, attempt.Stdout, attempt.Stderr
+	c.Protected = slices.ContainsFunc([]string{"steps", "stepsFrom", "script"}, a.Settings.IsProtected)
+	c.Dir = a.Dir
+	c.Env = a.environment(attempt)
+	c.User = a.user
+	c.Stdout, c.Stderr = attempt.Stdout, attempt.Stderr
 	if a.Step.RegistryLogin {
 		defer a.Machine.RemoveTree(a.LoginDir) //nolint:errcheck // the runner's next start tries again
 		var err error
@@ -155,15 +135,4 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 			"its script could not be started: %v", err)
 	}
 	return exit, err
-}
-
-func (a *Action) advice() string {
-	return "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and update the extension."
-}
-
-func describe(exit host.Exit) string {
-	if exit.Signal != "" {
-		return "was killed by " + exit.Signal
-	}
-	return "exited with status " + strconv.Itoa(exit.Code)
 }

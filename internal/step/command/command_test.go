@@ -47,6 +47,9 @@ func run(ctx context.Context, a step.Action) (string, error) {
 	if err := a.Stage(ctx, func() error { return nil }, nil); err != nil {
 		return "", err
 	}
+	if err := a.(step.Scripted).Unpack(ctx, plan.Decision{}, nil); err != nil {
+		return "", err
+	}
 	err := a.Run(ctx, step.Attempt{Number: 2, Stdout: &out})
 	return out.String(), err
 }
@@ -110,7 +113,10 @@ func TestAProtectedScriptIsNotLeftOnDisk(t *testing.T) {
 	if got, err := run(t.Context(), command.CustomScript{Action: a}); got != "bare\n" || err != nil {
 		t.Fatalf("got %q, %v", got, err)
 	}
-	if left, _ := os.ReadDir(a.Dir); len(left) > 0 {
-		t.Errorf("%v is left", left)
+	left, _ := os.ReadDir(a.Dir)
+	for _, entry := range left {
+		if entry.Type().IsRegular() {
+			t.Errorf("%v is left", entry)
+		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -30,31 +32,34 @@ type CustomScript struct {
 	Logs map[string]string
 }
 
+// Unpack implements step.Scripted. Each sequence number starts in an empty folder.
+func (c CustomScript) Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error {
+	if !d.Resumes {
+		if err := c.Machine.RemoveTree(c.Dir); err != nil {
+			return folderFailure(err)
+		}
+	}
+	return c.Action.Unpack(ctx, d, progress)
+}
+
 // Run implements step.Action.
 func (c CustomScript) Run(ctx context.Context, attempt step.Attempt) error {
 	for name, log := range c.Logs {
 		_ = os.Symlink(log, filepath.Join(c.Dir, name)) // unless a download or an earlier attempt has the name
 	}
-	line := c.Settings.CommandToExecute
+	command := host.Command{Script: []byte(c.Settings.CommandToExecute), Style: host.Line}
 	if len(c.Settings.Script) > 0 {
-		path := filepath.Join(c.Dir, "script.sh")
-		_ = os.Remove(path) // it is read-only; writing it reports what matters
-		if err := os.WriteFile(path, c.script(string(c.Settings.Script)), 0o500); err != nil {
-			return failure.New(failure.CannotStart, failure.From(err).Advice, "the script cannot be saved: %v", err)
-		}
-		if c.Settings.IsProtected("script") {
-			defer os.Remove(path)
-		}
-		line = `"$PWD/script.sh"`
+		command = host.Command{Script: c.script(string(c.Settings.Script)), Style: host.Program}
 	}
-	exit, err := c.execute(ctx, host.Command{Script: []byte(line), Plain: true}, attempt)
+	exit, err := c.execute(ctx, command, attempt)
 	switch {
 	case err != nil || exit.Code == 0:
 		return err
 	case exit.Code == settings.ExitReboot:
 		return step.ErrRebootAndRerun
-	case exit.Code == exitCannotExecute && len(c.Settings.Script) > 0 && host.DiskAt(c.Dir).NoExec:
+	case exit.Code == exitCannotExecute && command.Style == host.Program && host.DiskAt(c.Dir).NoExec:
 		return failure.New(failure.CannotStart, "Name another place as workDir.", "the script cannot be run, as %s is mounted noexec", c.Dir)
 	}
-	return failure.New(failure.CommandFailed, c.advice(), "failed to execute command: command terminated with exit status=%d", exit.Code)
+	return failure.New(failure.CommandFailed, c.advice(),
+		"failed to execute command: command terminated with exit status=%d%s", exit.Code, c.diskFault(exit))
 }

@@ -1,22 +1,17 @@
 package command
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
-	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/settings"
 )
-
-const filesPart = "files"
 
 func fileInputs(files []settings.File, digests []string) []string {
 	var inputs []string
@@ -52,77 +47,45 @@ func PinnedInputs(s settings.Step) (plan.Inputs, bool) {
 	for _, file := range s.Files {
 		pins = append(pins, file.SHA256)
 	}
-	return plan.Inputs{filesPart: fileInputs(s.Files, pins)}, !slices.Contains(pins, "")
+	return plan.Inputs{plan.FilesPart: fileInputs(s.Files, pins)}, !slices.Contains(pins, "")
 }
 
-// Stage implements step.Action. The folder is touched only once every file is at hand and verified.
-func (a *Action) Stage(ctx context.Context, emptying func() error, progress func(fetch.Progress)) error {
+// Stage implements step.Action. When it returns, every file is in the cache and verified.
+func (a *Action) Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error {
 	var err error
 	if a.user, err = a.Machine.LookupUser(a.Step.User); err != nil {
 		return failure.New(failure.CannotStart, `Create the account in an earlier step, or add "waitFor": "cloud-init" if cloud-init creates it.`,
 			"its user cannot be found: %v", err)
 	}
-	err = a.placeFiles(ctx, emptying, progress)
-	if errors.Is(err, fetch.ErrEdited) { // the download that mends this is nobody else's to edit
-		err = a.placeFiles(ctx, emptying, progress)
-	}
-	if err != nil {
+	if err := a.Fetcher.EnsureAll(ctx, a.files, a.digests, progress); err != nil {
 		return err
 	}
 	return a.logIn(ctx, progress)
 }
 
-func (a *Action) placeFiles(ctx context.Context, emptying func() error, progress func(fetch.Progress)) error {
-	if err := a.Fetcher.EnsureAll(ctx, a.files, a.digests, progress); err != nil {
-		return err
-	}
-	if emptying != nil {
-		if err := a.Machine.CanRemoveTree(a.Dir); err != nil { // a folder that stays costs the step nothing
-			return folderFailure(err)
-		}
-		if err := emptying(); err != nil {
-			return err
-		}
-	}
-	var owner *fetch.Owner
-	if !a.user.IsSelf() {
-		owner = &fetch.Owner{UID: a.user.UID, GID: a.user.GID}
-	}
-	dir, err := a.openFolder(emptying != nil, owner)
-	if err != nil {
-		return folderFailure(err)
-	}
-	defer dir.Close()
+// place puts the step's files into a folder. It returns the names of all that it made there, also with an error.
+func (a *Action) place(ctx context.Context, dir *os.Root, progress func(fetch.Progress)) (made []string, err error) {
 	for i, file := range a.files {
-		if _, err := a.Fetcher.Place(file, a.digests[i], dir, owner); err != nil {
-			return err
+		names, err := a.Fetcher.Place(file, a.digests[i], dir, a.owner())
+		made = append(made, names...)
+		if errors.Is(err, fetch.ErrEdited) { // the download that mends this is nobody else's to edit
+			if err := a.Fetcher.Ensure(ctx, file, a.digests[i], progress); err != nil {
+				return made, err
+			}
+			names, err = a.Fetcher.Place(file, a.digests[i], dir, a.owner())
+			made = append(made, names...)
+		}
+		if err != nil {
+			return made, err
 		}
 	}
-	return nil
+	return made, nil
 }
 
-func folderFailure(err error) error {
-	return failure.New(failure.CannotStart, cmp.Or(failure.DiskAdvice(err), "Free the folder, or name another place as workDir."),
-		"its folder cannot be prepared: %v", err)
-}
-
-func (a *Action) openFolder(clean bool, owner *fetch.Owner) (*os.Root, error) {
-	if clean {
-		if err := a.Machine.RemoveTree(a.Dir); err != nil {
-			return nil, err
-		}
+// owner returns nil if the step runs as this process's user.
+func (a *Action) owner() *fetch.Owner {
+	if a.user.IsSelf() {
+		return nil
 	}
-	// Others may pass through the parent, to reach a folder of their own, but not list it.
-	if err := durable.MkdirAll(filepath.Dir(a.Dir), 0o711); err != nil {
-		return nil, err
-	}
-	if err := durable.MkdirAll(a.Dir, 0o700); err != nil {
-		return nil, err
-	}
-	if owner != nil {
-		if err := os.Lchown(a.Dir, owner.UID, owner.GID); err != nil {
-			return nil, err
-		}
-	}
-	return os.OpenRoot(a.Dir)
+	return &fetch.Owner{UID: a.user.UID, GID: a.user.GID}
 }

@@ -1,0 +1,141 @@
+package host
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/durable"
+)
+
+// A script is a file in its step's folder, as if a person had saved it there. So it finds its neighbours
+// by its own real path, and can start itself again later. It is never an argument, since anyone can list those.
+//
+// A protected script is a file in memory, to which two links in the folder lead:
+//
+//	.afterboot-script -> .afterboot-mount.afterboot-script -> /run/afterboot/.afterboot-mount/STEP/.afterboot-script
+//
+// While its processes live, that file is also mounted over the second link, which puts its real
+// path into the folder. The first link is the script's name, which it is free to delete.
+
+// mountPrefix starts the name of each mount point that is Afterboot's own.
+const mountPrefix = ".afterboot-mount"
+
+var scriptNames = map[Style]string{Work: ".afterboot-script", Probe: ".afterboot-probe", Line: "command", Program: "script.sh"}
+
+// script is a command's saved file.
+type script struct {
+	path  string   // by which it is started
+	mount string   // where it is mounted, or ""
+	files []string // all that was made for it
+}
+
+// saveScript gives a command its file. Where the folder takes none, as on a full disk, it runs from memory.
+func (m *Machine) saveScript(c Command) (script, error) {
+	name := scriptNames[c.Style]
+	inFolder := filepath.Join(c.Dir, name)
+	point := filepath.Join(c.Dir, mountPrefix+name)
+	if c.Style != Line {
+		unmount(point) // an earlier run's
+		_ = os.Remove(point)
+	}
+	if c.Style != Line && !c.Protected && writeScript(inFolder, c) == nil {
+		return script{path: inFolder, files: []string{inFolder}}, nil
+	}
+
+	inMemory, err := m.saveInMemory(name, c)
+	if err != nil {
+		return script{}, err
+	}
+	s := script{path: inMemory, files: []string{inMemory}}
+	if c.Style == Line {
+		return s, nil
+	}
+	s.files = append(s.files, inFolder, point)
+	_ = os.Remove(inFolder)
+	if os.Symlink(inMemory, point) != nil || os.Symlink(filepath.Base(point), inFolder) != nil {
+		return s, nil
+	}
+	s.path = inFolder
+	if mountOverLink(inMemory, point) == nil { // without the right to mount, the links alone have to do
+		s.mount = point
+	}
+	return s, nil
+}
+
+func (m *Machine) saveInMemory(name string, c Command) (string, error) {
+	all := filepath.Join(m.RunDir(), mountPrefix)
+	own := filepath.Join(all, filepath.Base(c.Dir))
+	for _, dir := range []string{m.RunDir(), all, own} {
+		if err := durable.MkdirAll(dir, 0o711); err != nil {
+			return "", err
+		}
+	}
+	if c.Style != Line {
+		allowPrograms(all)
+	}
+	path := filepath.Join(own, name)
+	return path, writeScript(path, c)
+}
+
+// writeScript makes a new file, which only the command's user can read. A copy that is still running keeps the old one.
+func writeScript(path string, c Command) error {
+	_ = os.Remove(path) // creating it below reports what matters
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o500)
+	if err != nil {
+		return err
+	}
+	if !c.User.IsSelf() {
+		err = f.Chown(c.User.UID, c.User.GID)
+	}
+	if err == nil {
+		_, err = f.Write(c.content())
+	}
+	if err = errors.Join(err, f.Close()); err != nil {
+		_ = os.Remove(path)
+	}
+	return err
+}
+
+// release follows the command's end. Only a step's own work may still need its file.
+func (s script) release(style Style, f family) {
+	lasts := style == Work || style == Program
+	if s.mount != "" && (!lasts || !f.lives()) {
+		unmount(s.mount)
+	}
+	if lasts {
+		return
+	}
+	for _, file := range s.files {
+		_ = os.Remove(file) // the next one replaces it anyway
+	}
+}
+
+// mountOverLink covers a symbolic link with a file. Given the link's name, the kernel would follow it.
+func mountOverLink(file, link string) error {
+	fd, err := unix.Open(link, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Mount(file, "/proc/self/fd/"+strconv.Itoa(fd), "", unix.MS_BIND, "")
+}
+
+// allowPrograms lifts noexec from one folder, as far as it may. Most systems mount /run so.
+func allowPrograms(dir string) {
+	if !DiskAt(dir).NoExec || unix.Mount(dir, dir, "", unix.MS_BIND, "") != nil {
+		return
+	}
+	if unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOSUID|unix.MS_NODEV, "") != nil {
+		unmount(dir)
+	}
+}
+
+// unmount detaches what is mounted at point, if anything is.
+func unmount(point string) { _ = unix.Unmount(point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) }
+
+func isOwnMount(point string) bool { return strings.HasPrefix(filepath.Base(point), mountPrefix) }

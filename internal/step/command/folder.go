@@ -1,0 +1,64 @@
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/plan"
+)
+
+// Unpack implements step.Scripted. It takes out what it put there before, and leaves all that scripts wrote.
+func (a *Action) Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error {
+	dir, err := a.openFolder(a.Dir)
+	if err != nil {
+		return folderFailure(err)
+	}
+	defer dir.Close()
+	before := readInventory(a.Dir)
+	inUse := before.takeOut(dir)
+	if d.NewUser || !a.user.IsSelf() { // otherwise they keep the owner that a script may have given them
+		for _, name := range append(inUse, ".") {
+			if err := dir.Lchown(name, a.user.UID, a.user.GID); err != nil {
+				return folderFailure(err)
+			}
+		}
+	}
+	made, err := a.place(ctx, dir, progress)
+	if len(before)+len(made) > 0 {
+		takeInventory(dir, append(inUse, made...)).save(a.Dir)
+	}
+	a.unpacked = err == nil
+	return err
+}
+
+// openFolder opens a folder. If there is none, it makes one for the step's user.
+func (a *Action) openFolder(path string) (*os.Root, error) {
+	if dir, err := os.OpenRoot(path); !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
+	}
+	// Others may pass through the parent, to reach a folder of their own, but not list it.
+	if err := durable.MkdirAll(filepath.Dir(path), 0o711); err != nil {
+		return nil, err
+	}
+	if err := durable.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
+	if !a.user.IsSelf() {
+		if err := os.Lchown(path, a.user.UID, a.user.GID); err != nil {
+			return nil, err
+		}
+	}
+	return os.OpenRoot(path)
+}
+
+func folderFailure(err error) error {
+	return failure.New(failure.CannotStart, cmp.Or(failure.DiskAdvice(err), "Free the folder, or name another place as workDir."),
+		"its folder cannot be prepared: %v", err)
+}
