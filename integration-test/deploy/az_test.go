@@ -118,7 +118,7 @@ func scriptCases(t *testing.T) []scriptCase {
 			container, writer + "pipeline|--assignee-principal-type|ServicePrincipal", reader, secret,
 		}},
 		{"carrier/upload.sh", nil, []string{"--blobs", dir, releaseOf(t), inCheckout(t, "examples/carrier/settings.yaml"), hooksURL}, []string{
-			upload + dir, upload + "TEMPORARY|--destination-path|CHECKSUM",
+			upload + "TEMPORARY/folder|--destination-path|CHECKSUM",
 		}},
 		{"carrier/custom-script.sh", nil, []string{"group", "web", parameter(t, "folderUrl")}, []string{
 			"vm|extension|set|--resource-group|group|--vm-name|web|--publisher|Microsoft.Azure.Extensions|--name|CustomScript|--version|2.1|--settings|SCRIPT|--force-update",
@@ -175,12 +175,12 @@ func TestSetupWaitsForTheUploadersRole(t *testing.T) {
 func TestNoSecretIsUploadedForACarrier(t *testing.T) {
 	t.Parallel()
 	s, dir, secret := newShell(t), t.TempDir(), parameter(t, "enrolToken")
-	for _, files := range [][]string{
-		{inCheckout(t, "examples/carrier/vault-and-reboot.yaml"), write(t, dir, "protected.yaml", "secrets: {ENROL_TOKEN: "+secret+"}")},
-		{write(t, dir, "settings.yaml", "steps: [{name: a, run: 'curl https://user:"+secret+"@example.com'}]")},
+	for reason, files := range map[string][]string{
+		"plain text":            {inCheckout(t, "examples/carrier/vault-and-reboot.yaml"), write(t, dir, "protected.yaml", "secrets: {ENROL_TOKEN: "+secret+"}")},
+		"a URL with a password": {write(t, dir, "settings.yaml", "steps: [{name: a, run: 'curl https://user:"+secret+"@example.com'}]")},
 	} {
 		o, calls := s.run(nil, "carrier/upload.sh", slices.Concat([]string{"--blobs", t.TempDir(), releaseOf(t)}, files, []string{hooksURL})...)
-		if o.err == nil || len(calls) > 0 || !strings.Contains(o.stderr, "plain text") || strings.Contains(o.stderr, secret) {
+		if o.err == nil || len(calls) > 0 || !strings.Contains(o.stderr, reason) || strings.Contains(o.stderr, secret) {
 			t.Errorf("%s: got %+v and %q", files, o, calls)
 		}
 	}
