@@ -77,7 +77,12 @@ func (h *Handler) Enable(ctx context.Context) error {
 	} else {
 		log.Info("settings handed to the runner")
 	}
-	if err := errors.Join(durable.Remove(h.upgradeMarker()), h.env.SetMostRecentSequence(h.sequence)); err != nil {
+	err = errors.Join(
+		durable.Remove(h.upgradeMarker()),
+		h.env.SetMostRecentSequence(h.sequence),
+		runner.EmptyOlderSettings(h.machine, h.env.SettingsFile(h.sequence)),
+	)
+	if err != nil {
 		h.log.WithError(err).Warn("cannot tidy up after enable")
 	}
 	return nil

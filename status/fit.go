@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/afterboot/afterboot/internal/tail"
 )
 
 // MaxSize is the size of the largest status file that the agent uploads whole.
@@ -37,8 +39,8 @@ func fit(s Status, now time.Time) []byte {
 	whole := s.Message
 	s.Operation = head(s.Operation, maxName)
 	if len(encode(Status{Message: whole}, now)) > maxMessage {
-		s.Message = shorten(whole, maxLine, largest(0, maxMessage, func(tail int) bool {
-			return len(encode(Status{Message: shorten(whole, maxLine, tail)}, now)) <= maxMessage
+		s.Message = shorten(whole, maxLine, largest(0, maxMessage, func(end int) bool {
+			return len(encode(Status{Message: shorten(whole, maxLine, end)}, now)) <= maxMessage
 		}))
 	}
 
@@ -121,24 +123,17 @@ func (s Status) within(urgent, quiet allowance) Status {
 	return s
 }
 
-// shorten keeps at most line bytes of a message's first line and tail bytes of its end.
-func shorten(message string, line, tail int) string {
-	const gap = "\n..."
+// shorten keeps at most line bytes of a message's first line and end bytes of its end.
+func shorten(message string, line, end int) string {
 	first, _, _ := strings.Cut(message, "\n")
 	first = head(first, line)
-	if tail == 0 {
+	switch {
+	case end == 0:
 		return first
-	}
-	if len(message) <= len(first)+len(gap)+tail {
+	case len(message) <= len(first)+len("\n")+end:
 		return message
 	}
-	start := len(message) - tail
-	for range utf8.UTFMax - 1 {
-		if start < len(message) && !utf8.RuneStart(message[start]) {
-			start++
-		}
-	}
-	return first + gap + message[start:]
+	return first + "\n" + tail.Cut(message, end)
 }
 
 // head returns at most n bytes from the start of text, without splitting a character.

@@ -32,7 +32,7 @@ func TestOutputShrinksBeforeAnyStepIsLeftOut(t *testing.T) {
 		t.Fatalf("%d entries, ending in %.80v", len(got), got[len(got)-1])
 	}
 	for _, sub := range got[:99] {
-		if !strings.HasPrefix(sub.Message, "Succeeded\n...€") || !strings.HasSuffix(sub.Message, "€the end") || len(sub.Message) < 1000 {
+		if !strings.HasPrefix(sub.Message, "Succeeded\n[earlier output left out]\n...€") || !strings.HasSuffix(sub.Message, "€the end") || len(sub.Message) < 1000 {
 			t.Fatalf("%d bytes: %q", len(sub.Message), sub.Message)
 		}
 	}

@@ -5,11 +5,13 @@ package main
 import (
 	"context"
 	"errors"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/handler"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/runner"
 )
 
@@ -38,11 +40,16 @@ func (a *app) agentCommands() []*cobra.Command {
 }
 
 func (a *app) runnerCommand() *cobra.Command {
-	return &cobra.Command{Use: host.RunnerCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+	run := &cobra.Command{Use: host.RunnerCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 		err := handler.Run(cmd.Context(), a.machine.Env(), version)
 		if errors.Is(err, runner.ErrStopped) {
 			return exitUnfinished
 		}
 		return err
 	}}
+	// It outlasts SIGTERM, since its daemon would die of SIGPIPE, and ends when the daemon does.
+	run.AddCommand(&cobra.Command{Use: host.LogCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
+		return output.Continue(host.HandedOver(), os.Stdin)
+	}})
+	return run
 }

@@ -17,7 +17,7 @@ const stragglers = 200 * time.Millisecond
 // they are redacted, and `echo >/dev/stderr` would truncate it just as a script fails.
 type relay struct {
 	entrance, exit *os.File
-	to             io.Writer
+	to             unfailing
 	copied         chan error
 }
 
@@ -40,7 +40,7 @@ func newRelay(to io.Writer, user User) (*relay, error) {
 	return r, nil
 }
 
-// finish delivers what the command wrote. If a daemon still holds the pipe, a `cat` takes over the
+// finish delivers what the command wrote. If a daemon still holds the pipe, another process takes over the
 // reading for as long as that lives, so that it neither blocks nor dies of SIGPIPE when the runner exits.
 func (r *relay) finish(env Env) {
 	defer r.exit.Close()
@@ -53,6 +53,52 @@ func (r *relay) finish(env Env) {
 	if waiting, err := unix.IoctlGetInt(int(r.exit.Fd()), unix.TIOCINQ); err == nil {
 		_, _ = io.CopyN(r.to, r.exit, int64(waiting))
 	}
+	if log, isLog := r.to.Writer.(continuable); isLog && r.continueLog(log, env) == nil {
+		return
+	}
+	r.discardRest(env)
+}
+
+// continuable is a log that another process can go on with, given the bytes that HandOver returns.
+type continuable interface{ HandOver() ([]byte, error) }
+
+// LogCommand is the hidden command, under RunnerCommand, that copies a daemon's output from its standard input to a log.
+const LogCommand = "log"
+
+// HandedOver returns the pipe through which LogCommand learns of its log and of the secrets.
+func HandedOver() *os.File {
+	const firstExtraFile = 3
+	return os.NewFile(firstExtraFile, "handover")
+}
+
+// continueLog leaves the pipe to LogCommand.
+func (r *relay) continueLog(log continuable, env Env) error {
+	exit, entrance, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer entrance.Close()
+	defer exit.Close()
+	handover, err := log.HandOver()
+	if err != nil {
+		return err
+	}
+	// This very binary, even if an upgrade has just replaced the installed one.
+	logger := exec.Command("/proc/self/exe", RunnerCommand, LogCommand)
+	logger.Args[0] = "afterboot"
+	logger.Stdin = r.exit
+	logger.ExtraFiles = []*os.File{exit}
+	logger.Env = []string{rootVariable + "=" + env.Get(rootVariable)} // a proxy variable may hold a password
+	if err := detach(logger); err != nil {
+		return err
+	}
+	exit.Close() // so that the write fails, and does not block, if the process dies
+	_, err = entrance.Write(handover)
+	return err
+}
+
+// discardRest is for output that no log takes, such as that of a check before its step.
+func (r *relay) discardRest(env Env) {
 	if cat, ok := env.WithStandardPath().lookPath("cat"); ok {
 		sink := exec.Command(cat)
 		sink.Stdin, sink.Env = r.exit, env.Essential()

@@ -11,6 +11,7 @@ import (
 	"testing/iotest"
 
 	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/tail"
 )
 
 const maxPart = 100
@@ -46,11 +47,11 @@ func TestALogIsCappedAndKeepsItsEnd(t *testing.T) {
 	write(t, log, part, part, []byte("end"))
 	r := log.Follow()
 	defer r.Close()
-	if kept, err := r.WriteTo(io.Discard); err != nil || kept != maxPart+3 {
+	if kept, err := r.WriteTo(io.Discard); err != nil || kept != int64(len(cutNotice)+maxPart+3) {
 		t.Errorf("%d bytes are kept: %v", kept, err)
 	}
-	if tail := log.Tail(5); tail != "..end" {
-		t.Errorf("the tail is %q", tail)
+	if end := log.Tail(50); len(end) != 50 || !strings.HasPrefix(end, tail.Mark) || !strings.HasSuffix(end, "..end") {
+		t.Errorf("the tail is %q", end)
 	}
 }
 

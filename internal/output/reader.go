@@ -14,33 +14,67 @@ type Reader struct {
 }
 
 // Follow returns a Reader at the start of what is kept of the log, which need not exist yet.
-func (l Log) Follow() *Reader {
-	earlier, _ := os.Open(l.earlier()) // most logs have none
-	return &Reader{log: l, file: earlier}
-}
+func (l Log) Follow() *Reader { return &Reader{log: l} }
 
-// WriteTo copies all that has been added since the last call.
-func (r *Reader) WriteTo(w io.Writer) (int64, error) {
-	// The name is opened first, so that nothing written to a file before it moved aside is missed.
-	current, err := os.Open(string(r.log))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+// WriteTo copies all that has been added since the last call. Where a part was dropped unread, a line says so.
+func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
+	// The names are opened first, so that nothing written to a file before it moved aside is missed.
+	unread, follows, err := r.laterParts()
+	if err != nil {
 		return 0, err
 	}
-	var total int64
 	if r.file != nil {
-		rewindIfEmptied(r.file)
-		total, err = io.Copy(w, r.file)
-		if err != nil || current == nil || sameFile(r.file, current) {
-			current.Close()
-			return total, err
+		emptied := rewindIfEmptied(r.file)
+		total, err = r.copy(w, emptied)
+	}
+	for _, part := range unread {
+		r.Close()
+		r.file = part
+		if err == nil {
+			var n int64
+			n, err = r.copy(w, !follows)
+			total += n
 		}
-		r.file.Close()
+		follows = true
 	}
-	if r.file = current; current == nil {
-		return total, nil
+	return total, err
+}
+
+// laterParts opens the parts that come after the one being read, and reports whether they directly follow it.
+func (r *Reader) laterParts() (parts []*os.File, follows bool, err error) {
+	err = r.log.locked(func() error {
+		for _, path := range []string{string(r.log), r.log.earlier()} {
+			if r.file != nil && hasName(r.file, path) {
+				follows = true
+				return nil
+			}
+			part, err := os.Open(path)
+			if errors.Is(err, fs.ErrNotExist) {
+				continue
+			} else if err != nil {
+				return err
+			}
+			parts = append([]*os.File{part}, parts...)
+		}
+		return nil
+	})
+	return parts, follows, err
+}
+
+// copy copies the rest of the open part. If what came before it may be missing, and is, it starts with the notice.
+func (r *Reader) copy(w io.Writer, mayLackStart bool) (int64, error) {
+	if !mayLackStart || !r.log.isCut() {
+		return io.Copy(w, r.file)
 	}
-	n, err := io.Copy(w, current)
-	return total + n, err
+	if _, err := r.file.Seek(firstLine(r.file), io.SeekStart); err != nil {
+		return 0, err
+	}
+	noticed, err := io.WriteString(w, cutNotice)
+	if err != nil {
+		return int64(noticed), err
+	}
+	copied, err := io.Copy(w, r.file)
+	return int64(noticed) + copied, err
 }
 
 // Close releases the file.
@@ -50,16 +84,13 @@ func (r *Reader) Close() {
 	}
 }
 
-// rewindIfEmptied follows a log that has given way on a full disk.
-func rewindIfEmptied(file *os.File) {
+// rewindIfEmptied follows a log that has given way on a full disk, and reports whether it has.
+func rewindIfEmptied(file *os.File) bool {
 	at, _ := file.Seek(0, io.SeekCurrent)
-	if info, err := file.Stat(); err == nil && info.Size() < at {
-		_, _ = file.Seek(0, io.SeekStart)
+	info, err := file.Stat()
+	if err != nil || info.Size() >= at {
+		return false
 	}
-}
-
-func sameFile(a, b *os.File) bool {
-	first, err1 := a.Stat()
-	second, err2 := b.Stat()
-	return err1 == nil && err2 == nil && os.SameFile(first, second)
+	_, _ = file.Seek(0, io.SeekStart)
+	return true
 }

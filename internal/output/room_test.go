@@ -38,7 +38,7 @@ func TestALogThatGivesWayIsStillFollowedAndSaysThatItIsCut(t *testing.T) {
 	defer snapshot.Close()
 	kept, err := io.ReadAll(snapshot.Reader())
 	must(err)
-	if followed.String() != "a long beginning, the end" || string(kept) != cutNotice+"the end" {
+	if followed.String() != "a long beginning, "+cutNotice+"the end" || string(kept) != cutNotice+"the end" {
 		t.Errorf("followed %q and kept %q", followed.String(), kept)
 	}
 }

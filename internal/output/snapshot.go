@@ -1,10 +1,12 @@
 package output
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -19,19 +21,39 @@ type Snapshot struct {
 // Snapshot opens the log. The error is fs.ErrNotExist if there is none.
 func (l Log) Snapshot() (*Snapshot, error) {
 	s := &Snapshot{}
-	if _, err := os.Stat(l.cutMark()); err == nil {
-		s.parts = append(s.parts, io.NewSectionReader(strings.NewReader(cutNotice), 0, int64(len(cutNotice))))
-	}
-	for _, path := range []string{l.earlier(), string(l)} {
-		if err := s.add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			s.Close()
-			return nil, err
+	err := l.locked(func() error {
+		for _, path := range []string{l.earlier(), string(l)} {
+			if err := s.add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
 		}
+		return nil
+	})
+	if err != nil {
+		s.Close()
+		return nil, err
 	}
 	if s.files == nil {
 		return nil, fs.ErrNotExist
 	}
+	if l.isCut() {
+		first := s.parts[0]
+		start := firstLine(first)
+		s.parts[0] = io.NewSectionReader(first, start, first.Size()-start)
+		s.parts = slices.Insert(s.parts, 0, io.NewSectionReader(strings.NewReader(cutNotice), 0, int64(len(cutNotice))))
+	}
 	return s, nil
+}
+
+// firstLine returns where the first whole line starts in a part whose forerunner is gone, or 0 if none starts soon.
+func firstLine(part io.ReaderAt) int64 {
+	head := make([]byte, 4096)
+	n, _ := part.ReadAt(head, 0)
+	start := bytes.IndexByte(head[:n], '\n') + 1
+	if start == n { // the only line is better than none
+		return 0
+	}
+	return int64(start)
 }
 
 func (s *Snapshot) add(path string) error {

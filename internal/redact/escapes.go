@@ -19,7 +19,10 @@ var isSpecial = func() (set [256]bool) {
 	return set
 }()
 
-func opensEscape(c byte) bool { return c == '\\' || c == '%' || c == '&' }
+// opensEscape reports whether an escape can start with these two bytes.
+func opensEscape(first, second byte) bool {
+	return (first == '\\' || first == '%' || first == '&') && (isAlphanumeric(second) || second == '#')
+}
 
 // reading is one thing that a stretch of text may stand for.
 type reading struct {

@@ -43,13 +43,13 @@ func forms(secret string) []string {
 	return all
 }
 
-// parts returns the long stretches between a secret's quotes and line ends, which may be printed alone.
+// parts returns a secret's long lines, and the long stretches between its quotes, which may be printed alone.
 func parts(secret string) []string {
 	divides := func(r rune) bool {
 		return r > unicode.MaxASCII || unicode.IsControl(r) || strings.ContainsRune(quoting+"`", r)
 	}
 	var long []string
-	for _, part := range strings.FieldsFunc(secret, divides) {
+	for _, part := range append(strings.Split(secret, "\n"), strings.FieldsFunc(secret, divides)...) {
 		part = strings.TrimSpace(part)
 		if len(part) >= MinPart {
 			long = append(long, part)

@@ -56,7 +56,7 @@ func newNeedles(all []string) *needles {
 	for pair := range n.pairs {
 		first, second := byte(pair), byte(pair>>8)
 		switch {
-		case isWhole[first], opensEscape(first), first == '+' && isFirst[' ']:
+		case isWhole[first], opensEscape(first, second), first == '+' && isFirst[' ']:
 			n.allow(first, second, anyStart)
 		case isFirst[first] && isSpecial[second]:
 			n.allow(first, second, anyStart)

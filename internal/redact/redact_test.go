@@ -3,10 +3,13 @@ package redact_test
 import (
 	"encoding/base64"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
+	"unicode/utf16"
 
 	"pgregory.net/rapid"
 
@@ -66,23 +69,94 @@ func TestHowAStreamIsCutChangesNothing(t *testing.T) {
 		text := strings.Join(rapid.SliceOf(pieces).Draw(t, "text"), "")
 		r := redact.New(secrets...)
 
-		var streamed strings.Builder
-		w := r.Writer(&streamed)
-		for rest := text; rest != ""; {
-			n := rapid.IntRange(1, len(rest)).Draw(t, "cut")
-			_, _ = w.Write([]byte(rest[:n]))
-			rest = rest[n:]
-		}
-		_ = w.Close()
-		if whole := r.String(text); streamed.String() != whole {
-			t.Fatalf("in pieces %q, whole %q", streamed.String(), whole)
+		streamed := inPieces(t, r, text)
+		if whole := r.String(text); streamed != whole {
+			t.Fatalf("in pieces %q, whole %q", streamed, whole)
 		}
 		for _, secret := range secrets {
-			if strings.Contains(streamed.String(), secret) {
-				t.Fatalf("%q is in %q", secret, streamed.String())
+			if strings.Contains(streamed, secret) {
+				t.Fatalf("%q is in %q", secret, streamed)
 			}
 		}
 	})
+}
+
+// spellings are the ways to write one character that the property test mixes.
+var spellings = []func(rune) string{
+	func(r rune) string { return string(r) },
+	func(r rune) string { return eachByte("%%%02X", r) },
+	func(r rune) string { return eachByte("%%25%02x", r) },
+	func(r rune) string { return eachByte(`\x%02x`, r) },
+	func(r rune) string { return eachByte(`\%03o`, r) },
+	func(r rune) string { return fmt.Sprintf(`\U%08X`, r) },
+	func(r rune) string { return fmt.Sprintf("&#%d;", r) },
+	func(r rune) (escaped string) {
+		for _, unit := range utf16.Encode([]rune{r}) {
+			escaped += fmt.Sprintf(`\u%04x`, unit)
+		}
+		return escaped
+	},
+}
+
+func eachByte(format string, r rune) (escaped string) {
+	for _, c := range []byte(string(r)) {
+		escaped += fmt.Sprintf(format, c)
+	}
+	return escaped
+}
+
+// inPieces redacts text as it arrives in pieces of any size.
+func inPieces(t *rapid.T, r redact.Redactor, text string) string {
+	var streamed strings.Builder
+	w := r.Writer(&streamed)
+	for text != "" {
+		n := rapid.IntRange(1, len(text)).Draw(t, "cut")
+		_, _ = w.Write([]byte(text[:n]))
+		text = text[n:]
+	}
+	_ = w.Close()
+	return streamed.String()
+}
+
+func TestAnyMixOfEscapesIsRead(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`Z[nru5C2%&+'"$\\ é🔑]{0,60}Q`).Draw(t, "secret")
+		var written strings.Builder
+		for _, r := range secret {
+			written.WriteString(spellings[rapid.IntRange(0, len(spellings)-1).Draw(t, "spelling")](r))
+		}
+		if got := inPieces(t, redact.New(secret), "<"+written.String()+">"); got != "<[redacted]>" {
+			t.Fatalf("%q became %q", written.String(), got)
+		}
+	})
+}
+
+func TestBase64IsFoundWhereverItStartsAndIsWrapped(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		secret := rapid.StringMatching(`[!-~]{4,100}`).Draw(t, "secret")
+		before := rapid.IntRange(0, 120).Draw(t, "before")
+		alphabet := rapid.SampledFrom([]*base64.Encoding{base64.StdEncoding, base64.URLEncoding}).Draw(t, "alphabet")
+		width := rapid.SampledFrom([]int{64, 76}).Draw(t, "width")
+		lineBreak := rapid.SampledFrom([]string{"\n", "\r\n", `\n`, "\n    ", "%0A"}).Draw(t, "break")
+		encoded := alphabet.EncodeToString([]byte(strings.Repeat("\x00", before) + secret + "\x00\x00\x00"))
+		var lines []string
+		for line := range slices.Chunk([]byte(encoded), width) {
+			lines = append(lines, string(line))
+		}
+		got := inPieces(t, redact.New(secret), strings.Join(lines, lineBreak))
+		// Zeros are As, and one character at each edge is partly the secret's.
+		if left := strings.NewReplacer(lineBreak, "", redact.Mark, "", "A", "", "=", "").Replace(got); len(left) > 2 {
+			t.Fatalf("%q is left in %q", left, got)
+		}
+	})
+}
+
+func TestOwnWordsLoseOnlyWhatCannotBeThereByChance(t *testing.T) {
+	r := redact.New("1", "the", "extension", "install-app", "Zq7Kw2Xv9").Sparing("install-app")
+	const own = "install-app: the script exited with status 1; update the extension. "
+	if got := r.OwnWords(own + "Zq7Kw2Xv9"); got != own+redact.Mark {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestOrdinaryOutputIsNotHeldBack(t *testing.T) {

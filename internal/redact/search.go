@@ -2,9 +2,9 @@ package redact
 
 import "strings"
 
-// How many characters that stand for nothing may come between two of a needle's.
+// How many bytes that stand for nothing may come between two of a needle's.
 const (
-	maxQuoting = 8
+	maxQuoting = 12
 	maxWrap    = 40 // a line break and the next line's indentation
 )
 
@@ -37,9 +37,11 @@ type match struct {
 // from returns what starts at a place.
 func (s *search) from(at int) match {
 	s.found = match{}
-	if len(s.followed) > 0 {
+	const cheapToClear = 8
+	if len(s.followed) > cheapToClear {
 		s.followed = nil
 	}
+	clear(s.followed)
 	s.follow(path{s.needles.emptyPrefix(), at})
 	for len(s.pending) > 0 {
 		last := len(s.pending) - 1
@@ -78,37 +80,42 @@ func (s *search) follow(p path) {
 
 // branch notes the paths on which the next character is escaped, or comes after quoting or a line break.
 func (s *search) branch(p path) {
-	ignored, most := quoting, maxQuoting
-	if p.length == 0 {
-		most = 0
-	} else if s.followsEncodedLine(p.at) {
-		ignored, most = quoting+" \t\r\n", maxWrap
-	}
-	at := p.at
-	for skipped := 0; skipped <= most; skipped++ {
-		plain := s.peek(at)
+	ignored, widest := s.gapAfter(p)
+	var reached [maxWrap + 1]bool // the widths that the gap can have
+	reached[0] = true
+	for gap, furthest := 0, 0; gap <= furthest; gap++ {
+		if !reached[gap] {
+			continue
+		}
+		at := p.at + gap
+		s.readings = s.escapes(s.readings[:0], at)
 		if at == len(s.text) {
 			return
 		}
-		if skipped > 0 {
-			s.take(p.prefix, reading{oneByte(rune(plain)), at + 1})
-		}
-		after := at // what can be ignored here
-		if strings.IndexByte(ignored, plain) >= 0 {
-			after = at + 1
-		}
-		s.readings = s.escapes(s.readings[:0], at)
-		for _, r := range s.readings {
-			s.take(p.prefix, r)
-			if len(r.meaning) == 1 && strings.Contains(ignored, r.meaning) {
-				after = max(after, r.end)
+		s.readings = append(s.readings, reading{oneByte(rune(s.text[at])), at + 1})
+		for i, r := range s.readings {
+			isFollowed := gap == 0 && i == len(s.readings)-1 // by the caller
+			if !isFollowed {
+				s.take(p.prefix, r)
+			}
+			wider := r.end - p.at
+			if wider <= widest && len(r.meaning) == 1 && strings.Contains(ignored, r.meaning) {
+				reached[wider] = true
+				furthest = max(furthest, wider)
 			}
 		}
-		if after == at {
-			return
-		}
-		at = after
 	}
+}
+
+// gapAfter returns the characters that may stand for nothing at the end of a path, and how many bytes of them.
+func (s *search) gapAfter(p path) (ignored string, widest int) {
+	switch {
+	case p.length == 0:
+		return "", 0
+	case s.followsEncodedLine(p.at):
+		return quoting + " \t\r\n", maxWrap
+	}
+	return quoting, maxQuoting
 }
 
 // take notes the path that goes on with a reading, if a needle does and the path is new.

@@ -82,7 +82,9 @@ func (d desk) takeUp(q *queue, run checkpoint.Run, r report.Report) error {
 	if err := d.store.SaveRun(run); err != nil {
 		return err
 	}
+	replaced := q.Current
 	q.Current, q.Waiting, q.Rerun, q.Joined = &req, nil, nil, false
+	d.emptyReplacedSettings(q, replaced)
 	return checkpoint.Save(d.store, reportRecord, r)
 }
 

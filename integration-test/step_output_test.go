@@ -1,0 +1,148 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/sim"
+)
+
+func (v vm) awaitLog(file, want string) {
+	v.t.Helper()
+	bed.Eventually(v.t, func() error {
+		if got := v.stepLog(file); got != want {
+			return fmt.Errorf("%s holds %q, want %q", file, got, want)
+		}
+		return nil
+	})
+}
+
+func (v vm) awaitRunnerGone() {
+	v.t.Helper()
+	v.await(sim.Final)
+	bed.Eventually(v.t, func() error {
+		if bed.Exists(v.machine.Path("run/afterboot/runner.pid")) {
+			return os.ErrExist
+		}
+		return nil
+	})
+}
+
+func TestWhatADaemonPrintsLaterGoesIntoTheLog(t *testing.T) {
+	t.Parallel()
+	run := func(name string, test func(*testing.T, vm)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, newVM(t))
+		})
+	}
+
+	run("of a Custom Script command, redacted across the hand-over", func(t *testing.T, v vm) {
+		c := newCanaries()
+		c.watchArguments(t)
+		command := fmt.Sprintf(`printf 'token %s'; (hold; echo %s later; echo trouble >&2) &`, c.secret[:12], c.secret[12:])
+		v.send(sections{protected: fmt.Sprintf("secrets: {TOKEN: %s}\ncommandToExecute: %q", c.secret, command)})
+		v.awaitRunnerGone()
+		pids, err := v.machine.Processes()
+		bed.Must(t, err)
+		for _, pid := range pids {
+			if environment, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid)); c.in(environment) {
+				t.Errorf("the secret is in the environment of process %d", pid)
+			}
+		}
+		v.release()
+		v.awaitIdle(0)
+		if out, trouble := v.stepLog("customScript.log"), v.stepLog("customScript.err"); out != "token [redacted] later\n" || trouble != "trouble\n" {
+			t.Errorf("the logs hold %q and %q", out, trouble)
+		}
+	})
+
+	run("beside a later attempt, and through an upgrade", func(t *testing.T, v vm) {
+		v.send(sections{public: `steps:
+- {name: a, retries: 1, retryDelay: 1s, run: 'test $AFTERBOOT_ATTEMPT = 2 || { (hold; echo daemon) & echo one; exit 1; }; echo two'}`})
+		v.awaitRunnerGone()
+		bed.Must(t, v.agent.Upgrade(t.Context(), bed.Package(t), "1.0.1"))
+		v.release()
+		v.awaitIdle(0)
+		if log := v.stepLog("a.log"); log != "one\n--- attempt 2 ---\ntwo\ndaemon\n" {
+			t.Errorf("the log holds %q", log)
+		}
+	})
+
+	run("within the cap", func(t *testing.T, v vm) {
+		v.send(sections{public: `steps: [{name: a, run: '(hold; head -c 100M /dev/zero; echo end) &'}]`})
+		v.awaitRunnerGone()
+		v.release()
+		v.awaitIdle(0)
+		log := v.stepLog("a.log.1") + v.stepLog("a.log")
+		if len(log) > int(output.Usual)+1<<20 || !strings.HasSuffix(log, "end\n") {
+			t.Errorf("the log has %d bytes, and ends in %q", len(log), log[max(0, len(log)-10):])
+		}
+	})
+
+	const talker = `steps: [{name: a, run: '(hold; seq 100000; mark survived) &'}]`
+	run("but not into that of the step's next run", func(t *testing.T, v vm) {
+		v.send(sections{public: talker})
+		v.awaitRunnerGone()
+		v.send(sections{public: `steps: [{name: a, run: echo new}]`})
+		v.awaitLog("a.log", "new\n")
+		v.release()
+		v.awaitIdle(0)
+		v.wantMarks("survived")
+		v.awaitLog("a.log", "new\n")
+	})
+
+	run("until Afterboot is removed", func(t *testing.T, v vm) {
+		v.send(sections{public: talker})
+		v.awaitRunnerGone()
+		bed.Must(t, v.agent.Remove(t.Context()))
+		v.release()
+		v.awaitIdle(0)
+		v.wantMarks("survived")
+		if bed.Exists(v.machine.Path("var/lib/afterboot")) {
+			t.Error("the state folder is back")
+		}
+	})
+}
+
+func TestLongOutputIsMarkedAsCutAndStartsAtALine(t *testing.T) {
+	t.Parallel()
+	const lines = `seq -f 'line %g of the output' 1000`
+	marked := regexp.MustCompile(`\n\[earlier output left out\]\nline \d+ of the output\n`)
+
+	t.Run("in the status", func(t *testing.T) {
+		t.Parallel()
+		v := newVM(t)
+		if s := v.deploy(sections{public: fmt.Sprintf("commandToExecute: %q", lines)}); !marked.MatchString(s.Message) {
+			t.Errorf("Custom Script's message starts %.200q", s.Message)
+		}
+		// Forty tails are more than a status holds, so each is cut once more.
+		for _, count := range []int{1, 40} {
+			steps := "steps:\n"
+			for i := range count {
+				steps += fmt.Sprintf("- {name: s%d, continueOnError: true, run: %q}\n", i, lines+"; exit 1")
+			}
+			if s := v.deploy(sections{public: steps}); !marked.MatchString(s.Substatus[0].Message) {
+				t.Errorf("the first of %d steps starts %.400q", count, s.Substatus[0].Message)
+			}
+		}
+	})
+
+	t.Run("in afterboot logs", func(t *testing.T) {
+		t.Parallel()
+		v := newVM(t)
+		wantSuccess(t, v.deploy(sections{public: `steps: [{name: a, run: 'head -c 70M < <(yes "one line of the long output")'}]`}))
+		printed, err := v.machine.Command(t.Context(), v.machine.Path("usr/local/bin/afterboot"), "logs", "a").Output()
+		bed.Must(t, err)
+		if want := "--- the start of this log was dropped, as it grew too long ---\none line of the long output\n"; !strings.HasPrefix(string(printed), want) {
+			t.Errorf("it starts %.200q", printed)
+		}
+	})
+}

@@ -1,0 +1,133 @@
+package output
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/gofrs/flock"
+
+	"github.com/afterboot/afterboot/internal/reserve"
+)
+
+// minPart is the least that a full disk cuts a part down to.
+const minPart = 64 << 10
+
+// capped appends to a log and keeps it within its size. A later attempt and the
+// daemons of earlier ones may each have one on the same log, in different processes.
+type capped struct {
+	log     Log
+	file    *os.File
+	maxPart int64
+	// ticket, if set, is what allows this writer to go on. See Log.ticket.
+	ticket string
+}
+
+// errCleared means that the log which a daemon wrote to is gone.
+var errCleared = errors.New("the log has been cleared")
+
+// locked runs fn while no other process moves, starts or clears a log in the folder.
+func (l Log) locked(fn func() error) error {
+	lock := flock.New(filepath.Dir(string(l)), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	_ = lock.Lock() // where that fails, as without the folder, the output matters more
+	return fn()
+}
+
+func (c *capped) open() error {
+	file, err := os.OpenFile(string(c.log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	c.close()
+	c.file = file
+	return nil
+}
+
+func (c *capped) close() {
+	if c.file != nil {
+		c.file.Close()
+		c.file = nil
+	}
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	if !c.atCurrentPart() || c.size() >= c.maxPart {
+		if err := c.log.locked(c.findRoom); err != nil {
+			return 0, err
+		}
+	}
+	n, err := c.file.Write(p)
+	if reserve.Full(err) && c.giveWay() {
+		n, err = c.file.Write(p)
+	}
+	return n, err
+}
+
+// atCurrentPart reports whether the open file still has the log's name.
+func (c *capped) atCurrentPart() bool { return c.file != nil && hasName(c.file, string(c.log)) }
+
+func hasName(file *os.File, path string) bool {
+	named, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	open, err := file.Stat()
+	return err == nil && os.SameFile(open, named)
+}
+
+func (c *capped) size() int64 {
+	size, _ := c.file.Seek(0, io.SeekEnd)
+	return size
+}
+
+// findRoom opens the current part, and begins a new one if that is full. It must be called while locked.
+func (c *capped) findRoom() error {
+	if c.ticket != "" && !c.log.honours(c.ticket) {
+		c.close()
+		return errCleared
+	}
+	if !c.atCurrentPart() {
+		if err := c.open(); err != nil {
+			return err
+		}
+	}
+	if c.size() < c.maxPart {
+		return nil
+	}
+	if _, err := os.Stat(c.log.earlier()); !errors.Is(err, fs.ErrNotExist) {
+		c.markCut()
+	}
+	return c.moveAside()
+}
+
+// moveAside begins a new part. Without an inode for that, it empties the one that it has.
+func (c *capped) moveAside() error {
+	if err := os.Rename(string(c.log), c.log.earlier()); err == nil {
+		if c.open() == nil {
+			return nil
+		}
+		_ = os.Rename(c.log.earlier(), string(c.log)) // or the end is read from the earlier part
+	}
+	c.markCut()
+	return c.file.Truncate(0)
+}
+
+// giveWay answers a full disk: the log drops what it has, and from now on keeps to half of that.
+// So it leaves room for the step's own work, and still ends with the step's last words.
+func (c *capped) giveWay() bool {
+	held := c.size()
+	if info, err := os.Stat(c.log.earlier()); err == nil && os.Remove(c.log.earlier()) == nil {
+		held += info.Size()
+	}
+	if held == 0 || c.file.Truncate(0) != nil {
+		return false
+	}
+	c.maxPart = min(c.maxPart, max(held/4, minPart))
+	c.markCut()
+	return true
+}
+
+func (c *capped) markCut() { _ = os.WriteFile(c.log.cutMark(), nil, 0o600) } // the output matters more
