@@ -26,7 +26,7 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		progress := a.terminal.Progress()
 		r, err := runner.Watch(cmd.Context(), a.machine, func(r report.Report) bool {
-			done := !*wait || r.State.Final()
+			done := !*wait || r.State.Final() || a.waitsForCaller(r)
 			if !done && !a.json {
 				progress.Update(r)
 			}

@@ -65,6 +65,7 @@ func (p *pass) walk(life lifetimes) error {
 	p.steps = steps
 	p.learnSecrets(steps)
 	p.board.list(steps, p.world, p.settings.Warnings(steps))
+	p.recallCutOff()
 
 	// A reboot that is due is kept, even if its step has left the settings.
 	for name, record := range p.world.Records {
