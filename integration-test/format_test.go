@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
@@ -21,6 +22,7 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/containers"
 	"github.com/afterboot/afterboot/internal/checkpoint"
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -55,6 +57,22 @@ var storedCases = map[string]storedCase{
 			v.wantToEndWith("last")
 			v.send(v.settings)
 			v.wantToEndWith("last")
+		},
+	},
+	"guarded": {
+		reach: func(v storedVM) { wantSuccess(v.t, v.finish()) },
+		resume: func(v storedVM) {
+			v.wantToEndWith()
+			v.send(v.settings)
+			v.wantToEndWith()
+
+			edit := strings.NewReplacer("\n    rerunAfter: database", "", "touch made", "touch made again", `echo "$TOKEN"`, "true").Replace
+			v.send(sections{public: edit(v.settings.public), protected: "secrets: {TOKEN: rotated-since}"})
+			v.wantToEndWith("database", "unlisted")
+			v.wantInFolder("mkfs", "job.sh", "made")
+			if table, _ := os.ReadFile(v.folder("database", "data/table")); string(table) != "row\nrow\n" {
+				v.t.Errorf("two runs left %q", table)
+			}
 		},
 	},
 	"custom-script": {
@@ -98,6 +116,22 @@ func TestStateOfEveryFormatOpensAndNoFinishedStepRunsAgain(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestStateOfTheFirstFormatTellsABackupFromAnImage(t *testing.T) {
+	t.Parallel()
+	const dir = "testdata/format-1"
+	registry := containers.StartRegistry(t, t.TempDir())
+	r := registries{registry, registry.ForACR(t)}
+	onAnotherVM := func(machineIDWritten time.Time) status.Status {
+		v := newStoredVM(t, r, dir, "guarded")
+		copyState(t, dir+"/guarded/state", v.machine.Path("var/lib/afterboot"), "$ROOT", v.machine.Root)
+		bed.Must(t, v.machine.RestoreFromBackup())
+		bed.Must(t, os.Chtimes(v.machine.Path(sim.MachineIDFile), machineIDWritten, machineIDWritten))
+		return v.deploy(sections{public: "steps: [{name: once, run: mark, when: once}]"})
+	}
+	wantFailure(t, onAnotherVM(time.Now().Add(-time.Hour)), failure.StateRestored)
+	wantSteps(t, onAnotherVM(time.Now().Add(time.Hour)), "once: Succeeded")
 }
 
 // storedVM is the VM on which a fixture was recorded, in a later boot.

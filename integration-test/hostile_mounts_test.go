@@ -53,6 +53,28 @@ steps:
 	wantFailure(t, s, failure.CannotStart, d.dir, "mounted noexec", "workDir")
 }
 
+func TestACustomScriptCommandGetsAStepsDiagnosisOfItsFolder(t *testing.T) {
+	t.Parallel()
+	for phrase, c := range map[string]struct {
+		flags   uintptr
+		command string
+	}{
+		"is mounted noexec": {unix.MS_NOEXEC, "cp /bin/true . && ./true"},
+		"is read-only":      {0, "mount -o remount,bind,ro ../..; touch result"},
+		"is full":           {0, "cat /dev/zero >result"},
+	} {
+		t.Run(phrase, func(t *testing.T) {
+			t.Parallel()
+			v := newVM(t)
+			d := v.mountDisk("scratch", c.flags)
+			s := v.deploy(sections{public: "workDir: /scratch\ncommandToExecute: " + c.command})
+			if s.Code != int(failure.CommandFailed) || !containsAll(headline(s.Message), "command terminated with exit status=", d.dir, phrase) {
+				t.Errorf("got %s", showStatus(s))
+			}
+		})
+	}
+}
+
 func TestAStateFolderThatBarsProgramsIsNamed(t *testing.T) {
 	t.Parallel()
 	v, d := newVMWithDisk(t, stateOnly)

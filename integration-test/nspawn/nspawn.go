@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -40,6 +41,7 @@ type Guest struct {
 	console string
 	cgroup  *cgroup
 	boots   atomic.Int32
+	cut     atomic.Bool // the boot is ending by PowerCut
 }
 
 // New returns a guest that is switched off, so that the test can prepare its disk. Each
@@ -110,7 +112,8 @@ func (g *Guest) keepRunning(power context.Context, console *os.File) {
 		if power.Err() != nil {
 			return
 		}
-		if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != exitReboot {
+		exit, exited := errors.AsType[*exec.ExitError](err)
+		if rebooted := exited && exit.ExitCode() == exitReboot; !rebooted && !g.cut.Swap(false) {
 			g.t.Errorf("the guest went down without asking for a reboot: %v", err)
 			return
 		}
@@ -159,6 +162,19 @@ func (g *Guest) Reboot() {
 	if _, err := g.Try("systemctl reboot"); err != nil {
 		g.t.Log(err)
 	}
+	g.AwaitBoot(next)
+}
+
+// PowerCut ends all of the guest's processes with no warning, and waits for it to be up again. Unsynced writes survive.
+func (g *Guest) PowerCut() {
+	g.t.Helper()
+	next := g.Boots() + 1
+	initPID, err := g.cgroup.initPID()
+	bed.Must(g.t, err)
+	pid, err := strconv.Atoi(initPID)
+	bed.Must(g.t, err)
+	g.cut.Store(true)
+	bed.Must(g.t, unix.Kill(pid, unix.SIGKILL)) // the kernel ends the rest of its namespace
 	g.AwaitBoot(next)
 }
 
