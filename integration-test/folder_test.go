@@ -109,6 +109,22 @@ func TestAVerifyGetsItsFilesEvenIfTheFolderHasGone(t *testing.T) {
 	v.wantMarks("a")
 }
 
+func TestRemovalLeavesWhatScriptsWroteAndANewInstallationFindsIt(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	store := newBlobStore(t, v.machine.Metadata)
+	store.putJob("")
+	settings := store.steps(`[{name: db, files: URL/job.sh, run: 'if [ -e table ]; then mark found; fi; touch table'},
+		{name: tidy, files: URL/job.sh, run: 'true'}]`)
+	wantSuccess(t, v.deploy(settings))
+	bed.Must(t, v.agent.Remove(t.Context()))
+	if diff := cmp.Diff([]string{".", "work", "work/db", "work/db/table"}, filesUnder(t, v.machine.Path(stateOnly))); diff != "" {
+		t.Errorf("removal left (-want +got):\n%s", diff)
+	}
+	wantSuccess(t, v.deploy(settings))
+	v.wantMarks("found")
+}
+
 func TestEachCustomScriptCommandStartsInAnEmptyFolder(t *testing.T) {
 	t.Parallel()
 	v := newVM(t)

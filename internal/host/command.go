@@ -37,6 +37,9 @@ const (
 	Program
 )
 
+// ScriptFiles matches the names that a step's scripts have in its folder.
+const ScriptFiles = ".afterboot-*"
+
 // StandIn is a folder that takes the place of a command's own, which so stays as it is.
 type StandIn struct {
 	Dir string

@@ -16,7 +16,7 @@ func (w World) Restored(steps []settings.Step) *failure.Error {
 		}
 		why := failure.New(failure.StateRestored,
 			"To keep that state, so that finished steps stay finished, run `afterboot adopt`. "+
-				"To start afresh, so that every step runs, run `afterboot clean` and update the extension.",
+				"To start afresh, with empty folders and every step run again, run `afterboot clean` and update the extension.",
 			"it runs only once, and has finished on the VM whose disk this one was made from, so no step was run")
 		why.Step = step.Name
 		return why

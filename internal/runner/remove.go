@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/step/command"
 )
 
 // Remove stops the runner and its step, and takes all of Afterboot off the machine and its Node. What steps did stays.
@@ -28,7 +30,20 @@ func Remove(ctx context.Context, m Machine, cluster Cluster) error {
 	endLeftovers(m)
 	stillHeld := liftHolds(m, cluster)
 	_, err := dropState(m)
-	return errors.Join(stillHeld, err, m.UnmarkAgentFolder(), m.RemoveTree(m.StateDir()), m.RemoveTree(m.RunDir()))
+	return errors.Join(stillHeld, err, m.UnmarkAgentFolder(), removeStateDir(m), m.RemoveTree(m.RunDir()))
+}
+
+// removeStateDir leaves only what scripts wrote into their folders, if they did.
+func removeStateDir(m Machine) error {
+	err := command.Vacate(m, workDir(m))
+	entries, _ := os.ReadDir(m.StateDir())
+	for _, entry := range entries {
+		if path := filepath.Join(m.StateDir(), entry.Name()); path != workDir(m) {
+			err = errors.Join(err, m.RemoveTree(path))
+		}
+	}
+	_ = os.Remove(m.StateDir()) // unless that is left
+	return err
 }
 
 // Uninstall is Remove, with the logs, for a machine that has no extension to remove.
@@ -59,6 +74,7 @@ func Clean(m Machine) error {
 		restore := rememberNode(m)
 		leftOver, err := dropState(m)
 		if err == nil {
+			leftOver = errors.Join(leftOver, m.RemoveTree(workDir(m)))
 			err = restore()
 		}
 		return errors.Join(err, leftOver, m.RemoveTree(m.LogDir()))

@@ -29,6 +29,9 @@ func takeOverDisk(m Machine) (desk, error) {
 		if _, err := dropState(m); err != nil {
 			return desk{}, err
 		}
+		if found {
+			_ = m.RemoveTree(workDir(m)) // a folder that cannot go is only left over
+		}
 		return desk{}, ErrNothingYet
 	}
 	vm, err := m.VMID()

@@ -90,12 +90,12 @@ func newDesk(m Machine) (desk, error) {
 // verify finds damage in any record but the report, which can be worked out again.
 func (d desk) verify() error { return d.store.Verify(reportRecord) }
 
-// dropState forgets all that has run. Folders that cannot be removed are only left over.
+// dropState forgets all that has run, but leaves the steps' folders. What else cannot be removed is only left over.
 func dropState(m Machine) (leftOver, err error) {
 	if err := checkpoint.Destroy(checkpointDir(m)); err != nil {
 		return nil, err
 	}
-	return errors.Join(m.RemoveTree(workDir(m)), m.RemoveTree(cacheDir(m)), m.RemoveTree(imagesDir(m)), m.RemoveTree(output.Dir(m.StateDir()))), nil
+	return errors.Join(m.RemoveTree(cacheDir(m)), m.RemoveTree(imagesDir(m)), m.RemoveTree(output.Dir(m.StateDir()))), nil
 }
 
 // locked runs fn while no other process changes the queue or writes a status. It is never held for long.

@@ -13,10 +13,12 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
+const customScriptName = "customScript"
+
 // CustomScriptStep returns the one step that Custom Script settings stand for.
 func CustomScriptStep(s *settings.Settings) settings.Step {
 	return settings.Step{
-		Name:        "customScript",
+		Name:        customScriptName,
 		Run:         s.CommandToExecute + string(s.Script), // exactly one is set
 		Files:       s.CustomScriptFiles(),
 		When:        settings.EveryUpdate,

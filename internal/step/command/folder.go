@@ -11,6 +11,7 @@ import (
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/plan"
 )
 
@@ -36,6 +37,39 @@ func (a *Action) Unpack(ctx context.Context, d plan.Decision, progress func(fetc
 	}
 	a.unpacked = err == nil
 	return err
+}
+
+// Vacate takes all that is Afterboot's out of the steps' folders under parent, and removes each folder that is then empty.
+// Custom Script's folder goes whole, as it would with the next command.
+func Vacate(m Machine, parent string) error {
+	entries, _ := os.ReadDir(parent)
+	var err error
+	for _, entry := range entries {
+		folder := filepath.Join(parent, entry.Name())
+		switch {
+		case entry.Name() == customScriptName || entry.Name() == scratchName:
+			err = errors.Join(err, m.RemoveTree(folder))
+		case entry.IsDir():
+			err = errors.Join(err, vacateFolder(m, folder))
+		}
+	}
+	_ = os.Remove(parent) // unless something is left
+	return err
+}
+
+func vacateFolder(m Machine, folder string) error {
+	dir, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	readInventory(folder).takeOut(dir)
+	scripts, _ := fs.Glob(dir.FS(), host.ScriptFiles) // the pattern is valid
+	for _, name := range scripts {
+		err = errors.Join(err, m.RemoveTree(filepath.Join(folder, name)))
+	}
+	_ = os.Remove(folder) // unless a script wrote something there
+	return errors.Join(err, m.RemoveTree(inventoryFile(folder)))
 }
 
 // openFolder opens a folder. If there is none, it makes one for the step's user.

@@ -54,7 +54,10 @@ func (a *Action) hasFiles(dir *os.Root) bool {
 	})
 }
 
-func (a *Action) scratchDir() string { return filepath.Join(filepath.Dir(a.Dir), ".stand-in") }
+// scratchName is the folder, beside those of the steps, in which a stand-in is made.
+const scratchName = ".stand-in"
+
+func (a *Action) scratchDir() string { return filepath.Join(filepath.Dir(a.Dir), scratchName) }
 
 // makeStandIn makes a folder with the step's present files, and with links to what scripts wrote into its own.
 func (a *Action) makeStandIn(ctx context.Context, own *os.Root) (*host.StandIn, error) {
