@@ -60,6 +60,7 @@ func TestUTF16WithoutAMarkIsNamedAndOnlyScriptDecodesIt(t *testing.T) {
 
 func TestTheStatusNamesTheMistakeInSettings(t *testing.T) {
 	t.Parallel()
+	const lake = "https://acct.dfs.core.windows.net/c"
 	for name, c := range map[string]struct {
 		public  string
 		code    failure.Code
@@ -82,6 +83,11 @@ func TestTheStatusNamesTheMistakeInSettings(t *testing.T) {
 			"commandToExecute: sh /var/lib/waagent/custom-script/download/0/a.sh",
 			failure.CommandFailed, []string{"Custom Script's own download folder", "./NAME"},
 		},
+		"a file in Data Lake": {
+			"steps: [{name: a, run: mark, files: '" + lake + "/a.sh'}]",
+			failure.UntrustedSource, []string{".blob."},
+		},
+		"output to Data Lake": {"steps: [{name: a, run: mark}]\noutputUri: " + lake, failure.SettingsInvalid, []string{".blob."}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -11,7 +12,6 @@ func TestAnUnknownKeyGetsAdviceOnlyIfThereIsSome(t *testing.T) {
 	for public, want := range map[string]string{
 		command + "banana: 1":         "banana: unknown key",
 		step("colour: 1"):             "steps[0].colour: unknown key",
-		step("nmae: 1"):               `steps[0].nmae: unknown key; the nearest known key is "name"`,
 		step("continue_on_error: 1"):  `steps[0].continue_on_error: unknown key; the nearest known key is "continueOnError"`,
 		step("environment: 1"):        `steps[0].environment: unknown key; the nearest known key is "env"`,
 		step("script: a"):             "steps[0].script: unknown key; a step's script goes in run",
@@ -53,6 +53,8 @@ func TestProtectedSettingsWithinThePublicOnesAreCalledUnencrypted(t *testing.T) 
 func TestTheCharacterAtFaultIsNamed(t *testing.T) {
 	const noURL = "must be an http:// or https:// URL: "
 	rules := []rule{
+		refused(`steps: {name: "a\n", run: b}`, "", "steps[0].name: ends with a line break"),
+		refused(step(`secrets: " A"`), "secrets: {A: a}", "steps[0].secrets[0]: starts with a space"),
 		refused(step(`files: {uri: `+blob+`a, sha256: "`+hash+`\n"}`), "", "steps[0].files[0].sha256: ends with a line break"),
 		refused(command+`managedIdentity: {clientId: "`+guid+`\r"}`, "", "managedIdentity.clientId: ends with a carriage return"),
 		refused(`steps: {name: a, pull: "a.azurecr.io/a\n"}`, "", "steps[0].pull[0]: ends with a line break"),
@@ -74,6 +76,21 @@ func TestTheCharacterAtFaultIsNamed(t *testing.T) {
 		rules = append(rules, refused(command+"fileUris: ["+quote(url)+"]", "", "fileUris[0]: "+want))
 	}
 	checkRules(t, rules...)
+}
+
+func TestADataLakeURLGetsItsOwnAdvice(t *testing.T) {
+	const lake = "https://acct.dfs.core.windows.net/c/a"
+	for public, protected := range map[string]string{
+		step("files: " + lake):          "",
+		"stepsFrom: " + lake:            "",
+		step("") + "outputUri: " + lake: "",
+		command + "fileUris: " + lake:   accountKey,
+	} {
+		_, err := parse(public, protected)
+		if why := failure.From(err); !strings.Contains(why.Cause, ".blob. in place of .dfs.") || strings.Contains(why.Advice, "trustedSources") {
+			t.Errorf("%s gives %+v", public, why)
+		}
+	}
 }
 
 func TestAScriptThatWasMeantForAnotherToolGetsAHint(t *testing.T) {

@@ -127,7 +127,7 @@ func (c checker) checkFileURIs(at place) {
 		}
 		inAccount := strings.HasPrefix(strings.ToLower(u.Hostname()), c.StorageAccountName+".blob.")
 		if c.StorageAccountKey != "" && accountName.MatchString(c.StorageAccountName) && !inAccount && !c.policy.IsStorageEndpoint(u) {
-			at.fail("must be a blob in the account that storageAccountName names, since storageAccountKey is set")
+			at.failNoBlob(u, "must be a blob in the account that storageAccountName names, since storageAccountKey is set")
 		}
 		if c.IsCustomScript() {
 			c.checkTrust(at, u, false)
@@ -149,6 +149,7 @@ func (c checker) checkTrust(at place, u *url.URL, pinned bool) {
 		problem.Message = strings.ReplaceAll(problem.Message, trust.Display(u.String()), "the URL")
 	}
 	problem.Untrusted = true
+	problem.Advice = trust.ServiceAdvice(u)
 	at.report(problem)
 }
 

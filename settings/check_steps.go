@@ -32,7 +32,7 @@ func (c checker) checkSteps(list place, steps []Step) {
 		first, repeated := earlier[strings.ToLower(step.Name)]
 		switch {
 		case !stepName.MatchString(step.Name):
-			at.key("name").fail("must be 1 to 64 letters, digits, dots, hyphens or underscores, starting with a letter or digit")
+			at.key("name").failForm(step.Name, "must be 1 to 64 letters, digits, dots, hyphens or underscores, starting with a letter or digit")
 		case repeated:
 			at.key("name").fail("is already the name of %s; names must differ in more than case", list.item(first).path)
 		}
@@ -41,7 +41,7 @@ func (c checker) checkSteps(list place, steps []Step) {
 				step.RerunAfter[j] = steps[k].Name
 			} else {
 				at := at.key("rerunAfter").item(j)
-				at.fail("%s is not the name of an earlier step", at.show(name, "this"))
+				at.failForm(name, "%s is not the name of an earlier step", at.show(name, "this"))
 			}
 		}
 		if !repeated {
@@ -88,7 +88,7 @@ func (c checker) checkKind(at place, step *Step) {
 // checkSecretName checks a key that names a secret, if it is given.
 func (c checker) checkSecretName(at place, name string) {
 	if _, exists := c.Secrets[name]; !exists && name != "" && !c.secretsUnknown {
-		at.fail("must be a name under secrets in the protected settings") // not shown: it may be the secret itself
+		at.failForm(name, "must be a name under secrets in the protected settings") // not shown: it may be the secret itself
 	}
 }
 
@@ -132,7 +132,7 @@ func (c checker) checkEnvironment(at place, step *Step) {
 		}
 		switch {
 		case !exists && !c.secretsUnknown:
-			at.fail("%s is not a name under secrets in the protected settings", shown)
+			at.failForm(name, "%s is not a name under secrets in the protected settings", shown)
 		case inEnv:
 			at.fail("%s is in the step's env as well", shown)
 		case listed[name]:

@@ -103,9 +103,9 @@ func TestMachineSettingsAreJudgedAsLinuxWould(t *testing.T) {
 func TestAScriptThatCannotBeReadIsRefused(t *testing.T) {
 	checkRules(t,
 		refused("script: echo hi!", "", "script: must be base64"),
-		refused("script: "+encoded(gzipped("echo hi")[:15]), "", "script: is gzip that is damaged"),
+		refused("script: "+encoded(gzipped("echo hi")[:15]), "", "script: is compressed, but damaged"),
 		refused("script: "+encoded(gzipped("")), "", "script: is empty"),
-		refused("script: "+encoded(gzipped(strings.Repeat("#", 16<<20+1))), "", "script: is larger than 16 MiB once gzip is undone"),
+		refused("script: "+encoded(gzipped(strings.Repeat("#", 16<<20+1))), "", "script: is larger than 16 MiB once decompressed"),
 		allowed(`{"script": "`+strings.Repeat("A", 262144)+`"}`, ""),
 		refused(`{"script": "`+strings.Repeat("A", 262148)+`"}`, "", "script: is longer than 262144 bytes"),
 	)
@@ -197,7 +197,7 @@ func TestStepsAreWellFormed(t *testing.T) {
 		refused(step("user: 'app:app'"), "", "steps[0].user: must be one user's"),
 		allowed(step("user: 1000"), ""),
 	}
-	for _, name := range []string{".a", "-a", "a b", "a/b", "é", `"a\n"`, strings.Repeat("a", 65)} {
+	for _, name := range []string{".a", "-a", "a b", "a/b", "é", strings.Repeat("a", 65)} {
 		rules = append(rules, refused("steps: {run: b, name: "+name+"}", "", "steps[0].name: must be 1 to 64"))
 	}
 	checkRules(t, rules...)

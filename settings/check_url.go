@@ -23,6 +23,15 @@ func webURL(at place, raw string) *url.URL {
 	return u
 }
 
+// failNoBlob reports a URL that must be blob storage. It may name another service of the right account.
+func (p place) failNoBlob(u *url.URL, message string) {
+	problem := p.problem("%s", message)
+	if strings.Contains(strings.ToLower(u.Hostname()), ".dfs.") {
+		problem.Advice = trust.ServiceAdvice(u)
+	}
+	p.report(problem)
+}
+
 // urlSlips are what keeps text from being a URL. Their hints quote nothing, since it may be protected.
 var urlSlips = []struct {
 	pattern pattern

@@ -26,7 +26,7 @@ func Decode[T any](section []byte) (T, error) {
 	var problems Problems
 	content := newSection("", &problems)
 	content.reader, content.most = document.Reader{}, 0 // what its keys mean is the caller's business
-	content.decode(section, "", &value)
+	content.decode(section, &value)
 	for i, problem := range problems {
 		if problem.Path == "" {
 			problems[i].Message = "the section " + problem.Message
@@ -39,8 +39,8 @@ func Decode[T any](section []byte) (T, error) {
 }
 
 // decode reads a whole document into what target points to.
-func (s *section) decode(data []byte, path string, target any) place {
-	root, v := place{s, path}, reflect.ValueOf(target).Elem()
+func (s *section) decode(data []byte, target any) place {
+	root, v := place{s, ""}, reflect.ValueOf(target).Elem()
 	node, err := s.reader.Read(data)
 	if err != nil {
 		root.reject("%v", err)

@@ -69,7 +69,7 @@ func (s Sections) IsList() bool {
 func ParseList(sections Sections) (*Settings, error) {
 	var hidden Settings
 	var problems Problems
-	newSection(protectedSection, &problems).decode(sections.Protected, "", &hidden)
+	newSection(protectedSection, &problems).decode(sections.Protected, &hidden)
 	if len(problems) > 0 {
 		return nil, problems
 	}

@@ -10,7 +10,7 @@ import (
 // Kubernetes says how to keep this node out of scheduling until the steps are done.
 type Kubernetes struct {
 	Hold             Hold   `json:"hold,omitempty" default:"cordon" enum:"cordon,kubelet,taint,condition" description:"How the node is held."`
-	Kubeconfig       string `json:"kubeconfig,omitempty" description:"The path of the kubelet's kubeconfig. The default is where AKS or kubeadm puts it."`
+	Kubeconfig       string `json:"kubeconfig,omitempty" description:"The path of the kubelet's kubeconfig. The default is where AKS, kubeadm, RKE2 or k3s puts it."`
 	KubeconfigSecret string `json:"kubeconfigSecret,omitempty" description:"The name of a secret that holds another kubeconfig. The taint hold needs one."`
 	NodeName         string `json:"nodeName,omitempty" description:"The Node's name. The default is the one that the kubelet goes by."`
 	Taint            string `json:"taint,omitempty" description:"The key of the taint that the taint hold removes."`

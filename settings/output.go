@@ -17,7 +17,7 @@ func (c checker) checkOutput() {
 	case hasMisjoinedSAS(c.OutputURI) && strings.ContainsAny(u.Path, "?&"):
 		at.fail(misjoinedSAS)
 	case !c.policy.IsBlob(u):
-		at.fail("must be blob storage over HTTPS: in one of Azure's clouds, or at an origin in storageEndpoints")
+		at.failNoBlob(u, "must be blob storage over HTTPS: in one of Azure's clouds, or at an origin in storageEndpoints")
 	case strings.Trim(u.Path, "/") == "" || u.User != nil || trust.Climbs(u) || strings.ContainsAny(u.Path, "?&"):
 		at.fail("must be a container, with or without a prefix and a SAS, such as https://acct.blob.core.windows.net/logs/pool1")
 	case !trust.HasSAS(u) && !c.policy.InAccount(u) && c.ManagedIdentity == nil:

@@ -14,8 +14,8 @@ import (
 func Parse(sections Sections) (*Settings, error) {
 	var s, hidden Settings
 	var problems Problems
-	public := newSection(publicSection, &problems).decode(sections.Public, "", &s)
-	protected := newSection(protectedSection, &problems).decode(sections.Protected, "", &hidden)
+	public := newSection(publicSection, &problems).decode(sections.Public, &s)
+	protected := newSection(protectedSection, &problems).decode(sections.Protected, &hidden)
 	if !public.readable() || !protected.readable() || public.section.isSwamped() {
 		return nil, problems // with half of the settings unknown, most rules would mislead
 	}

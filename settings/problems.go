@@ -24,9 +24,14 @@ type Problem struct {
 	Message string `json:"message"`
 	// Untrusted marks a well-formed URL that the trust rules refuse.
 	Untrusted bool `json:"untrusted,omitempty"`
+	// Advice is a sentence on what to do, where the usual advice for such a problem would mislead.
+	Advice string `json:"advice,omitempty"`
 }
 
 func (p Problem) String() string {
+	if p.Advice != "" {
+		p.Message += ". " + strings.TrimSuffix(p.Advice, ".")
+	}
 	switch {
 	case p.Path == "" && p.Section == "":
 		return p.Message
@@ -60,7 +65,9 @@ func (p Problems) Unwrap() error {
 		return failure.New(failure.SettingsInvalid,
 			"Correct the settings; `afterboot validate` checks them offline.", "%s", p.Error())
 	}
-	return failure.New(failure.UntrustedSource,
-		"Add the file's location to trustedSources; without that key, a sha256 or blob storage over HTTPS will do.",
-		"%s", p.Error())
+	advice := "Then update the extension."
+	if slices.ContainsFunc(p, func(problem Problem) bool { return problem.Advice == "" }) {
+		advice = "Add the file's location to trustedSources; without that key, a sha256 or blob storage over HTTPS will do."
+	}
+	return failure.New(failure.UntrustedSource, advice, "%s", p.Error())
 }

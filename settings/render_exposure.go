@@ -44,7 +44,7 @@ func (s Sections) exposures() Problems {
 // secretsIn returns the protected values that are too long to be in other text by chance, by how to name them.
 func secretsIn(protected []byte) map[string]string {
 	var hidden Settings
-	newSection(protectedSection, new(Problems)).decode(protected, "", &hidden) // Parse reports its problems
+	newSection(protectedSection, new(Problems)).decode(protected, &hidden) // Parse reports its problems
 	secrets := map[string]string{}
 	add := func(name, value string) {
 		if value = strings.TrimSpace(value); utf8.RuneCountInString(value) >= redact.MinPart {

@@ -166,14 +166,12 @@ func (s *Script) fromText(text string) error {
 	if !ok {
 		return errors.New("must be base64; for plain text use commandToExecute, or steps")
 	}
-	if document.IsGzip(data) {
-		var err error
-		if data, err = document.Gunzip(data, maxScript); err != nil {
-			return err
-		}
+	data, err := document.Decompress(data, maxScript)
+	if err != nil {
+		return err
 	}
 	if len(data) == 0 {
-		return errors.New("is empty once gzip is undone")
+		return errors.New("is empty once decompressed")
 	}
 	*s = data
 	return nil

@@ -70,7 +70,7 @@ func (s Sections) JSON() (Sections, error) {
 // It bounds the wait for a key, before the settings as a whole can be parsed.
 func (s Sections) Deadline() time.Duration {
 	var public Settings
-	newSection(publicSection, new(Problems)).decode(s.Public, "", &public)
+	newSection(publicSection, new(Problems)).decode(s.Public, &public)
 	if public.Deadline <= 0 {
 		return DefaultDeadline
 	}

@@ -72,7 +72,7 @@ type File struct {
 	URI       string `json:"uri" settings:"required" description:"An http, https or oci URL."`
 	Name      string `json:"name,omitempty" description:"The file's name, or its path within the step's folder. The default is the last segment of the URL's path."`
 	SHA256    string `json:"sha256,omitempty" settings:"notEmpty" description:"The hash that the content must have, in hexadecimal."`
-	Extract   bool   `json:"extract,omitempty" description:"Unpack this tar, tar.gz or zip archive."`
+	Extract   bool   `json:"extract,omitempty" description:"Unpack this zip, or this tar that is plain or compressed by gzip, bzip2, xz or zstd."`
 	Anonymous bool   `json:"anonymous,omitempty" description:"Try this blob without a credential if the identity cannot read it. It must be pinned, or under trustedSources."`
 }
 

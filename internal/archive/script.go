@@ -36,9 +36,9 @@ func AsScript(file *os.File, name string, extensions []string) (io.Reader, error
 	return file, nil
 }
 
-// isUnmarkedScript reports whether a script has a NUL in its first character. Any other file with one may be data.
+// isUnmarkedScript reports whether a script starts with a character that is half NUL. Any other file that does may be data.
 func isUnmarkedScript(head []byte, extension string) bool {
-	if !slices.Contains(head[:min(len(head), 2)], 0) {
+	if len(head) < 2 || bytes.Count(head[:2], []byte{0}) != 1 {
 		return false
 	}
 	namesInterpreter := bytes.HasPrefix(bytes.ReplaceAll(head, []byte{0}, nil), []byte("#!/"))

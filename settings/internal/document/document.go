@@ -17,7 +17,7 @@ import (
 
 // Limits, far above what Azure lets through, that keep a mistake from exhausting a machine.
 const (
-	// MaxSize is the most bytes in one text, also after gzip is undone.
+	// MaxSize is the most bytes in one text, also once it is decompressed.
 	MaxSize = 4 << 20
 	// MaxDepth is how deep lists and objects may nest.
 	MaxDepth = 64

@@ -106,7 +106,7 @@ func TestGzipCannotExpandWithoutBound(t *testing.T) {
 		return document.Node{Kind: document.String, Text: base64.StdEncoding.EncodeToString(out.Bytes())}
 	}
 	var reader document.Reader
-	if _, err := reader.Unwrap(wrapped(document.MaxSize + 1)); err == nil || !strings.Contains(err.Error(), "larger than 4 MiB once gzip") {
+	if _, err := reader.Unwrap(wrapped(document.MaxSize + 1)); err == nil || !strings.Contains(err.Error(), "larger than 4 MiB once decompressed") {
 		t.Errorf("one string gives %v", err)
 	}
 	largest := wrapped(document.MaxSize)

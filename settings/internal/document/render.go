@@ -33,10 +33,11 @@ func (n Node) value() hujson.Value {
 			object.Members = append(object.Members, hujson.ObjectMember{Name: name, Value: member.Value.value()})
 		}
 		return hujson.Value{Value: object}
+	default:
+		literal := hujson.Value{Value: hujson.Literal(n.JSON())}
+		if n.unwritten {
+			literal.BeforeExtra = hujson.Extra(leftEmpty)
+		}
+		return literal
 	}
-	literal := hujson.Value{Value: hujson.Literal(n.JSON())}
-	if n.unwritten {
-		literal.BeforeExtra = hujson.Extra(leftEmpty)
-	}
-	return literal
 }

@@ -2,18 +2,19 @@ package document
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/compression"
 )
 
 // maxWraps is how many times over JSON may have been put in a string.
 const maxWraps = 4
 
-// Unwrap returns the list or object that a string holds as JSON: plain, in base64, or gzipped and
+// Unwrap returns the list or object that a string holds as JSON: plain, in base64, or compressed and
 // then in base64. Any other node is returned as it is.
 func (r *Reader) Unwrap(n Node) (Node, error) {
 	for range maxWraps {
@@ -48,8 +49,8 @@ func wrappedJSON(text string) ([]byte, error) {
 	switch {
 	case !ok:
 		return nil, nil
-	case IsGzip(data):
-		data, err := Gunzip(data, MaxSize)
+	case compression.IsCompressed(data):
+		data, err := Decompress(data, MaxSize)
 		if err != nil {
 			return nil, err
 		}
@@ -76,20 +77,18 @@ func Base64(text string) (data []byte, ok bool) {
 	return data, err == nil
 }
 
-// IsGzip reports whether data starts as gzip does.
-func IsGzip(data []byte) bool { return bytes.HasPrefix(data, []byte{0x1f, 0x8b}) }
-
-// Gunzip decompresses data to at most limit bytes, a whole number of MiB.
-func Gunzip(data []byte, limit int) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(data))
+// Decompress undoes data's compression, if it has one. The result has at most limit bytes, a whole number of MiB.
+func Decompress(data []byte, limit int) ([]byte, error) {
+	r, err := compression.NewReader(bytes.NewReader(data))
 	if err == nil {
+		defer r.Close()
 		data, err = io.ReadAll(io.LimitReader(r, int64(limit)+1))
 	}
 	switch {
 	case err != nil:
-		return nil, errors.New("is gzip that is damaged or cut short")
+		return nil, errors.New("is compressed, but damaged or cut short")
 	case len(data) > limit:
-		return nil, fmt.Errorf("is larger than %d MiB once gzip is undone", limit>>20)
+		return nil, fmt.Errorf("is larger than %d MiB once decompressed", limit>>20)
 	}
 	return data, nil
 }
