@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -27,4 +28,21 @@ func proxyTo(t *testing.T, handler http.Handler) (proxy *url.URL, authority stri
 func (v vm) serveAtEveryHost(handler http.Handler) string {
 	proxy, authority := proxyTo(v.t, handler)
 	return fmt.Sprintf("proxy: %q\n", proxy) + authority
+}
+
+func TestTheGuestAgentsProxyIsUsedWhereThereIsNoOther(t *testing.T) {
+	t.Parallel()
+	serving := func(script string) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, script) })
+	}
+	v := newVM(t)
+	proxy, authority := proxyTo(t, serving(`mark "$https_proxy"; case $no_proxy in *169.254.169.254*168.63.129.16*) ;; *) exit 1; esac`))
+	config := fmt.Sprintf("#HttpProxy.Host=None\nHttpProxy.Host=%s\nHttpProxy.Port=%s\n", proxy.Hostname(), proxy.Port())
+	bed.Must(t, os.WriteFile(v.machine.Path("etc/waagent.conf"), []byte(config), 0o644))
+	const steps = "deadline: 30s\ntrustedSources: ['https://files.test']\nsteps: [{name: a, files: ['https://files.test/job.sh'], run: sh job.sh}]"
+	wantSuccess(t, v.deploy(sections{public: authority + steps}))
+	v.wantMarks(proxy.String())
+
+	wantSuccess(t, v.deploy(sections{public: v.serveAtEveryHost(serving("mark setting")) + steps}))
+	v.wantMarks(proxy.String(), "setting")
 }

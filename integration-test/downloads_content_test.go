@@ -54,6 +54,8 @@ func TestAWebPageInPlaceOfAFileIsNamed(t *testing.T) {
 		settings string
 		code     failure.Code
 	}{
+		"a script":      {trusted + fmt.Sprintf(waysToRunABlob["a step"], url, "job.sh"), failure.CommandFailed},
+		"Custom Script": {fmt.Sprintf(waysToRunABlob["Custom Script"], url, "job.sh"), failure.CommandFailed},
 		"an archive":    {trusted + "steps: [{name: a, files: [{uri: " + url + ", extract: true}], run: mark}]", failure.ArchiveInvalid},
 		"a pinned file": {"steps: [{name: a, files: [{uri: " + url + ", sha256: " + pinOf("mark") + "}], run: mark}]", failure.HashMismatch},
 		"a list":        {trusted + "stepsFrom: " + url, failure.SettingsInvalid},
@@ -80,6 +82,7 @@ func TestStoragesOwnRefusalsHaveTheirOwnAdvice(t *testing.T) {
 		errorCode, advice string
 	}{
 		"an archived blob":   {"https://ours.blob.core.windows.net/c/a", 409, "BlobArchived", "archive tier"},
+		"a Data Lake URL":    {"https://ours.dfs.core.windows.net/c/a", 401, "NoAuthenticationInformation", ".blob. in place of .dfs."},
 		"a pinned one":       {"{uri: 'https://ours.dfs.core.windows.net/c/a', sha256: " + pinOf("") + "}", 401, "NoAuthenticationInformation", ".blob. in place of .dfs."},
 		"a disabled account": {"'https://ours.blob.core.windows.net/c/a?sig=signature'", 403, "AccountIsDisabled", "Enable the storage account"},
 	} {
