@@ -141,38 +141,47 @@ steps: [{name: a, run: 'true', reboot: after}, {name: b, run: /run/current-syste
 	})
 }
 
+// These scripts go into laptop.mounts, and make the kernel refuse what the simulator needs.
+const (
+	inPlainContainer = `set -- setpriv --bounding-set -sys_admin,-sys_boot "$@"
+`
+	// The kernel stacks no more than two overlays, and gives no user namespace to a process in a chroot.
+	onStackedOverlays = `top=/
+for n in 1 2; do
+	mkdir -p $stack/$n/upper $stack/$n/work $stack/$n/root
+	mount -t overlay overlay -o lowerdir=$top,upperdir=$stack/$n/upper,workdir=$stack/$n/work $stack/$n/root || break
+	top=$stack/$n/root
+done
+for dir in /dev /proc /run; do mount --rbind $dir $top$dir; done
+set -- unshare --root $top --wd "$PWD" "$@"
+`
+)
+
 func TestWithoutAnOverlayNoScriptRunsUnlessTheFlagAllowsIt(t *testing.T) {
 	t.Parallel()
-	for reason, prepare := range map[string]func(*testing.T, *laptop){
-		"cannot make namespaces": func(_ *testing.T, l *laptop) { l.mounts = "" },
-		"cannot mount an overlay of /": func(t *testing.T, l *laptop) {
-			if !isolate.RealRoot() {
+	for name, c := range map[string]struct {
+		asRoot         bool
+		mounts, reason string
+	}{
+		"root in a container": {true, inPlainContainer, "cannot make namespaces"},
+		"root on overlays":    {true, onStackedOverlays, "cannot mount an overlay of /"},
+		"a user in a chroot":  {false, onStackedOverlays, "cannot make namespaces"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if c.mounts == onStackedOverlays && !isolate.RealRoot() {
 				bed.Unavailable(t, "only root can overlay /")
 			}
-			// The kernel stacks no more than two overlays, so the laptop's root is the last that it allows.
-			l.asRoot = true
-			l.mounts += `top=/ stack=` + t.TempDir() + `
-				for n in 1 2; do
-					mkdir -p $stack/$n/upper $stack/$n/work $stack/$n/root
-					mount -t overlay overlay -o lowerdir=$top,upperdir=$stack/$n/upper,workdir=$stack/$n/work $stack/$n/root || break
-					top=$stack/$n/root
-				done
-				for dir in /dev /proc /run; do mount --rbind $dir $top$dir; done
-				set -- unshare --root $top --wd "$PWD" "$@"
-			`
-		},
-	} {
-		t.Run(reason, func(t *testing.T) {
-			t.Parallel()
 			l := newLaptop(t)
-			prepare(t, &l)
+			l.asRoot = c.asRoot
+			l.mounts += "stack=" + t.TempDir() + "\n" + c.mounts
 			settings := l.write("s.yaml", "commandToExecute: touch "+filepath.Join(l.dir, "ran"))
 			l.wantNoTrace()
 			_, story := l.simulate(1, settings)
-			wantInOrder(t, story, "the scripts were not run", reason, "--allow-no-overlay")
+			wantInOrder(t, story, "the scripts were not run", c.reason, "--allow-no-overlay")
 
 			_, story = l.simulate(0, append([]string{"--allow-no-overlay"}, demoArguments...)...)
-			wantInOrder(t, story, "on this computer's own files", reason, "Rebooted", "Hello again, fleet")
+			wantInOrder(t, story, "on this computer's own files", c.reason, "Rebooted", "Hello again, fleet")
 		})
 	}
 }

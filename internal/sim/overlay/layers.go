@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -127,9 +128,9 @@ func (o *Overlay) mountLayer(dir string) error {
 	if err := errors.Join(os.MkdirAll(changes, 0o755), os.Mkdir(work, 0o755), copyOwnerAndMode(dir, changes)); err != nil {
 		return err
 	}
-	options := "index=off"
+	options := []string{"index=off"}
 	if o.inUserNamespace {
-		options += ",userxattr"
+		options = append(options, "userxattr")
 		if err := takeOverSystemFiles(dir, changes); err != nil {
 			return err
 		}
@@ -141,7 +142,7 @@ func (o *Overlay) mountLayer(dir string) error {
 			return err
 		}
 		defer folder.Close()
-		options += fmt.Sprintf(",%s=/proc/self/fd/%d", option, folder.Fd())
+		options = append(options, fmt.Sprintf("%s=/proc/self/fd/%d", option, folder.Fd()))
 	}
-	return unix.Mount("overlay", o.inside(dir), "overlay", unix.MS_NODEV, options)
+	return unix.Mount("overlay", o.inside(dir), "overlay", unix.MS_NODEV, strings.Join(options, ","))
 }
