@@ -58,6 +58,6 @@ func TestStressGoInstallAndTheZipRunTheDemoOutsideTheCheckout(t *testing.T) {
 	// With no handler named, the simulator takes the one that was installed beside it.
 	for _, handler := range []string{"", "package.zip"} {
 		_, story := l.simulate(0, slices.Concat(demoArguments, []string{"--handler=" + handler})...)
-		wantInOrder(t, story, "Rebooted", "[redacted]", "Succeeded: 4 ran, 0 skipped.", "Succeeded: 1 ran, 3 skipped.")
+		wantInOrder(t, story, "Rebooted", "[redacted]", "Succeeded: 3 ran, 0 skipped.", "Succeeded: 1 ran, 2 skipped.")
 	}
 }

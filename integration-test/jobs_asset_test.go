@@ -144,7 +144,7 @@ func TestTheRegistrationJobHoldsANodeUntilAnsibleAndTheInventoryAgree(t *testing
 
 	j.approve(j.announcedTo(inventoryHost).WaitID)
 	s := j.finish()
-	wantSteps(t, s, "reachable: Succeeded", "configured: Succeeded", "verify: Succeeded", "accepted: Succeeded")
+	wantSteps(t, s, "reachable: Succeeded", "configured: Succeeded", "inspect: Succeeded", "accepted: Succeeded")
 	wantInOrder(t, showStatus(s), "by `afterboot signal`", "net.core.somaxconn = 4096")
 	j.node.wantServing()
 }
@@ -161,7 +161,7 @@ func TestTheRegistrationJobLeavesANodeHeldAfterARejectionOrATimeout(t *testing.T
 	j.wantPlay("", 2, "failed=1")
 	j.Run("touch /run/cloud-init/result.json")
 	s := j.finish()
-	wantSteps(t, s, "reachable: Succeeded", "configured: Failed", "verify: Pending", "accepted: Pending")
+	wantSteps(t, s, "reachable: Succeeded", "configured: Failed", "inspect: Pending", "accepted: Pending")
 	wantInOrder(t, showStatus(s), "Rejected", "Ansible failed at: Set the listen backlog")
 	j.node.wantHeld()
 
@@ -170,7 +170,7 @@ func TestTheRegistrationJobLeavesANodeHeldAfterARejectionOrATimeout(t *testing.T
 	j.announcedTo(automationHost)
 	j.Run("afterboot signal configured")
 	s = j.finish()
-	wantSteps(t, s, "reachable: Skipped", "configured: Succeeded", "verify: Succeeded", "accepted: Failed")
+	wantSteps(t, s, "reachable: Skipped", "configured: Succeeded", "inspect: Succeeded", "accepted: Failed")
 	wantInOrder(t, showStatus(s), "TimedOut")
 	j.node.wantHeld()
 }

@@ -43,7 +43,7 @@ func TestTheHardeningJobRepeatsOnlyItselfAndTellsOfNoexec(t *testing.T) {
 	j.edit("settings.yaml", "ip-forward var-noexec", "var-noexec")
 	s := j.deploy()
 	wantSuccess(t, s)
-	wantSteps(t, s, "harden: Succeeded", "extensions-can-run: Succeeded", "audit: Succeeded", "application: Skipped")
+	wantSteps(t, s, "harden: Succeeded", "audit: Succeeded", "application: Skipped")
 	j.wantMarks("enforce", "audit", "enforce", "audit")
 	if after := j.Run("test -e /etc/sysctl.d/60-forward.conf; " + application); after != before {
 		t.Errorf("the application's folder was %s, and is %s", before, after)
@@ -57,15 +57,20 @@ func TestTheHardeningJobRepeatsOnlyItselfAndTellsOfNoexec(t *testing.T) {
 		return fmt.Errorf("no report has the audit of sequence number %d", j.sequence)
 	})
 
+	j.Run("rmdir /srv/orders")
+	wantSteps(t, j.deploy(), "harden: Skipped", "audit: Skipped", "application: Succeeded")
+	j.Run("test -d /srv/orders")
+
 	j.edit("settings.yaml", "CIS_EXCEPTIONS: var-noexec", "CIS_EXCEPTIONS: none")
 	s = j.deploy()
-	wantFailure(t, s, failure.CommandFailed, `"extensions-can-run"`)
+	wantSteps(t, s, "harden: Failed", "audit: Pending", "application: Pending")
 	wantInOrder(t, showStatus(s), "/var/lib/waagent is mounted noexec", "remount,exec")
 	if _, err := j.Try("systemctl restart agent.service"); err == nil {
 		t.Error("the agent can still start the handler, so this test proves nothing")
 	}
 	j.Run("mount -o remount,bind,exec /var")
-	if said, err := j.Try("afterboot rerun extensions-can-run"); err == nil || !strings.Contains(said, "After the next boot /var") {
+	j.WriteFile("/probe/verify.sh", jobFile(t, "cis-hardening/scripts/extensions-can-run.sh"))
+	if said, err := j.Try("bash /probe/verify.sh"); err == nil || !strings.Contains(said, "After the next boot /var") {
 		t.Errorf("the entry in fstab went unnoticed: %s", said)
 	}
 }

@@ -42,6 +42,7 @@ func TestTheEDRJobKeepsItsTokenSecretAndEnrolsEachMachineOnce(t *testing.T) {
 	s = j.deploy()
 	wantSuccess(t, s)
 	wantSteps(t, s, "install: Skipped", "enrol: Skipped", "healthy: Skipped")
+	wantInOrder(t, showStatus(s), "not applied")
 
 	// The same disk in another VM. A guest sees this machine's DMI, if there is one.
 	j.Run(`cat /proc/sys/kernel/random/uuid >/probe/uuid; tr -d - </probe/uuid >/etc/machine-id

@@ -18,18 +18,18 @@ func newGPUJob(t *testing.T) (*job, member) {
 func TestTheGPUJobOutlastsPowerCutsAndNeverRebootsAServingNode(t *testing.T) {
 	t.Parallel()
 	j, node := newGPUJob(t)
-	for _, step := range []string{"kernel", "driver", "verify"} {
+	for _, step := range []string{"kernel", "driver", "cards"} {
 		j.WriteFile("/probe/cut-"+step, "")
 	}
 	j.send(j.render())
-	j.awaitMarks("kernel", "kernel", "driver", "driver", "verify")
+	j.awaitMarks("kernel", "kernel", "driver", "driver", "cards")
 	bed.Eventually(t, func() error { return node.nodeIs(true, "False") })
 	node.wantHeld()
 	j.release()
 	s := j.finish()
 	wantSuccess(t, s)
 	wantInOrder(t, showStatus(s), "2 of 2 cards run driver 550.127.08")
-	marks := []string{"kernel", "kernel", "driver", "driver", "verify", "verify"}
+	marks := []string{"kernel", "kernel", "driver", "driver", "cards", "cards"}
 	j.wantMarks(marks...)
 	node.wantServing()
 	const boots = 1 + 2 + 3 // the reboots and the cuts
@@ -47,11 +47,11 @@ func TestTheGPUJobOutlastsPowerCutsAndNeverRebootsAServingNode(t *testing.T) {
 	j.Reboot() // as kured would
 	s = j.finish()
 	wantSuccess(t, s)
-	wantSteps(t, s, "kernel: Skipped", "driver: Succeeded", "verify: Succeeded")
-	j.wantMarks(append(marks, "driver", "verify")...)
+	wantSteps(t, s, "kernel: Skipped", "driver: Succeeded", "cards: Succeeded")
+	j.wantMarks(append(marks, "driver", "cards")...)
 
 	j.WriteFile("/probe/card-lost", "")
-	if said, err := j.Try("afterboot rerun verify"); err == nil || !containsAll(said, "1 of 2 cards run driver 570.10") {
+	if said, err := j.Try("afterboot rerun cards"); err == nil || !containsAll(said, "1 of 2 cards run driver 570.10") {
 		t.Errorf("a lost card went unnoticed: %s", said)
 	}
 }
@@ -63,9 +63,12 @@ func TestTheGPUJobStopsAskingForRebootsAndBuildsNoDriverThatCannotLoad(t *testin
 	wantFailure(t, j.deploy(), failure.TooManyReboots, `"driver"`)
 	j.wantMarks("kernel", "initramfs", "initramfs", "initramfs")
 
-	j.WriteFile("/probe/kernel", "6.14.0-1012-azure")
-	wantInOrder(t, showStatus(j.deploy()), "CommandFailed", "has booted 6.14.0-1012-azure, not 6.8.0")
 	j.WriteFile("/probe/secure-boot", "")
 	wantInOrder(t, showStatus(j.deploy()), "CommandFailed", "Secure Boot is on")
+	j.WriteFile("/probe/newer-kernel", "6.14.0-1012-azure")
+	j.edit("settings.yaml", "retryDelay: 30s", "retryDelay: 100ms")
+	s := j.deploy()
+	wantSteps(t, s, "kernel: Failed", "driver: Pending", "cards: Pending")
+	wantInOrder(t, showStatus(s), "has booted 6.14.0-1012-azure, and should have booted 6.8.0")
 	node.wantHeld()
 }

@@ -189,9 +189,9 @@ func TestTheDemoShowsTheWholeJobToAnOrdinaryUserAndLeavesNoTrace(t *testing.T) {
 		t.Fatalf("want one reboot and then none, got %+v", outcomes)
 	}
 	wantSuccess(t, outcomes[0].Status)
-	wantSteps(t, outcomes[0].Status, "driver: Succeeded", "verify: Succeeded", "enrol: Succeeded", "greet: Succeeded")
+	wantSteps(t, outcomes[0].Status, "driver: Succeeded", "enrol: Succeeded", "greet: Succeeded")
 	wantSuccess(t, outcomes[1].Status)
-	wantSteps(t, outcomes[1].Status, "driver: Skipped", "verify: Skipped", "enrol: Skipped", "greet: Succeeded")
+	wantSteps(t, outcomes[1].Status, "driver: Skipped", "enrol: Skipped", "greet: Succeeded")
 }
 
 // BenchmarkDemo is what `make demo` takes after the build.

@@ -1,5 +1,5 @@
 # A new node gets a driver, reboots to load it, joins an inventory and says hello.
-# Each script keeps to the simulated machine's folder, $AFTERBOOT_ROOT.
+# Each script keeps to the simulated machine's folder, $AFTERBOOT_ROOT, so the demo is safe without an overlay too.
 trustedSources:
   - https://acct.blob.core.windows.net/hooks/
 
@@ -9,9 +9,7 @@ steps:
       - https://acct.blob.core.windows.net/hooks/install-driver.sh
     run: ./install-driver.sh
     reboot: after
-
-  - name: verify
-    run: |
+    verify: |
       cd "${AFTERBOOT_ROOT:?}"
       test "$(cat opt/driver/installed-in-boot)" != "$(cat proc/sys/kernel/random/boot_id)"
       echo "This is a new boot, and driver $(cat opt/driver/version) is in place"

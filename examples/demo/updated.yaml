@@ -8,9 +8,7 @@ steps:
       - https://acct.blob.core.windows.net/hooks/install-driver.sh
     run: ./install-driver.sh
     reboot: after
-
-  - name: verify
-    run: |
+    verify: |
       cd "${AFTERBOOT_ROOT:?}"
       test "$(cat opt/driver/installed-in-boot)" != "$(cat proc/sys/kernel/random/boot_id)"
       echo "This is a new boot, and driver $(cat opt/driver/version) is in place"

@@ -28,7 +28,8 @@ steps:
       signingSecret: WEBHOOK_KEY
     timeout: 1h
 
-  - name: verify
+  # A wait step has no verify, so this one looks at what Ansible did.
+  - name: inspect
     rerunAfter: configured
     run: grep somaxconn /etc/sysctl.d/90-node.conf
 

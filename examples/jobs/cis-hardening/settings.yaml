@@ -20,7 +20,7 @@ caCertificates: /usr/local/share/ca-certificates/contoso-proxy.crt
 workDir: /opt/contoso
 
 steps:
-  # It runs when the bundle or an exception changes. For an audit alone, drop this step, and the next.
+  # It runs when the bundle or an exception changes. For an audit alone, drop this step and the audit's rerunAfter.
   # It outlives an upgrade of the guest agent, and its umask ends with it.
   - name: harden
     waitFor: [cloud-init, package-lock]
@@ -31,12 +31,9 @@ steps:
       # ip-forward: containers need it. var-noexec: the guest agent runs extensions from /var.
       CIS_EXCEPTIONS: ip-forward var-noexec
     run: bin/cis enforce --except "$CIS_EXCEPTIONS"
+    # With noexec on /var no extension can start again, so this may be the last chance to say so.
+    verify: {file: scripts/extensions-can-run.sh}
     timeout: 30m
-
-  # With noexec on /var no extension can start again, so this may be the last chance to say so.
-  - name: extensions-can-run
-    rerunAfter: harden
-    run: {file: scripts/extensions-can-run.sh}
 
   # Its log goes to outputUri. Exit code 2 is "there are findings", which is for the report to tell.
   - name: audit
@@ -50,3 +47,4 @@ steps:
   # The application team's. Order alone repeats nothing, so no change above runs it again.
   - name: application
     run: {file: scripts/application.sh}
+    verify: getent passwd orders && test -d /srv/orders

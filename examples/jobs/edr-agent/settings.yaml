@@ -20,10 +20,11 @@ steps:
         name: sensor.deb
     run: {file: scripts/install.sh}
     reboot: ifRequired # for its kernel module
+    verify: sensorctl version # so that an update puts back a sensor that was removed
     retries: 2
 
-  # After a rotation the check still passes, so only new machines use the new token.
-  # Drop the check to have each rotation enrol every machine again.
+  # The check is a guard. After a rotation it still passes, so only new machines use the new token,
+  # and the others say that the change was not applied. Write verify in its place to enrol them all again.
   - name: enrol
     secrets: EDR_TOKEN
     check: {file: scripts/is-enrolled.sh}

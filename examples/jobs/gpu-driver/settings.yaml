@@ -30,10 +30,13 @@ steps:
   # kernel is the one that boots: start from an image whose own is no newer than this.
   - name: kernel
     env:
-      KERNEL: &kernel 6.8.0-1017-azure
+      KERNEL: 6.8.0-1017-azure
     waitFor: [cloud-init, package-lock]
     run: {file: scripts/kernel.sh}
     reboot: ifRequired
+    verify: |
+      echo "The VM has booted $(uname -r), and should have booted $KERNEL"
+      test "$(uname -r)" = "$KERNEL"
     timeout: 20m
     retries: 3 # mirrors have bad minutes
     retryDelay: 30s
@@ -43,17 +46,18 @@ steps:
     rerunAfter: kernel
     env: &driver
       DRIVER_VERSION: 550.127.08
-      KERNEL: *kernel
     files:
       - uri: https://contoso.blob.core.windows.net/drivers/NVIDIA-Linux-x86_64-550.127.08.run
         name: installer.run
     run: {file: scripts/driver.sh}
     reboot: after
+    verify: test "$(modinfo --field version nvidia)" = "$DRIVER_VERSION"
     timeout: 30m
 
-  # A card can be missing after any boot, not only the first.
-  - name: verify
+  # A card can be missing after any boot, not only the first. A new driver would not bring it back,
+  # so this is a step of its own, and not the driver's verify.
+  - name: cards
     when: everyBoot
     env: *driver
-    run: {file: scripts/verify.sh}
+    run: {file: scripts/cards.sh}
     timeout: 2m

@@ -12,7 +12,8 @@ deadline: 30m
 
 # Cluster API Azure adds extensions once the VM is up, when cloud-init's `kubeadm join` is under way. So
 # "hold: kubelet" would come too late, or make the join give up. The node joins on the image's kubelet, and
-# is cordoned until it runs the new one. If no pod may land before that cordon, use a taint, as gpu-driver does.
+# is cordoned until it runs the new one. Use a taint, as gpu-driver does, if no pod may land before
+# that cordon, or if the pool is autoscaled: the autoscaler counts a cordoned node as arrived, and adds more.
 kubernetes:
   hold: cordon
 
@@ -36,3 +37,4 @@ steps:
   - name: restart
     rerunAfter: kubelet
     run: {file: scripts/restart.sh}
+    verify: systemctl is-active kubelet

@@ -3,4 +3,4 @@ kubernetes: {hold: condition}
 steps:
 - name: audit
   run: apt-get update && DEBIAN_FRONTEND=noninteractive apt-get --yes install auditd
-  check: systemctl is-active --quiet auditd
+  verify: systemctl is-active --quiet auditd

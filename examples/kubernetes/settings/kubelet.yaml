@@ -4,3 +4,4 @@ steps:
 - name: hugepages
   run: echo 'vm.nr_hugepages = 1024' >/etc/sysctl.d/90-hugepages.conf
   reboot: after
+  verify: test "$(sysctl -n vm.nr_hugepages)" = 1024

@@ -6,10 +6,6 @@ if grep -q 'SecureBoot enabled' <(mokutil --sb-state 2>&1); then
 	echo "Secure Boot is on, and would refuse this unsigned driver" >&2
 	exit 1
 fi
-if [[ $(uname -r) != "$KERNEL" ]]; then
-	echo "The VM has booted $(uname -r), not $KERNEL; use an image with no newer kernel" >&2
-	exit 1
-fi
 
 # The installer cannot work while nouveau has the cards, and only a reboot frees them for sure.
 if grep -q '^nouveau ' <(lsmod); then
