@@ -57,11 +57,11 @@ func TestGoingBackAfterAFailedStagingRestoresTheStepsFolder(t *testing.T) {
 	wantFailure(t, v.deploy(b.steps(`[{name: a, files: [{uri: URL/missing.tgz, sha256: "`+strings.Repeat("0", 64)+`"}`+rest)), failure.FileNotFound)
 	wantSteps(t, v.deploy(v1), "a: Skipped")
 	wantFailure(t, v.deploy(b.steps(`[{name: a, files: [{uri: URL/v2.tgz, extract: true}, {uri: URL/bad.tgz, extract: true}`+rest)), failure.ArchiveInvalid)
-	wantInOrder(t, showStatus(v.deploy(v1)), "its folder was emptied")
+	wantInOrder(t, showStatus(v.deploy(v1)), "files changed")
 	v.wantMarks("v1", "v1")
 }
 
-func TestNothingGoesOnFromAnAttemptWhoseFolderAFailedStagingEmptied(t *testing.T) {
+func TestNothingGoesOnFromAnAttemptWhoseFilesAFailedStagingReplaced(t *testing.T) {
 	t.Parallel()
 	for name, end := range map[string]string{"a failure": "exit 1", "a refused reboot": "exit 194"} {
 		t.Run(name, func(t *testing.T) {
@@ -76,7 +76,7 @@ func TestNothingGoesOnFromAnAttemptWhoseFolderAFailedStagingEmptied(t *testing.T
 			v.deploy(step(""))
 			wantFailure(t, v.deploy(step(`files: [{uri: URL/other.tgz, extract: true}, {uri: URL/bad.tgz, extract: true}], `)), failure.ArchiveInvalid)
 			v.deploy(step(""))
-			v.wantMarks("1", "1")
+			v.wantMarks("1", "1half")
 		})
 	}
 }

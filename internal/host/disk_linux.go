@@ -129,14 +129,3 @@ func DiskAt(path string) Disk {
 		NoExec:   stat.Flags&unix.ST_NOEXEC != 0,
 	}
 }
-
-// recordLocked reports whether a process holds an fcntl lock on the file, as dpkg and rpm do.
-func recordLocked(path string) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	lock := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(f.Fd(), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
-}

@@ -79,7 +79,7 @@ func (p *pass) prepare(life lifetimes, s settings.Step, d plan.Decision, action 
 	if waited && len(s.Files) > 0 && p.world.Rechecks(s.Name) {
 		return errWaited
 	}
-	if err := action.Stage(life.waits, nil, p.board.downloading); err != nil {
+	if err := action.Stage(life.waits, p.board.downloading); err != nil {
 		return err
 	}
 	p.recallSecrets(life.waits)

@@ -21,7 +21,7 @@ type Action interface {
 	// Resolve returns what the result depends on. With recheck it asks remote sources whether they have changed.
 	Resolve(ctx context.Context, recheck bool, progress func(fetch.Progress)) (plan.Inputs, error)
 	// Stage makes all ready, but changes nothing on the machine.
-	Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error
+	Stage(ctx context.Context, progress func(fetch.Progress)) error
 	// Run does the work.
 	Run(ctx context.Context, attempt Attempt) error
 }

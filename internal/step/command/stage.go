@@ -51,7 +51,7 @@ func PinnedInputs(s settings.Step) (plan.Inputs, bool) {
 }
 
 // Stage implements step.Action. When it returns, every file is in the cache and verified.
-func (a *Action) Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error {
+func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
 	var err error
 	if a.user, err = a.Machine.LookupUser(a.Step.User); err != nil {
 		return failure.New(failure.CannotStart, `Create the account in an earlier step, or add "waitFor": "cloud-init" if cloud-init creates it.`,

@@ -128,7 +128,7 @@ func (a *Action) Detail() string {
 
 // Stage implements step.Action. When it returns, every layer is at hand and verified, every path
 // is known to be in its image and to fit on the host, and the runtime is up.
-func (a *Action) Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error {
+func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
 	loads := slices.ContainsFunc(a.items, func(i *item) bool { return i.Load })
 	if loads {
 		var err error
@@ -165,9 +165,6 @@ func (a *Action) Stage(ctx context.Context, _ func() error, progress func(fetch.
 		return a.awaitRuntime(ctx, progress)
 	})
 }
-
-// Check implements step.Action. The settings give a pull step none.
-func (a *Action) Check(context.Context, step.Attempt) error { return nil }
 
 // Run implements step.Action. No file is replaced until all are written and every image is loaded.
 func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/plan"
@@ -41,14 +40,9 @@ func (a Action) Resolve(context.Context, bool, func(fetch.Progress)) (plan.Input
 }
 
 // Stage implements step.Action. A wait has no files, but its secret may have to be read.
-func (a Action) Stage(ctx context.Context, _ func() error, progress func(fetch.Progress)) error {
+func (a Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
 	_, err := a.Secrets.Value(ctx, a.Step.Wait.SigningSecret, progress)
 	return err
-}
-
-// Check implements step.Action. Settings give a wait no check, and nothing else can stand for its answer.
-func (Action) Check(context.Context, step.Attempt) error {
-	return failure.New(failure.CheckFailed, "Remove the step's check.", "a wait has nothing to check")
 }
 
 // Run implements step.Action. It goes on with the wait that has the attempt's serial, or begins it.
