@@ -200,6 +200,19 @@ func TestARebootWaitsForCloudInitWhereverThatCalledFrom(t *testing.T) {
 	}
 }
 
+func TestBootcmdIsRefusedUnlessItDetaches(t *testing.T) {
+	t.Parallel()
+	c := newCarried(t)
+	bed.WriteProgram(t, c.Root+"/opt/afterboot", readText(t, c.tools+"/afterboot"))
+	c.WriteFile("/opt/settings.yaml", "steps: [{name: only, run: mark}]")
+	c.enableCloudInit("#cloud-config\nbootcmd: ['/opt/afterboot apply /opt/settings.yaml || /usr/local/bin/mark exit$?']")
+	c.Boot()
+	c.wantMarks("exit2")
+	if bed.Exists(c.Root + "/var/lib/afterboot") {
+		t.Error("the settings were taken")
+	}
+}
+
 // `cloud-init schema` knows nothing of boothooks, so cloud-init has to run this one.
 func TestCloudInitRunsTheImagesBoothook(t *testing.T) {
 	t.Parallel()

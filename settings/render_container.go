@@ -43,7 +43,7 @@ func RenderFor(container Container, sections Sections, options RenderOptions) (R
 	}
 	options.Blobs = nil // its layout is that of the former URLs
 	rendered, err := Render(moved, options)
-	rendered.Warnings = pinned.Warnings
+	rendered.Warnings = slices.DeleteFunc(pinned.Warnings, m.hasMended)
 	return rendered, err
 }
 
@@ -52,6 +52,12 @@ type mover struct {
 	container Container
 	blobs     fs.FS
 	problems  Problems
+	// mended has the start of each warning about a file without a pin that the move has since given one.
+	mended []string
+}
+
+func (m *mover) hasMended(warning string) bool {
+	return slices.ContainsFunc(m.mended, func(start string) bool { return strings.HasPrefix(warning, start) })
 }
 
 func (m *mover) moveEntry(at place, n document.Node, t reflect.Type) document.Node {
@@ -74,6 +80,7 @@ func (m *mover) moveEntry(at place, n document.Node, t reflect.Type) document.No
 		at.fail("cannot store its copy: %v", err)
 		return n
 	}
+	m.mended = append(m.mended, at.problem("is not pinned").String())
 	uri := m.prefix() + hashedPath(sum, url.PathEscape(nameFromURL(file.URI)))
 	others := slices.DeleteFunc(n.Members, func(member document.Member) bool {
 		return strings.EqualFold(member.Key, "uri") || strings.EqualFold(member.Key, "sha256")
