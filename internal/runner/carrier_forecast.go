@@ -133,11 +133,15 @@ func (o handOverOutlook) cause(steps []settings.Step, resolve func(settings.Step
 		}
 		return inputs, nil
 	})
+	outlooks := map[string]plan.Outlook{}
+	for _, forecast := range forecasts {
+		outlooks[forecast.Name] = forecast.Outlook
+	}
 	inDoubt := map[string]bool{} // the forecast supposes that these run
-	for i, step := range steps {
+	for _, step := range steps {
 		followsDoubt := !o.neverRan(step.Name) && slices.ContainsFunc(step.RerunAfter, func(earlier string) bool { return inDoubt[earlier] })
-		runs := forecasts[i].Outlook == plan.WillRun
-		checks := forecasts[i].Outlook == plan.WillCheck
+		runs := outlooks[step.Name] == plan.WillRun
+		checks := outlooks[step.Name] == plan.WillCheck
 		inDoubt[step.Name] = followsDoubt || checks
 		switch {
 		case followsDoubt:

@@ -62,7 +62,7 @@ func TestWorkThatNeverEndsOnlyDelaysARebootAndTheStatusWarns(t *testing.T) {
 				m.expectRan("a")
 				time.Sleep(time.Minute)
 				m.expectRan("boot", "b")
-				m.expect(0)
+				m.expect(0, "cloud-init has finished, so that work may have been cut off")
 			})
 		})
 	}
