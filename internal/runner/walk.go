@@ -66,6 +66,9 @@ func (p *pass) walk(life lifetimes) error {
 	p.learnSecrets(steps)
 	p.board.list(steps, p.world, p.settings.Warnings(steps))
 	p.recallCutOff()
+	if why := p.world.Restored(steps); why != nil {
+		return why
+	}
 
 	// A reboot that is due is kept, even if its step has left the settings.
 	for name, record := range p.world.Records {
