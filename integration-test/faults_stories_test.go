@@ -96,7 +96,7 @@ func applyStory(c *trial) {
 	c.spareCopies()
 	c.begin()
 	c.insist(func(ctx context.Context) error {
-		return c.afterboot(ctx, "apply", file, "--carrier", "extension", "--hand-over-after", "1ms")
+		return c.afterboot(ctx, "apply", file, "--detach", "--carrier", "extension", "--hand-over-after", "1ms")
 	})
 	bed.Must(c.t, os.Remove(file))
 	c.eventually(c.idle)

@@ -46,6 +46,7 @@ type moment struct {
 	obstacle    *failure.Error
 	atNode      bool // the hold's obstacle is the request's
 	holdsReboot bool
+	condition   string // the waitFor condition that does not hold yet
 }
 
 func newBoard(d desk, req request.Request, keeper *hold.Keeper, outbox *upload.Outbox, customScript, quiet bool) *board {
@@ -103,6 +104,14 @@ func (b *board) enter(name, activity string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.active, b.now = name, moment{activity: activity}
+}
+
+// awaiting says that a step waits for one of its waitFor conditions.
+func (b *board) awaiting(name, condition, what string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.active = name
+	b.now = moment{activity: "waiting for " + what, condition: condition}
 }
 
 func (b *board) leave() {

@@ -126,7 +126,7 @@ func (p *pass) await(life lifetimes, s settings.Step) (waited bool, err error) {
 	err = poll(life.waits, tick, 0, func() (bool, error) {
 		for _, condition := range s.WaitFor {
 			if what := p.machine.Awaited(condition); what != "" {
-				p.board.enter(s.Name, "waiting for "+what)
+				p.board.awaiting(s.Name, condition, what)
 				waited = true
 				return false, nil
 			}

@@ -3,7 +3,6 @@ package runner
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
@@ -53,17 +52,12 @@ func (b *board) awaited(obstructed bool) report.Awaited {
 		return report.AwaitsProvisioning
 	case b.now.atNode && obstructed, listed && b.steps[at].Wait != nil && !b.started.IsZero():
 		return report.AwaitsOthers
-	case !listed || !strings.HasPrefix(b.now.activity, "waiting for "):
-		return ""
-	}
-	conditions := b.steps[at].WaitFor
-	switch i := slices.IndexFunc(conditions, func(c string) bool { return b.now.activity == "waiting for "+b.machine.Awaited(c) }); {
-	case i < 0:
-		return ""
-	case conditions[i] == settings.WaitCloudInit:
+	case b.now.condition == settings.WaitCloudInit:
 		return report.AwaitsCloudInit
+	case b.now.condition != "":
+		return report.AwaitsOthers
 	}
-	return report.AwaitsOthers
+	return ""
 }
 
 func (b *board) row(name string, record checkpoint.Step) report.Step {
