@@ -137,13 +137,13 @@ func TestNoSecretCanBeRecoveredFromWhatRealToolsPrint(t *testing.T) {
 			var uploads logReceiver
 			origin, authority := serveHTTPS(t, &uploads)
 			// Each step keeps what it printed, which shows that the secret was there to be found. It fails to get the longer tail.
-			steps := "steps:\n"
+			steps := []string{"steps:"}
 			for i, command := range commands {
 				script := fmt.Sprintf("%s(%s) 2>&1 | tee %q; exit 9", prelude, carelessCommands[command], v.path(command))
-				steps += fmt.Sprintf("- {name: %s, secrets: S, continueOnError: %t, run: %q}\n", command, i < len(commands)-1, script)
+				steps = append(steps, fmt.Sprintf("- {name: %s, secrets: S, continueOnError: %t, run: %q}", command, i < len(commands)-1, script))
 			}
 			s := v.deploy(sections{
-				public:    storageSettings(origin, authority) + steps,
+				public:    storageSettings(origin, authority) + strings.Join(steps, "\n"),
 				protected: fmt.Sprintf("secrets: {S: %q}\noutputUri: %s/logs%s", secret, origin, newCanaries().sasQuery()),
 			})
 			if s.Code != int(failure.CommandFailed) || len(s.Substatus) != len(commands) {
@@ -236,6 +236,21 @@ func TestAfterbootsOwnWordsAreNotRedacted(t *testing.T) {
 		if log := v.stepLog("install-app.log"); strings.Count(log, "[redacted]") != 1 {
 			t.Errorf("want only the message redacted in %q", log)
 		}
+	})
+	t.Run("around a server's answer, while it is retried and at the deadline", func(t *testing.T) {
+		t.Parallel()
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if connection, _, err := http.NewResponseController(w).Hijack(); err == nil {
+				fmt.Fprint(connection, "k7z\r\n")
+				connection.Close()
+			}
+		}))
+		defer server.Close()
+		v := newVM(t)
+		v.send(sections{protected: secrets, public: fmt.Sprintf("deadline: 4s\ntrustedSources: [%[1]s/]\nsteps: [{name: a, run: 'true', files: %[1]s/job.sh}]", server.URL)})
+		phrases := []string{"cannot download " + server.URL, `response "[redacted]"`, "Check the VM's DNS"}
+		v.await(waitingFor(phrases...))
+		wantFailure(t, v.finish(), failure.DownloadFailed, phrases...)
 	})
 	t.Run("around a system's error", func(t *testing.T) {
 		t.Parallel()

@@ -88,7 +88,7 @@ func TestWhatADaemonPrintsLaterGoesIntoTheLog(t *testing.T) {
 	})
 
 	const talker = `steps: [{name: a, run: '(hold; seq 100000; mark survived) &'}]`
-	run("but not into that of the step's next run", func(t *testing.T, v vm) {
+	run("but not into that of the step's next run", func(_ *testing.T, v vm) {
 		v.send(sections{public: talker})
 		v.awaitRunnerGone()
 		v.send(sections{public: `steps: [{name: a, run: echo new}]`})
@@ -125,11 +125,11 @@ func TestLongOutputIsMarkedAsCutAndStartsAtALine(t *testing.T) {
 		}
 		// Forty tails are more than a status holds, so each is cut once more.
 		for _, count := range []int{1, 40} {
-			steps := "steps:\n"
+			steps := []string{"steps:"}
 			for i := range count {
-				steps += fmt.Sprintf("- {name: s%d, continueOnError: true, run: %q}\n", i, lines+"; exit 1")
+				steps = append(steps, fmt.Sprintf("- {name: s%d, continueOnError: true, run: %q}", i, lines+"; exit 1"))
 			}
-			if s := v.deploy(sections{public: steps}); !marked.MatchString(s.Substatus[0].Message) {
+			if s := v.deploy(sections{public: strings.Join(steps, "\n")}); !marked.MatchString(s.Substatus[0].Message) {
 				t.Errorf("the first of %d steps starts %.400q", count, s.Substatus[0].Message)
 			}
 		}

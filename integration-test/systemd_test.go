@@ -5,6 +5,8 @@ package integration
 import (
 	"strings"
 	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
 )
 
 func TestARunWithThreeRebootsEndsWithNoAgentToResumeIt(t *testing.T) {
@@ -126,6 +128,10 @@ steps:
 	if !g.alive("daemon") {
 		t.Error("the daemon has died")
 	}
+	bed.Eventually(t, func() error {
+		_, err := g.Try("grep -q 'still here' /var/lib/afterboot/logs/daemon.log")
+		return err
+	})
 }
 
 func TestOnlyEveryBootStepsRunAgainAfterAFinalStatus(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // shellWord is what a person meant as one word: it ends at white space that is neither quoted nor escaped.
@@ -49,18 +50,20 @@ var (
 )
 
 const (
-	minValue    = 3 // a shorter value or piece would be found in any text
-	maxValue    = 4096
-	minLongWord = 10 // from here on, a word that mixes letters and digits may be a credential
-	maxName     = 24 // beyond this, even words and numbers joined by hyphens may be one
+	minValue    = 3   // a shorter value or piece would be found in any text
+	maxValue    = 256 // of a named value; the rest of a longer one is a long word
+	minLongWord = 10  // from here on, a word that mixes letters and digits may be a credential
+	maxName     = 24  // beyond this, even words and numbers joined by hyphens may be one
 )
 
 // CredentialsIn returns the words of a script that could be credentials, and the pieces that a shell makes of them.
 // The script may be in any language, and need not be valid: a password without its quotes is the usual mistake.
 func CredentialsIn(script string) []string {
 	script = strings.ReplaceAll(script, "\\\n", " ")
+	words := slices.Concat(namedValues(script), placedValues(script), longWords(script))
+	slices.Sort(words)
 	var found []string
-	for _, word := range slices.Concat(namedValues(script), placedValues(script), longWords(script)) {
+	for _, word := range slices.Compact(words) {
 		found = append(found, outcomes(word)...)
 	}
 	slices.Sort(found)
@@ -122,7 +125,8 @@ func longWords(script string) []string {
 	var words []string
 	separates := func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) }
 	for _, word := range strings.FieldsFunc(variable.ReplaceAllString(script, " "), separates) {
-		if isPathOrURL(word) {
+		isPayload := !utf8.ValidString(word) // as in a self-extracting installer
+		if isPayload || isPathOrURL(word) {
 			continue
 		}
 		isMixed := strings.ContainsAny(word, "0123456789") && strings.ToLower(word) != strings.ToUpper(word)
