@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -36,8 +37,8 @@ type pass struct {
 	deadline *time.Timer // nil if there is none to come
 	world    plan.World
 	steps    []settings.Step
-	secrets  redact.Redactor
-	recalled bool // see recallSecrets
+	secrets  atomic.Pointer[redact.Redactor] // the board reads it at any time
+	recalled bool                            // see recallSecrets
 }
 
 // work makes one pass. Its errors are the runner's own: a step's failure ends up in the status.
@@ -47,7 +48,8 @@ func (r *runner) work(ctx context.Context, s situation) error {
 	defer closeLog()
 	p := &pass{job: newJob(r.machine, opened.Settings, req.Env, false), store: r.store, inbox: r.inbox, content: opened.Content, log: log}
 	defer p.close()
-	p.secrets, p.book = p.redactor(nil), r.book()
+	p.secrets.Store(new(p.redactor(nil)))
+	p.book = r.book()
 	var err error
 	if p.keeper, err = p.job.keeper(r.store, r.cluster, req.ID); err != nil {
 		return err

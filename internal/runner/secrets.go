@@ -11,7 +11,7 @@ import (
 )
 
 // hidden knows every secret of the job so far, since one step can print what another was given.
-func (p *pass) hidden() redact.Redactor { return p.secrets.With(p.vault.Known()...) }
+func (p *pass) hidden() redact.Redactor { return p.secrets.Load().With(p.vault.Known()...) }
 
 // recallSecrets reads secrets only to redact them. Any may be lying where a step prints it, so each is tried
 // once in a pass. Those that steps have been given are likelier to be, and are tried before later steps too.
@@ -33,7 +33,7 @@ func (p *pass) learnSecrets(steps []settings.Step) {
 	for _, step := range steps {
 		names = append(names, step.Name)
 	}
-	p.secrets = p.secrets.Sparing(names...)
+	p.secrets.Store(new(p.secrets.Load().Sparing(names...)))
 }
 
 func (j job) redactor(steps []settings.Step) redact.Redactor {

@@ -22,7 +22,14 @@ func (b *board) snapshot() report.Report {
 	defer b.mu.Unlock()
 	r := b.report
 	r.Steps, r.Obstacle = slices.Clone(r.Steps), b.now.obstacle
-	r.Node, r.Warnings = nodeReport(b.keeper), slices.Concat(r.Warnings, b.keeper.State().Warnings, b.outbox.Warnings())
+	r.Node = nodeReport(b.keeper)
+	if r.Node != nil {
+		r.Node.Obstacle = r.Node.Obstacle.Redacted(b.hidden())
+	}
+	r.Warnings = slices.Clone(r.Warnings)
+	for _, warning := range slices.Concat(b.keeper.State().Warnings, b.outbox.Warnings()) { // which quote servers
+		r.Warnings = append(r.Warnings, b.hidden().OwnWords(warning))
+	}
 	if b.now.atNode && r.Node != nil {
 		r.Obstacle = r.Node.Obstacle
 	}
