@@ -57,17 +57,15 @@ func (h *Handler) Install(context.Context) error {
 // Enable hands the settings to the runner and returns at once. The agent calls it again after every
 // restart. Bad settings are an error in the status, not of the command, so that Azure shows their cause.
 func (h *Handler) Enable(ctx context.Context) error {
-	_, err := runner.Submit(ctx, h.machine, request.Request{
-		Env: h.machine.Env(),
-		Agent: &request.Agent{
-			Sequence:     h.sequence,
-			SettingsFile: h.env.SettingsFile(h.sequence),
-			CertDir:      h.env.CertDir(),
-			StatusFile:   h.env.StatusFile(h.sequence),
-			LogDir:       h.env.LogFolder,
-			EventsDir:    h.env.EventsFolder,
-		},
-	})
+	agent := request.Agent{
+		Sequence:     h.sequence,
+		SettingsFile: h.env.SettingsFile(h.sequence),
+		CertDir:      h.env.CertDir(),
+		StatusFile:   h.env.StatusFile(h.sequence),
+		LogDir:       h.env.LogFolder,
+		EventsDir:    h.env.EventsFolder,
+	}
+	_, err := runner.Submit(ctx, h.machine, request.Request{Env: h.machine.Env(), Agent: &agent})
 	if errors.Is(err, runner.ErrUnreported) {
 		return h.logged("Enable", "", err)
 	}
@@ -80,7 +78,7 @@ func (h *Handler) Enable(ctx context.Context) error {
 	err = errors.Join(
 		durable.Remove(h.upgradeMarker()),
 		h.env.SetMostRecentSequence(h.sequence),
-		runner.EmptyOlderSettings(h.machine, h.env.SettingsFile(h.sequence)),
+		runner.EmptyOlderSettings(h.machine, agent),
 	)
 	if err != nil {
 		h.log.WithError(err).Warn("cannot tidy up after enable")

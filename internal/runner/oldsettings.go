@@ -6,16 +6,18 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/status"
 )
 
-var settingsFileName = regexp.MustCompile(`^\d+\.settings$`)
+var settingsFileName = regexp.MustCompile(`^(\d+)\.settings$`)
 
 // EmptyOlderSettings empties the guest agent's settings files beside its latest, as they may hold secrets that have been replaced.
-// It spares those in force. Only `enable` may call it: at any other time the agent may have written a file that it has yet to announce.
-func EmptyOlderSettings(m Machine, latest string) error {
+// It spares those in force, and those that have no status yet, whose `enable` is still to come.
+func EmptyOlderSettings(m Machine, latest request.Agent) error {
 	d, err := openDesk(m)
 	if err != nil {
 		return err
@@ -25,16 +27,32 @@ func EmptyOlderSettings(m Machine, latest string) error {
 		if err != nil {
 			return err
 		}
-		needed := append(settingsFiles(q.Current, q.latest()), latest)
-		entries, err := os.ReadDir(filepath.Dir(latest))
+		needed := append(settingsFiles(q.Current, q.latest()), latest.SettingsFile)
+		dir := filepath.Dir(latest.SettingsFile)
+		entries, err := os.ReadDir(dir)
 		for _, entry := range entries {
-			path := filepath.Join(filepath.Dir(latest), entry.Name())
-			if settingsFileName.MatchString(entry.Name()) && !slices.Contains(needed, path) {
+			path := filepath.Join(dir, entry.Name())
+			if !slices.Contains(needed, path) && hasStatus(entry, filepath.Dir(latest.StatusFile)) {
 				err = errors.Join(err, empty(path))
 			}
 		}
 		return err
 	})
+}
+
+// hasStatus reports whether an entry is a settings file that has had a status since it was written.
+func hasStatus(entry os.DirEntry, statusDir string) bool {
+	match := settingsFileName.FindStringSubmatch(entry.Name())
+	if match == nil {
+		return false
+	}
+	written, err := entry.Info()
+	if err != nil {
+		return false
+	}
+	sequence, _ := strconv.Atoi(match[1])
+	answered, err := os.Stat(status.Path(statusDir, sequence))
+	return err == nil && !answered.ModTime().Before(written.ModTime())
 }
 
 // emptyReplacedSettings empties the file that `enable` had to spare, now that other settings are in force.
