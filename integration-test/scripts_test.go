@@ -98,7 +98,7 @@ func TestAScriptCanStartItselfAgainAfterItsStepHasEnded(t *testing.T) {
 
 func TestAProtectedScriptNeverReachesTheDisk(t *testing.T) {
 	t.Parallel()
-	const text = "mark; hold # words that no disk may hold"
+	const text = "cp -a . ../copy; mark; hold # words that no disk may hold"
 	for kind, settings := range map[string]string{
 		"script":           customScript(text),
 		"commandToExecute": fmt.Sprintf("commandToExecute: %q", text),
@@ -126,7 +126,7 @@ func TestUnderSystemdAProtectedScriptIsItsUsersAloneAndLeavesNoMount(t *testing.
 	g.Run("mount -o remount,noexec /run")
 	g.enable(sections{protected: `steps:
 - {name: a, user: nobody, run: 'test "$(dirname "$(readlink -f "$0")")" = "$PWD"; if [ -z "${1-}" ]; then "$0" again; else mark; fi'}
-- {name: b, user: daemon, run: 'if cat /run/afterboot/.afterboot-mount/a/.afterboot-script; then mark exposed; fi'}`})
+- {name: b, user: daemon, run: 'if cat /run/afterboot/.afterboot-mount/a/.afterboot-script/.afterboot-script; then mark exposed; fi'}`})
 	wantSuccess(t, g.finish())
 	g.wantMarks("a")
 	if left := g.Run("grep /var/lib/afterboot /proc/mounts || true"); left != "" {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -80,6 +82,17 @@ func (c Command) interpreter() []string {
 		return []string{line[:gap], strings.TrimSpace(line[gap:])}
 	}
 	return []string{line}
+}
+
+var (
+	shellName    = regexp.MustCompile(`\b(ba|da|a|k|z)?sh$`)
+	resolvesLink = regexp.MustCompile(`\b(readlink|realpath)\b`)
+)
+
+// usesRealPath reports whether a script may look for its folder behind the links to it. Python and Node always do.
+func (c Command) usesRealPath() bool {
+	inShell := c.interpreter() == nil || slices.ContainsFunc(c.interpreter(), shellName.MatchString)
+	return !inShell || resolvesLink.Match(c.Script)
 }
 
 // arguments returns the command line that runs the script at path. But for a

@@ -17,10 +17,11 @@ import (
 //
 // A protected script is a file in memory, to which two links in the folder lead:
 //
-//	.afterboot-script -> .afterboot-mount.afterboot-script -> /run/afterboot/.afterboot-mount/STEP/.afterboot-script
+//	.afterboot-script -> .afterboot-mount.afterboot-script -> /run/afterboot/.afterboot-mount/STEP/…
 //
-// While its processes live, that file is also mounted over the second link, which puts its real
-// path into the folder. The first link is the script's name, which it is free to delete.
+// The first link is the script's name, which it is free to delete. If the script goes by its real path, the
+// file is also mounted over the second link while its processes live, which puts that path into the folder.
+// Other scripts are spared the mount, since `cp -a .` would copy a mounted file to the disk.
 
 // mountPrefix starts the name of each mount point that is Afterboot's own.
 const mountPrefix = ".afterboot-mount"
@@ -51,7 +52,7 @@ func (m *Machine) saveScript(c Command) (script, error) {
 	if err != nil {
 		return script{}, err
 	}
-	s := script{path: inMemory, files: []string{inMemory}}
+	s := script{path: inMemory, files: []string{filepath.Dir(inMemory)}}
 	if c.Style == Line {
 		return s, nil
 	}
@@ -61,16 +62,18 @@ func (m *Machine) saveScript(c Command) (script, error) {
 		return s, nil
 	}
 	s.path = inFolder
-	if mountOverLink(inMemory, point) == nil { // without the right to mount, the links alone have to do
+	if c.usesRealPath() && mountOverLink(inMemory, point) == nil {
 		s.mount = point
 	}
 	return s, nil
 }
 
+// saveInMemory writes a script beside links to all that its folder holds. So it
+// can read its neighbours from there too, as it must where it may not be mounted.
 func (m *Machine) saveInMemory(name string, c Command) (string, error) {
 	all := filepath.Join(m.RunDir(), mountPrefix)
-	own := filepath.Join(all, filepath.Base(c.Dir))
-	for _, dir := range []string{m.RunDir(), all, own} {
+	own := filepath.Join(all, filepath.Base(c.Dir), name)
+	for _, dir := range []string{m.RunDir(), all, filepath.Dir(own)} {
 		if err := durable.MkdirAll(dir, 0o711); err != nil {
 			return "", err
 		}
@@ -78,9 +81,24 @@ func (m *Machine) saveInMemory(name string, c Command) (string, error) {
 	if c.Style != Line {
 		allowPrograms(all)
 	}
+	if err := errors.Join(os.RemoveAll(own), durable.MkdirAll(own, 0o750)); err != nil {
+		return "", err
+	}
+	if !c.User.IsSelf() {
+		if err := os.Chown(own, -1, c.User.GID); err != nil {
+			return "", err
+		}
+	}
+	neighbours, _ := os.ReadDir(c.Dir)
+	for _, entry := range neighbours[:min(len(neighbours), maxNeighbours)] {
+		_ = os.Symlink(filepath.Join(c.Dir, entry.Name()), filepath.Join(own, entry.Name())) // a script that misses one says so
+	}
 	path := filepath.Join(own, name)
 	return path, writeScript(path, c)
 }
+
+// maxNeighbours bounds the memory that the links beside a script take.
+const maxNeighbours = 1000
 
 // writeScript makes a new file, which only the command's user can read. A copy that is still running keeps the old one.
 func writeScript(path string, c Command) error {
@@ -111,7 +129,7 @@ func (s script) release(style Style, f family) {
 		return
 	}
 	for _, file := range s.files {
-		_ = os.Remove(file) // the next one replaces it anyway
+		_ = os.RemoveAll(file) // the next one replaces it anyway
 	}
 }
 
