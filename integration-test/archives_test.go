@@ -58,6 +58,9 @@ func unpack(t *testing.T, archive []byte, run string) (dir string, s status.Stat
 func describeTree(t *testing.T, dir string) map[string]string {
 	tree := map[string]string{}
 	for _, name := range filesUnder(t, dir)[1:] {
+		if name == ".afterboot-script" {
+			continue
+		}
 		info, err := os.Lstat(filepath.Join(dir, name))
 		bed.Must(t, err)
 		tree[name] = info.Mode().String()

@@ -234,7 +234,7 @@ func TestASuccessStaysOneOnAFullDiskHoweverLongItsReport(t *testing.T) {
 	v, d := newVMWithDisk(t, stateOnly)
 	steps := []string{"workDir: /scratch\nsteps:"}
 	for i := range 30 { // JSON takes six bytes for each of these, which outgrows the reserve
-		steps = append(steps, fmt.Sprintf(`- {name: s%d, run: 'yes "<>" | head -c 1100'}`, i))
+		steps = append(steps, fmt.Sprintf(`- {name: s%d, run: 'head -c 1100 < <(yes "<>")'}`, i))
 	}
 	v.send(sections{public: strings.Join(append(steps, "- {name: long, run: 'mark; hold'}"), "\n")})
 	v.awaitMarks("long")

@@ -58,7 +58,7 @@ func testFlood(t *testing.T, size, flood string) {
 	v := newVM(t)
 	v.send(sections{protected: "secrets: {TOKEN: open-sesame}", public: fmt.Sprintf(`steps:
 - {name: flood, secrets: [TOKEN], run: %q}
-- {name: memory, run: 'grep VmHWM /proc/$PPID/status'}`, flood+" | head -c "+size+"; echo; echo last words")})
+- {name: memory, run: 'grep VmHWM /proc/$PPID/status'}`, "set +o pipefail; "+flood+" | head -c "+size+"; echo; echo last words")})
 	var s status.Status
 	for s.State != status.Success { // for as long as it takes
 		s = v.await(func(now status.Status) bool { return showStatus(now) != showStatus(s) && now.State != status.Error })
@@ -88,7 +88,7 @@ func TestTheAgentTakesAStatusWhateverBytesAStepPrints(t *testing.T) {
 	for b := range 256 {
 		fmt.Fprintf(&everyByte, `\%03o`, b)
 	}
-	garbage := `yes € | head -c 9001; printf '` + everyByte.String() + `\355\240\200\300\200 legible \342\202'`
+	garbage := `{ yes € || true; } | head -c 9001; printf '` + everyByte.String() + `\355\240\200\300\200 legible \342\202'`
 	want := func(s status.Status, texts ...string) {
 		t.Helper()
 		if !containsAll(showStatus(s), append(texts, "\x00\x01\x02", "\uFFFD legible \uFFFD")...) {

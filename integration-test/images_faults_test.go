@@ -33,7 +33,7 @@ func (v imageVM) wantOld() {
 	v.t.Helper()
 	v.wantFile("usr/bin/kubelet", "old")
 	v.wantFile("usr/bin/kubectl", "old")
-	if files := filesUnder(v.t, v.machine.Path("usr/bin")); len(files) != 3 {
+	if files := filesUnder(v.t, v.machine.Path("usr/bin")); !slices.Equal(files, []string{".", "afterboot", "kubectl", "kubelet"}) {
 		v.t.Fatalf("want nothing beside the programs, got %q", files)
 	}
 }

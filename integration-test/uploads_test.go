@@ -66,7 +66,7 @@ func testUploads(t *testing.T, store *azurite.Server) {
 			// Its longest part that is the same however it is escaped.
 			c.signature = slices.MaxFunc(regexp.MustCompile(`\w+`).FindAllString(query.Get("sig"), -1), func(a, b string) int { return len(a) - len(b) })
 			v.send(v.settings(access.query, fmt.Sprintf("secrets: {TOKEN: %s}\n%s", c.secret, access.protected), `steps:
-- {name: long, run: 'yes 123456789 | head -n 100000'}
+- {name: long, run: 'head -n 100000 < <(yes 123456789)'}
 - {name: quiet, run: 'true'}
 - {name: bad, secrets: TOKEN, run: 'echo "token $TOKEN" >&2; exit 1'}
 - {name: unreached, run: 'echo never'}`))

@@ -77,7 +77,7 @@ type data struct {
 func unsynced(name string) (data, string) {
 	line := []byte(name + "\n")
 	d := data{dataDir + "/" + name, bytes.Repeat(line, dataSize/len(line)+1)[:dataSize]}
-	return d, fmt.Sprintf("rm -f %s; yes %s | head -c %d >%[1]s", d.path, name, dataSize)
+	return d, fmt.Sprintf("rm -f %s; { yes %s || true; } | head -c %d >%[1]s", d.path, name, dataSize)
 }
 
 // job makes the steps of one sequence number, and puts what they fetch into the store.

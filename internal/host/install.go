@@ -35,8 +35,8 @@ func (m *Machine) Install() error {
 		return err
 	}
 	// The links are a convenience: /usr may be read-only, or have an afterboot of its own.
+	_ = durable.MkdirAll(m.Path("/usr/local/bin"), 0o755) // which a minimal image may lack
 	for _, link := range m.links() {
-		_ = durable.MkdirAll(filepath.Dir(link), 0o755)
 		_ = os.Symlink(m.program(), link)
 	}
 	return m.installService()

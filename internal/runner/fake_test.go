@@ -98,17 +98,10 @@ func (m *vm) RemoveTree(dir string) error {
 	if hook := get(m, func() func() { return m.onRemoveTree }); hook != nil {
 		hook()
 	}
-	if err := m.CanRemoveTree(dir); err != nil {
-		return err
-	}
-	return os.RemoveAll(dir)
-}
-
-func (m *vm) CanRemoveTree(dir string) error {
 	if m.has("mount") && strings.HasPrefix(m.Path("state/work/a"), dir) {
 		return errors.New("something is mounted there")
 	}
-	return nil
+	return os.RemoveAll(dir)
 }
 
 func (m *vm) LookupUser(name string) (host.User, error) {

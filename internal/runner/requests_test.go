@@ -259,7 +259,7 @@ func TestRemovalLeavesNothing(t *testing.T) {
 }
 
 func TestARunnerThatStartsDuringARemovalRunsNothingAndLeavesNoState(t *testing.T) {
-	for moment := range 7 { // each folder that a removal empties
+	for moment := range 6 { // each folder that a removal empties
 		t.Run(strconv.Itoa(moment), func(t *testing.T) {
 			test(t, func(m *vm) {
 				m.send(steps("a run=sleep_1h"))
