@@ -56,6 +56,16 @@ func TestABackupWithNoStepThatRanOnceRunsEveryStepAndKeepsTheirData(t *testing.T
 	v.wantMarks("kept")
 }
 
+func TestABackupRemembersAChangeThatWasNotApplied(t *testing.T) {
+	t.Parallel()
+	v := restoredVM(t, sections{public: "steps: [{name: a, run: mark old}]"})
+	v.finish()
+	bed.Must(t, v.machine.RestoreFromBackup())
+	wantSteps(t, v.deploy(sections{public: "steps: [{name: a, run: mark new, check: 'true'}]"}), "a: Skipped (its check passes): script changed")
+	wantSuccess(t, v.deploy(sections{public: "steps: [{name: a, run: mark new}]"}))
+	v.wantMarks("old", "old", "new")
+}
+
 func TestAnImageRunsEveryStep(t *testing.T) {
 	t.Parallel()
 	for how, capture := range map[string]func(vm){

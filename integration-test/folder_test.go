@@ -83,8 +83,9 @@ func TestTheFolderOfAStepThatDoesNotRunStaysAsItIs(t *testing.T) {
 	store.put("v2.tgz", release(t, "app/server", "app/v2"))
 	// The check needs the new files, what the script wrote, and the folder's own path.
 	settings := func(version string) sections {
-		return store.steps(`[{name: db, files: [{uri: URL/` + version + `.tgz, extract: true}], run: 'mark; pwd -P >app/home',
-			check: 'test "$(echo app/v*)" = app/` + version + ` && grep -q ` + version + ` app/server && test "$(cat app/home)" = "$(pwd -P)"'}]`)
+		return store.steps(`[{name: db, files: [{uri: URL/` + version + `.tgz, extract: true}], run: 'mark; pwd -P >app/home; mkdir -m 700 data; touch data/table',
+			check: 'test "$(echo app/v*)" = app/` + version + ` && grep -q ` + version + ` app/server && test "$(cat app/home)" = "$(pwd -P)" &&
+			test "$(find data -type f) $(stat -c %a data)" = "data/table 700"'}]`)
 	}
 	wantSuccess(t, v.deploy(settings("v1")))
 	before := stampsUnder(t, v.folder("db"))
@@ -97,15 +98,66 @@ func TestTheFolderOfAStepThatDoesNotRunStaysAsItIs(t *testing.T) {
 	}
 }
 
-func TestAVerifyGetsItsFilesEvenIfTheFolderHasGone(t *testing.T) {
+func TestAProbeSeesTheFolderAsItsScriptLeftIt(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	store := newBlobStore(t, v.machine.Metadata)
+	store.put("app.conf", []byte("no"))
+	store.put("setup.bin", nil)
+	settings := store.steps(`[{name: a, files: [URL/app.conf, URL/setup.bin], reboot: after,
+		run: 'mark; sed -i s/no/yes/ app.conf; rm setup.bin', verify: grep -q yes app.conf}]`)
+	v.send(settings)
+	v.awaitPowerRequest()
+	wantSuccess(t, v.reboot())
+	wantSuccess(t, v.deploy(settings))
+	v.wantMarks("a")
+	v.wantInFolder("a", "app.conf")
+}
+
+func TestAStepThatIsFoundInPlaceHasItsFiles(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	store := newBlobStore(t, v.machine.Metadata)
+	store.putJob("#!/bin/sh\n")
+	wantSuccess(t, v.deploy(store.steps("[{name: get, files: URL/job.sh, run: mark, check: ./job.sh}, {name: use, run: ../get/job.sh}]")))
+	v.wantMarks()
+}
+
+func TestAFreshStartEmptiesAWorkDirButNotOneOnADataDisk(t *testing.T) {
+	t.Parallel()
+	for how, startAfresh := range map[string]func(vm){
+		"an image": func(v vm) { bed.Must(v.t, v.machine.NewVMID()) },
+		"clean":    func(v vm) { v.wantCommand(0, "", "clean") },
+	} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			v := newVM(t)
+			v.mountDisk("data", 0)
+			deployBoth := func() {
+				for _, dir := range []string{"opt", "data"} {
+					wantSuccess(t, v.deploy(sections{public: fmt.Sprintf(
+						"workDir: /%s\nsteps: [{name: %[1]s, run: 'mark; touch done', check: test -e done}]", dir)}))
+				}
+			}
+			deployBoth()
+			startAfresh(v)
+			deployBoth()
+			v.wantMarks("opt", "data", "opt")
+		})
+	}
+}
+
+func TestAVerifyGetsItsFilesEvenIfTheyHaveGone(t *testing.T) {
 	t.Parallel()
 	v := newVM(t)
 	store := newBlobStore(t, v.machine.Metadata)
 	store.putJob("#!/bin/sh\n")
 	settings := store.steps("[{name: a, files: URL/job.sh, run: mark, verify: ./job.sh}]")
 	wantSuccess(t, v.deploy(settings))
-	bed.Must(t, os.RemoveAll(v.machine.Path(stateOnly, "work")))
-	wantSuccess(t, v.deploy(settings))
+	for _, gone := range []string{v.folder("a", "job.sh"), v.folder("a")} {
+		bed.Must(t, os.RemoveAll(gone))
+		wantSuccess(t, v.deploy(settings))
+	}
 	v.wantMarks("a")
 }
 
@@ -143,7 +195,7 @@ func TestAFolderChangesHandsWithItsStep(t *testing.T) {
 	}
 	for _, c := range []struct{ keys, want string }{
 		{"user: nobody", "nobody by-nobody"},
-		{"user: daemon, check: 'true'", "nobody by-nobody"},
+		{"user: daemon, check: test -e by-nobody", "nobody by-nobody"},
 		{"user: root", "root by-nobody by-root"},
 	} {
 		if got := apply(c.keys); got != c.want {

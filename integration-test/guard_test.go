@@ -101,3 +101,11 @@ func TestAVerifyProvesTheWorkAndFindsDriftButNeverStandsInForARun(t *testing.T) 
 	v.wantMarks("first", "a", "a")
 	wantFailure(t, v.deploy(settings(`touch "$AFTERBOOT_ROOT/drift"`)), failure.CheckFailed, "its verify exited with status 1")
 }
+
+func TestACheckThatGivesNoAnswerLetsNothingThrough(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	s := v.deploy(sections{public: "steps: [{name: mkfs, run: mark, check: hold, timeout: 200ms}]"})
+	wantFailure(t, s, failure.TimedOut, "its check was ended", "not run")
+	v.wantMarks()
+}

@@ -45,8 +45,8 @@ const ScriptFiles = ".afterboot-*"
 // StandIn is a folder that takes the place of a command's own, which so stays as it is.
 type StandIn struct {
 	Dir string
-	// Beside is a folder in which the real one keeps its name while it is covered. The links in Dir lead there.
-	Beside string
+	// Shared names the files and folders of the real one that are to be seen in the stand-in too. Dir has their parents.
+	Shared []string
 }
 
 // ErrAbandoned makes Run return and leave the command running, if it is the cause of the context's end.

@@ -31,6 +31,12 @@ func Unshared(file *os.File) bool {
 	return err == nil
 }
 
+// SameDisk reports whether two paths are known to be on one file system.
+func SameDisk(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
+}
+
 // FreeSpace returns how many bytes anyone may still write to the file system that holds path, if that is known.
 func FreeSpace(path string) (int64, bool) {
 	var stat unix.Statfs_t

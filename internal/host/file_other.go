@@ -21,3 +21,6 @@ func DiskAt(string) Disk { return Disk{} }
 
 // Authorities finds no bundle: other systems verify certificates themselves.
 func Authorities() []byte { return nil }
+
+// SameDisk is not known here.
+func SameDisk(string, string) bool { return false }

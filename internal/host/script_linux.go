@@ -4,7 +4,6 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -140,7 +139,7 @@ func mountOverLink(file, link string) error {
 		return err
 	}
 	defer unix.Close(fd)
-	return unix.Mount(file, "/proc/self/fd/"+strconv.Itoa(fd), "", unix.MS_BIND, "")
+	return unix.Mount(file, pathOf(uintptr(fd)), "", unix.MS_BIND, "")
 }
 
 // allowPrograms lifts noexec from one folder, as far as it may. Most systems mount /run so.

@@ -58,7 +58,7 @@ func (w World) Decide(step settings.Step, now checkpoint.Fingerprint) Decision {
 	d.Asked, d.Redoes = w.asked(step, now, d.Resumes)
 	forced := record.Forced == w.Request
 	d.Check = step.Check != "" && !d.Asked && !forced && !record.Continues
-	last := lastInputs(record)
+	last := w.lastSeen(step.Name)
 	d.NewUser = last != nil && last.Fingerprint[UserPart] != now[UserPart]
 	if d.Check && last != nil {
 		d.Unapplied = changes(last.Fingerprint, now)
@@ -145,13 +145,30 @@ func restsOn(basis *checkpoint.Basis, now checkpoint.Fingerprint) bool {
 	return basis != nil && maps.Equal(basis.Fingerprint, now)
 }
 
-// FolderFits reports whether the step's folder was last filled with these files, for this user.
-func (w World) FolderFits(name string, now checkpoint.Fingerprint) bool {
-	var before checkpoint.Fingerprint
-	if last := lastInputs(w.Records[name]); last != nil {
-		before = last.Fingerprint
+// lastSeen is lastInputs, or else what the step rested on in the backup that this VM was made from.
+func (w World) lastSeen(name string) *checkpoint.Basis {
+	return cmp.Or(lastInputs(w.Records[name]), lastInputs(w.Inherited[name]))
+}
+
+// Folder says what a step's folder was last filled for.
+type Folder int
+
+// The values of Folder.
+const (
+	FolderNew      Folder = iota // the step is new to this disk
+	FolderFits                   // these files and this user
+	FolderOutdated               // other files, or another user
+)
+
+// Folder compares a step's folder with its present inputs.
+func (w World) Folder(name string, now checkpoint.Fingerprint) Folder {
+	switch last := w.lastSeen(name); {
+	case last == nil:
+		return FolderNew
+	case last.Fingerprint[FilesPart] == now[FilesPart] && last.Fingerprint[UserPart] == now[UserPart]:
+		return FolderFits
 	}
-	return before[FilesPart] == now[FilesPart] && before[UserPart] == now[UserPart]
+	return FolderOutdated
 }
 
 func (w World) basis(step settings.Step, fingerprint checkpoint.Fingerprint) checkpoint.Basis {

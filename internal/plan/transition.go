@@ -41,6 +41,7 @@ func (w World) InPlace(step settings.Step, d Decision) checkpoint.Step {
 		if leftWork(w.Records[step.Name]) {
 			record.Runs++
 			record.RanIn = w.Request
+			record.Reason += ", though its last run did not succeed"
 		}
 	}
 	record.Unapplied = d.Unapplied
@@ -61,7 +62,7 @@ func (w World) InPlaceButForReboot(step settings.Step, d Decision) checkpoint.St
 // vouchedFor returns the basis of the work that a passing check has found. Inputs that changed since have never run.
 func (w World) vouchedFor(name string, d Decision) checkpoint.Basis {
 	basis := d.Basis
-	if last := lastInputs(w.Records[name]); last != nil {
+	if last := w.lastSeen(name); last != nil {
 		basis.Fingerprint = last.Fingerprint
 	}
 	return basis
@@ -78,7 +79,7 @@ func (w World) skipped(name string, basis checkpoint.Basis, reason string) check
 func (w World) FilesReplaced(name string, now checkpoint.Fingerprint) (_ checkpoint.Step, changed bool) {
 	record := w.Records[name]
 	last := lastInputs(record)
-	if last == nil || w.FolderFits(name, now) {
+	if last == nil || w.Folder(name, now) == FolderFits {
 		return record, false
 	}
 	outdated := *last

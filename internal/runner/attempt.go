@@ -76,7 +76,7 @@ func (p *pass) succeed(life lifetimes, s settings.Step, action step.Action) erro
 	if p.needsReboot(s) {
 		return p.conclude(s.Name, p.world.AwaitsReboot(s))
 	}
-	if err := p.probeResult(life, prober{step: s, action: action, folderFits: true}); err != nil {
+	if err := p.probeResult(life, prober{step: s, action: action, folder: plan.FolderFits}); err != nil {
 		return p.fail(life, s, err)
 	}
 	return p.conclude(s.Name, p.world.Completed(s.Name))

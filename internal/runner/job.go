@@ -76,14 +76,9 @@ func (j job) action(s settings.Step) step.Action {
 		}
 		return &pull.Action{Registry: j.registry, Step: s, Store: j.images, Path: j.machine.Path, FindRuntime: findRuntime}
 	}
-	parent := workDir(j.machine)
-	if j.settings.WorkDir != "" {
-		// A folder of our own, since a step's folder is emptied and could have the name of something else there.
-		parent = filepath.Join(j.machine.Path(j.settings.WorkDir), "afterboot-work")
-	}
 	action := &command.Action{
 		Machine: j.machine, Fetcher: j.fetcher, Settings: j.settings, Secrets: j.vault, Registry: j.registry,
-		Step: s, Dir: filepath.Join(parent, s.Name), LoginDir: loginDir(j.machine), Env: j.env,
+		Step: s, Dir: filepath.Join(j.workDir(), s.Name), LoginDir: loginDir(j.machine), Env: j.env,
 	}
 	if j.settings.IsCustomScript() {
 		state := j.machine.StateDir()

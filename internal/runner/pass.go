@@ -48,6 +48,7 @@ func (r *runner) work(ctx context.Context, s situation) error {
 	defer closeLog()
 	p := &pass{job: newJob(r.machine, opened.Settings, req.Env, false), store: r.store, inbox: r.inbox, content: opened.Content, log: log}
 	defer p.close()
+	p.noteWorkDir()
 	p.secrets.Store(new(p.redactor(nil)))
 	p.book = r.book()
 	var err error

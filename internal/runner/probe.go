@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -16,9 +17,9 @@ import (
 
 // prober has what it takes to run a step's check or verify.
 type prober struct {
-	step       settings.Step
-	action     step.Action
-	folderFits bool
+	step   settings.Step
+	action step.Action
+	folder plan.Folder
 	// quiet keeps the output out of the step's log, which may be an earlier run's.
 	quiet   bool
 	attempt int // the number that a quiet probe is told
@@ -27,7 +28,7 @@ type prober struct {
 // prober returns a quiet prober, for before an attempt.
 func (p *pass) prober(s settings.Step, action step.Action, now checkpoint.Fingerprint) prober {
 	return prober{
-		step: s, action: action, folderFits: p.world.FolderFits(s.Name, now),
+		step: s, action: action, folder: p.world.Folder(s.Name, now),
 		quiet: true, attempt: p.world.Records[s.Name].Attempt + 1,
 	}
 }
@@ -40,7 +41,7 @@ func (p *pass) probe(life lifetimes, with prober, probe step.Probe) error {
 	}
 	p.board.enter(with.step.Name, "running its "+probe.Key)
 	run := func(attempt step.Attempt) error {
-		return scripted.Probe(life.commands, probe, with.folderFits, attempt)
+		return scripted.Probe(life.commands, probe, with.folder, attempt)
 	}
 	if with.quiet {
 		return run(step.Attempt{Number: with.attempt, Stdout: io.Discard})
@@ -68,6 +69,9 @@ func (p *pass) probeFirst(life lifetimes, s settings.Step, d plan.Decision, with
 		first = step.Check(s)
 	}
 	switch err := p.probe(life, with, first); {
+	case d.Check && failure.Has(err, failure.TimedOut): // a guard that gives no answer lets nothing through
+		return false, failure.New(failure.TimedOut, "Raise the step's timeout, or find out why the check hangs.",
+			"its check was ended at the timeout of %s, so it was not run", time.Duration(s.Timeout))
 	case notInPlace(err):
 		return false, nil
 	case err != nil:
@@ -130,8 +134,10 @@ func (p *pass) confirm(life lifetimes, s settings.Step) error {
 	} else if err != nil {
 		return err
 	}
-	// If a secret has rotated, a probe may print the old value, which is no longer redacted.
-	err = p.probeResult(life, prober{step: s, action: action, folderFits: p.world.FolderFits(s.Name, now), quiet: changed, attempt: record.Attempt})
+	with := p.prober(s, action, now)
+	with.attempt = record.Attempt
+	with.quiet = changed // a secret has rotated, and a probe may print the old value, which is no longer redacted
+	err = p.probeResult(life, with)
 	switch {
 	case err == nil:
 		return p.record(s.Name, p.world.Completed(s.Name))

@@ -74,7 +74,7 @@ func Clean(m Machine) error {
 		restore := rememberNode(m)
 		leftOver, err := dropState(m)
 		if err == nil {
-			leftOver = errors.Join(leftOver, m.RemoveTree(workDir(m)))
+			leftOver = errors.Join(leftOver, emptyWorkDirs(m))
 			err = restore()
 		}
 		return errors.Join(err, leftOver, m.RemoveTree(m.LogDir()))

@@ -30,7 +30,7 @@ func takeOverDisk(m Machine) (desk, error) {
 			return desk{}, err
 		}
 		if found {
-			_ = m.RemoveTree(workDir(m)) // a folder that cannot go is only left over
+			_ = emptyWorkDirs(m) // a folder that cannot go is only left over
 		}
 		return desk{}, ErrNothingYet
 	}

@@ -44,7 +44,7 @@ func Run(ctx context.Context, m Machine, cluster Cluster, openLog OpenLog) error
 		return err
 	}
 	endLeftovers(m)
-	if err = cmp.Or(err, r.verify()); err == nil {
+	if err = cmp.Or(err, r.findDamage()); err == nil {
 		err = r.loop(ctx)
 		for err != nil && r.awaitDisk(ctx, err) {
 			err = r.loop(ctx)

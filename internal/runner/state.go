@@ -38,7 +38,6 @@ type desk struct {
 func checkpointDir(m Machine) string { return filepath.Join(m.StateDir(), "checkpoint") }
 func cacheDir(m Machine) string      { return filepath.Join(m.StateDir(), "cache") }
 func imagesDir(m Machine) string     { return filepath.Join(m.StateDir(), "images") }
-func workDir(m Machine) string       { return filepath.Join(m.StateDir(), "work") }
 
 func loginDir(m Machine) string { return filepath.Join(m.RunDir(), "registry-login") }
 
@@ -68,7 +67,7 @@ func createDesk(m Machine) (d desk, err error) {
 		if err != nil {
 			return err
 		}
-		return d.verify()
+		return d.findDamage()
 	})
 	return d, err
 }
@@ -87,8 +86,8 @@ func newDesk(m Machine) (desk, error) {
 	return claimDesk(m)
 }
 
-// verify finds damage in any record but the report, which can be worked out again.
-func (d desk) verify() error { return d.store.Verify(reportRecord) }
+// findDamage fails for damage in any record but the report, which can be worked out again.
+func (d desk) findDamage() error { return d.store.Verify(reportRecord) }
 
 // dropState forgets all that has run, but leaves the steps' folders. What else cannot be removed is only left over.
 func dropState(m Machine) (leftOver, err error) {

@@ -30,9 +30,9 @@ type Action interface {
 type Scripted interface {
 	// Unpack puts the step's files into its folder, for Run.
 	Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error
-	// Probe runs the step's check or verify, and fails with failure.CheckFailed unless that passes. It leaves the
-	// folder as it is. FolderFits says that the folder was last filled with the files that the step has now.
-	Probe(ctx context.Context, probe Probe, folderFits bool, attempt Attempt) error
+	// Probe runs the step's check or verify, and fails with failure.CheckFailed unless that passes. It leaves a
+	// folder that is in use as it is.
+	Probe(ctx context.Context, probe Probe, folder plan.Folder, attempt Attempt) error
 }
 
 // Probe is a script that only looks at the machine: a step's check or its verify.

@@ -34,6 +34,12 @@ type CustomScript struct {
 	Logs map[string]string
 }
 
+// isCustomScripts tells Custom Script's folder from that of a step with the same name.
+func isCustomScripts(folder string) bool {
+	_, err := os.Readlink(filepath.Join(folder, "stderr"))
+	return err == nil && filepath.Base(folder) == customScriptName
+}
+
 // Unpack implements step.Scripted. Each sequence number starts in an empty folder.
 func (c CustomScript) Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error {
 	if !d.Resumes {

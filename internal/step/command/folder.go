@@ -17,6 +17,9 @@ import (
 
 // Unpack implements step.Scripted. It takes out what it put there before, and leaves all that scripts wrote.
 func (a *Action) Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error {
+	if a.unpacked { // for a probe, just now
+		return nil
+	}
 	dir, err := a.openFolder(a.Dir)
 	if err != nil {
 		return folderFailure(err)
@@ -47,7 +50,7 @@ func Vacate(m Machine, parent string) error {
 	for _, entry := range entries {
 		folder := filepath.Join(parent, entry.Name())
 		switch {
-		case entry.Name() == customScriptName || entry.Name() == scratchName:
+		case isCustomScripts(folder) || entry.Name() == scratchName:
 			err = errors.Join(err, m.RemoveTree(folder))
 		case entry.IsDir():
 			err = errors.Join(err, vacateFolder(m, folder))

@@ -2,56 +2,63 @@ package command
 
 import (
 	"context"
-	"errors"
 	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 
-	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
-	"github.com/afterboot/afterboot/settings"
 )
 
 // Probe implements step.Scripted. A probe needs the step's present files and all that its scripts wrote. If
 // the folder lacks those files, the probe gets a stand-in for it, since the step may well not run.
-func (a *Action) Probe(ctx context.Context, probe step.Probe, folderFits bool, attempt step.Attempt) error {
+func (a *Action) Probe(ctx context.Context, probe step.Probe, folder plan.Folder, attempt step.Attempt) error {
 	dir, err := a.openFolder(a.Dir)
 	if err != nil {
 		return folderFailure(err)
 	}
 	defer dir.Close()
-	c := host.Command{Script: a.script(probe.Script), Style: host.Probe}
-	if ready := a.unpacked || (folderFits && a.hasFiles(dir)); !ready {
-		defer a.Machine.RemoveTree(a.scratchDir()) //nolint:errcheck // the next stand-in tries again
-		if c.StandIn, err = a.makeStandIn(ctx, dir); err != nil {
+	if folder != plan.FolderOutdated && isEmpty(dir) { // so nothing there can be disturbed
+		if err := a.Unpack(ctx, plan.Decision{}, func(fetch.Progress) {}); err != nil {
 			return err
 		}
 	}
-	exit, err := a.execute(ctx, c, attempt)
+	if a.unpacked || folder == plan.FolderFits {
+		err := a.runProbe(ctx, probe, nil, attempt)
+		mayLackAFile := !a.unpacked && failure.Has(err, failure.CheckFailed) && !a.hasFiles(dir)
+		if !mayLackAFile {
+			return err
+		}
+	}
+	defer a.Machine.RemoveTree(a.scratchDir()) //nolint:errcheck // the next stand-in tries again
+	standIn, err := a.makeStandIn(ctx, dir)
+	if err != nil {
+		return err
+	}
+	return a.runProbe(ctx, probe, standIn, attempt)
+}
+
+func (a *Action) runProbe(ctx context.Context, probe step.Probe, standIn *host.StandIn, attempt step.Attempt) error {
+	exit, err := a.execute(ctx, host.Command{Script: a.script(probe.Script), Style: host.Probe, StandIn: standIn}, attempt)
 	if err != nil || exit.Code == 0 {
 		return err
 	}
 	return failure.New(failure.CheckFailed, a.advice(), "it ran, but then its %s %s", probe.Key, describe(exit))
 }
 
-// hasFiles reports whether the files that were put into the folder are still there.
+func isEmpty(dir *os.Root) bool {
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	return err == nil && len(entries) == 0
+}
+
+// hasFiles reports whether the step's files are known to be in the folder still.
 func (a *Action) hasFiles(dir *os.Root) bool {
-	if placed := readInventory(a.Dir); placed != nil {
-		return placed.complete(dir)
-	}
-	entries, _ := fs.ReadDir(dir.FS(), ".")
-	return !slices.ContainsFunc(a.files, func(file settings.File) bool {
-		if file.Extract {
-			return len(entries) == 0
-		}
-		_, found := stampOf(dir, file.Name)
-		return !found
-	})
+	placed := readInventory(a.Dir)
+	return len(a.files) == 0 || (placed != nil && placed.complete(dir))
 }
 
 // scratchName is the folder, beside those of the steps, in which a stand-in is made.
@@ -59,15 +66,12 @@ const scratchName = ".stand-in"
 
 func (a *Action) scratchDir() string { return filepath.Join(filepath.Dir(a.Dir), scratchName) }
 
-// makeStandIn makes a folder with the step's present files, and with links to what scripts wrote into its own.
+// makeStandIn makes a folder with the step's present files, to be seen with what scripts wrote into its own.
 func (a *Action) makeStandIn(ctx context.Context, own *os.Root) (*host.StandIn, error) {
-	name, scratch := filepath.Base(a.Dir), a.scratchDir()
-	standIn := &host.StandIn{Dir: filepath.Join(scratch, "new", name), Beside: filepath.Join(scratch, "old")}
-	behind := filepath.Join(standIn.Beside, name)
-	err := errors.Join(a.Machine.RemoveTree(scratch), durable.MkdirAll(standIn.Beside, 0o711), os.Symlink(a.Dir, behind))
-	if err != nil {
+	if err := a.Machine.RemoveTree(a.scratchDir()); err != nil {
 		return nil, folderFailure(err)
 	}
+	standIn := &host.StandIn{Dir: filepath.Join(a.scratchDir(), filepath.Base(a.Dir))}
 	dir, err := a.openFolder(standIn.Dir)
 	if err != nil {
 		return nil, folderFailure(err)
@@ -76,36 +80,31 @@ func (a *Action) makeStandIn(ctx context.Context, own *os.Root) (*host.StandIn, 
 	if _, err := a.place(ctx, dir, func(fetch.Progress) {}); err != nil {
 		return nil, err
 	}
-	links := linker{from: own, to: dir, target: behind, placed: readInventory(a.Dir)}
-	if err := links.add("."); err != nil {
+	if standIn.Shared, err = onlyIn(own, dir, readInventory(a.Dir)); err != nil {
 		return nil, folderFailure(err)
 	}
 	return standIn, nil
 }
 
-// linker gives a stand-in links to what only the step's own folder has, but for its outdated downloads.
-type linker struct {
-	from, to *os.Root
-	target   string // the path at which the links find from
-	placed   inventory
-}
-
-func (l linker) add(folder string) error {
-	entries, err := fs.ReadDir(l.from.FS(), folder)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := path.Join(folder, entry.Name())
-		switch present, taken := stampOf(l.to, name); {
-		case taken && present.Type.IsDir() && entry.IsDir():
-			err = l.add(name)
-		case !taken && (entry.IsDir() || !l.placed.untouched(l.from, name)):
-			err = l.to.Symlink(filepath.Join(l.target, name), name)
-		}
+// onlyIn returns what a step's own folder has and its stand-in lacks, but for outdated downloads.
+func onlyIn(own, standIn *os.Root, placed inventory) (names []string, err error) {
+	err = fs.WalkDir(own.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
 		}
-	}
-	return nil
+		present, taken := stampOf(standIn, name)
+		if taken && present.Type.IsDir() {
+			return nil
+		}
+		isScript, _ := path.Match(host.ScriptFiles, name)
+		isOutdated := !entry.IsDir() && placed.untouched(own, name)
+		if !taken && !isOutdated && !isScript {
+			names = append(names, name)
+		}
+		if entry.IsDir() {
+			return fs.SkipDir
+		}
+		return nil
+	})
+	return names, err
 }
