@@ -1,6 +1,7 @@
 package wait
 
 import (
+	"cmp"
 	"strings"
 	"time"
 
@@ -23,6 +24,9 @@ type firstLook struct {
 
 const noAnswer = "none"
 
+// beganTolerance is how much too late Began can be, since a reply takes time.
+const beganTolerance = time.Minute
+
 // newFirstLook takes how long the wait had lasted when the URL was asked. Only that span is from this machine's clock.
 func newFirstLook(held string, glimpse fetch.Glimpse, waited time.Duration) firstLook {
 	look := firstLook{Held: held}
@@ -32,14 +36,19 @@ func newFirstLook(held string, glimpse fetch.Glimpse, waited time.Duration) firs
 	return look
 }
 
-// precedes reports whether the wait began before the answer with this hash was written.
-func (l firstLook) precedes(held string, glimpse fetch.Glimpse) bool {
-	if held != l.Held {
-		return true
-	}
+// precedes reports whether the wait began before the answer was written that a later look has found.
+func (l firstLook) precedes(later firstLook, glimpse fetch.Glimpse) bool {
+	began := cmp.Or(l.Began, later.Began)
+	changed := later.Held != l.Held
 	// Some servers give the present as every reply's Last-Modified.
-	datesKnown := !l.Began.IsZero() && glimpse.Modified.Before(glimpse.Date)
-	return datesKnown && !glimpse.Modified.Before(l.Began)
+	dated := !glimpse.Modified.IsZero() && glimpse.Modified.Before(glimpse.Date)
+	switch {
+	case !dated:
+		return changed
+	case changed: // which an old answer seems to have, too, after a passing 404 or from another of several servers
+		return !glimpse.Modified.Before(began.Add(-beganTolerance))
+	}
+	return !glimpse.Modified.Before(began)
 }
 
 // hashOf tells answers apart. It leaves out a weak ETag and the body's other fields, which can differ at every reading.

@@ -59,6 +59,27 @@ func TestAnAnswerThatWasThereFirstIsIgnoredUntilItIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatIsDatedBeforeTheWaitIsIgnoredWhateverWasSeenFirst(t *testing.T) {
+	for name, first := range map[string]http.HandlerFunc{
+		"a 404":          http.NotFound,
+		"no answer":      says(http.StatusOK, "upstream is starting"),
+		"another server": says(http.StatusOK, success, "ETag", `"other"`),
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newPollingBed(t)
+			b.blob.set(first)
+			r := b.start(1)
+			eventually(t, "the first look", func() bool { return b.stored().FirstLook.Held != "" })
+			r.reboot()
+			b.blob.set(written(time.Now(), -time.Hour, 0))
+			r = b.start(1)
+			r.awaitStatus(mayBeOld)
+			b.blob.set(written(b.stored().Started, -time.Second, 0)) // as rounding can make a prompt answer look
+			must(t, r.result())
+		})
+	}
+}
+
 func TestAnAnswerThatCameWhileTheVMWasOffIsTaken(t *testing.T) {
 	b := newPollingBed(t)
 	r := b.start(1)

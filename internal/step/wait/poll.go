@@ -76,7 +76,8 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 	if err == nil {
 		held = w.hashOf(r, glimpse)
 	}
-	if why := w.noteFirstLook(newFirstLook(held, glimpse, waited)); why != nil {
+	look := newFirstLook(held, glimpse, waited)
+	if why := w.noteFirstLook(look); why != nil {
 		return why
 	}
 	if err != nil {
@@ -101,7 +102,7 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 		switch {
 		case slices.Contains(p.Taken, mark):
 			refusal = "an earlier wait of this step took it, and it has not changed since"
-		case !isAddressed && !p.Wait.FirstLook.precedes(held, glimpse):
+		case !isAddressed && !p.Wait.FirstLook.precedes(look, glimpse):
 			refusal = "it has no vmId or waitId and may be older than this wait, so it could be another VM's"
 		case p.Wait.isOpen():
 			p.Wait.Answer, p.Wait.Way = w.answerIn(r), byPoll
