@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -14,11 +15,11 @@ import (
 )
 
 // tokenFromElsewhere is for a machine outside Azure. It asks whichever service the SDK finds, such as Azure Arc's agent.
-// The token is empty if there is none, or it gives none.
-func tokenFromElsewhere(ctx context.Context, id settings.Identity, audience string) token {
+// If there is no such service, the token is empty and the error is nil.
+func tokenFromElsewhere(ctx context.Context, id settings.Identity, audience string) (token, error) {
 	source, err := managedidentity.GetSource()
 	if err != nil || source == managedidentity.DefaultToIMDS {
-		return token{}
+		return token{}, nil //nolint:nilerr // the SDK finds no service
 	}
 	client := &http.Client{
 		Transport:     directTransport(),
@@ -32,13 +33,13 @@ func tokenFromElsewhere(ctx context.Context, id settings.Identity, audience stri
 		},
 	})
 	if err != nil {
-		return token{}
+		return token{}, fmt.Errorf("%s gave none either: %w", source, err)
 	}
 	got, err := credential.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{audience + "/.default"}})
 	if err != nil {
-		return token{}
+		return token{}, fmt.Errorf("%s gave none either: %w", source, err)
 	}
-	return token{got.Token, time.Until(got.ExpiresOn)}
+	return token{got.Token, time.Until(got.ExpiresOn)}, nil
 }
 
 func selector(id settings.Identity) azidentity.ManagedIDKind {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync"
@@ -46,6 +47,7 @@ type Client struct {
 	mu           sync.Mutex
 	calls        map[string]*call // the latest, by audience
 	missingSince time.Time        // when the identity was first not found; zero once it has been
+	missingLast  time.Time
 }
 
 // New returns a client for the identity. It does no I/O. Of the environment it reads
@@ -64,7 +66,7 @@ func (c *Client) ask(ctx context.Context, audience string) (token, error) {
 	}
 	issued, got := service.token(ctx, c.id, audience)
 	if issued.text == "" && got.isNotAzures() {
-		issued = tokenFromElsewhere(ctx, c.id, audience)
+		issued, got.elsewhere = tokenFromElsewhere(ctx, c.id, audience)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -84,7 +86,11 @@ func (c *Client) ask(ctx context.Context, audience string) (token, error) {
 // explain turns an answer that holds no token into a *TransientError or a final failure.
 func (c *Client) explain(got answer) error {
 	fail := func(advice string) *failure.Error {
-		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, failure.Quote(got.String()))
+		cause := got.String()
+		if got.elsewhere != nil {
+			cause += fmt.Sprintf("; %.400s", strings.Join(strings.Fields(got.elsewhere.Error()), " "))
+		}
+		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, failure.Quote(cause))
 	}
 	switch {
 	case got.err != nil:
@@ -111,10 +117,13 @@ func (c *Client) explain(got answer) error {
 func (c *Client) noteMissing() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.missingSince.IsZero() {
-		c.missingSince = c.Now()
+	now := c.Now()
+	// After a long pause an earlier step may have just assigned it.
+	if c.missingSince.IsZero() || now.Sub(c.missingLast) >= assignmentDelay {
+		c.missingSince = now
 	}
-	return c.Now().Sub(c.missingSince)
+	c.missingLast = now
+	return now.Sub(c.missingSince)
 }
 
 // String describes the identity for a message. Once a token has told the object id, which is what

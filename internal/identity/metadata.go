@@ -93,6 +93,7 @@ type answer struct {
 	retryAfter string
 	reason     string
 	date       time.Time // by the service's clock, or zero
+	elsewhere  error     // why the service that was asked in its place gave no token
 }
 
 // lacksIdentity reports whether the VM does not have the identity, or not yet.

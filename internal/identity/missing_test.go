@@ -41,12 +41,13 @@ func TestAMissingIdentityIsAwaitedForTwoMinutes(t *testing.T) {
 	}
 	_ = unavailable(t, askAfter(119*time.Second), true)
 	_ = unavailable(t, askAfter(time.Second), false)
+	_ = unavailable(t, askAfter(time.Hour), true)
 	assigned.Store(true)
 	if err := askAfter(time.Second); err != nil {
 		t.Fatal(err)
 	}
 	assigned.Store(false)
-	_ = unavailable(t, askAfter(time.Hour), true)
+	_ = unavailable(t, askAfter(time.Minute), true)
 }
 
 func TestAnotherServiceIsAskedOnlyWhereAzuresDoesNotAnswer(t *testing.T) {
@@ -66,5 +67,16 @@ func TestAnotherServiceIsAskedOnlyWhereAzuresDoesNotAnswer(t *testing.T) {
 		if got, err := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base)).Token(t.Context(), StorageAudience); got != c.token {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
+	}
+}
+
+func TestTheOtherServicesRefusalIsReported(t *testing.T) {
+	other, _ := serve(t, refuse("The agent is disconnected"))
+	t.Setenv("IDENTITY_ENDPOINT", other)
+	t.Setenv("IDENTITY_HEADER", "header")
+	base, _ := serve(t, http.NotFound)
+	_, err := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base)).Token(t.Context(), StorageAudience)
+	if f := unavailable(t, err, true); !strings.Contains(f.Cause, "The agent is disconnected") {
+		t.Errorf("got %q", f.Cause)
 	}
 }
