@@ -46,3 +46,15 @@ func TestTheGuestAgentsProxyIsUsedWhereThereIsNoOther(t *testing.T) {
 	wantSuccess(t, v.deploy(sections{public: v.serveAtEveryHost(serving("mark setting")) + steps}))
 	v.wantMarks(proxy.String(), "setting")
 }
+
+func TestAStepsOwnProxyVariablesWinInBothSpellings(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	bed.Must(t, os.WriteFile(v.machine.Path("etc/waagent.conf"), []byte("HttpProxy.Host=127.0.0.1\nHttpProxy.Port=1\n"), 0o644))
+	wantSuccess(t, v.deploy(sections{public: `steps:
+- {name: other, env: {HTTPS_PROXY: 'http://127.0.0.1:2'}, run: 'mark "$https_proxy+$http_proxy"'}
+- {name: none, env: {https_proxy: ''}, run: 'mark "none$HTTPS_PROXY"'}
+- {name: some, env: {NO_PROXY: files.test}, run: '[[ $no_proxy = *169.254.169.254*,files.test && $NO_PROXY = "$no_proxy" ]]'}
+- {name: all, env: {NO_PROXY: '*'}, run: '[[ $no_proxy = "*" ]]'}`}))
+	v.wantMarks("http://127.0.0.1:2+http://127.0.0.1:1", "none")
+}
