@@ -54,6 +54,32 @@ func TestARuncmdThatWaitsForAfterbootIsLetGoBeforeTheReboot(t *testing.T) {
 	c.finishAfterReboot("begin", "kernel", "exit3", "last")
 }
 
+func TestACarrierThatWaitsForAfterbootIsLetGoWhenTheRunWaitsForIt(t *testing.T) {
+	t.Parallel()
+	const applyAndWait = "/opt/afterboot apply --detach /opt/settings.yaml; afterboot status --wait || mark exit$?"
+	withSettings := func(t *testing.T, settings string) *carried {
+		c := newCarried(t)
+		bed.WriteProgram(t, c.Root+"/opt/afterboot", readText(t, c.tools+"/afterboot"))
+		c.WriteFile("/opt/settings.yaml", settings)
+		return c
+	}
+	t.Run("cloud-init", func(t *testing.T) {
+		t.Parallel()
+		c := withSettings(t, "steps: [{name: late, run: mark, waitFor: cloud-init}]")
+		c.enableCloudInit("#cloud-config\nruncmd: ['" + applyAndWait + "']")
+		c.Boot()
+		c.awaitMarks("exit3", "late")
+	})
+	t.Run("an extension", func(t *testing.T) {
+		t.Parallel()
+		c := withSettings(t, rebootingSteps)
+		c.Boot()
+		c.handle(customScriptName, applyAndWait, nil)
+		c.AwaitBoot(2)
+		c.awaitMarks("kernel", "exit3", "last")
+	})
+}
+
 func TestWaitForCloudInitEndsWhenThatWillNeverFinish(t *testing.T) {
 	t.Parallel()
 	waiting := sections{public: "{deadline: 30s, steps: [{name: late, run: mark, waitFor: cloud-init}]}"}

@@ -30,7 +30,7 @@ func TestIfRequiredAsksThePackageManagerAndThenComparesKernels(t *testing.T) {
 		"dnf says yes":                  {dnf: yes, reboots: true},
 		"tdnf says yes":                 {tdnf: yes, reboots: true},
 		"dnf says no":                   {dnf: no, files: []string{newKernel}},
-		"the program breaks":            {program: noPlugin},
+		"the program breaks":            {program: "echo rpmdb open failed >&2; exit 1", reboots: true},
 		"no plugin":                     {},
 		"no plugin, and a new kernel":   {files: []string{newKernel}, reboots: true},
 		"older and rescue kernels":      {files: []string{"boot/vmlinuz-5.14.0-70.el9.x86_64", "boot/vmlinuz-0-rescue-9f"}},

@@ -99,8 +99,15 @@ func (a *app) refuseCarrier(err error) error {
 	return exitFor(r)
 }
 
-// waitsForCaller reports whether a reboot is waiting for a cloud-init that has called this very command.
-// To watch on would keep both waiting, until the reboot cut cloud-init off.
+// waitsForCaller reports whether the run may be waiting for the end of what has called this very command.
+// To watch on would keep both waiting.
 func (a *app) waitsForCaller(r report.Report) bool {
-	return r.Awaits == report.AwaitsProvisioning && a.machine.CalledByCloudInit()
+	switch r.Awaits {
+	case report.AwaitsProvisioning:
+		return a.machine.CalledByCloudInit() || a.machine.CalledByExtension()
+	case report.AwaitsCloudInit:
+		return a.machine.CalledByCloudInit()
+	default:
+		return false
+	}
 }

@@ -40,4 +40,5 @@ if ! sha256sum afterboot settings.json protected.json | sha256sum | grep -qx "${
   exit 1
 fi
 chmod +x afterboot
+[[ ${DETACH:-} = true ]] || echo 'Applying without --detach. For that, deploy with DETACH=true, or the parameter detach.'
 ./afterboot apply settings.json --protected protected.json ${DETACH:+"--detach=$DETACH"}

@@ -48,6 +48,7 @@ write_files:
         exit 1
       fi
       chmod +x afterboot
+      [[ ${DETACH:-} = true ]] || echo 'Applying without --detach. For that, deploy with DETACH=true, or the parameter detach.'
       ./afterboot apply settings.json --protected protected.json ${DETACH:+"--detach=$DETACH"}
 runcmd:
   # Keep it last: cloud-init sees only the last command's exit code.

@@ -3,13 +3,9 @@ package host
 import (
 	"net"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 )
-
-// agentConfigs are where the guest agent reads its configuration: on most systems, on Flatcar and on Clear Linux.
-var agentConfigs = []string{"/etc/waagent.conf", "/usr/share/oem/waagent.conf", "/usr/share/defaults/waagent/waagent.conf"}
 
 // AgentProxy returns the URL of the proxy in the guest agent's configuration.
 // It is empty if there is none, or if env names a proxy. Locate is Machine.Path.
@@ -19,19 +15,14 @@ func AgentProxy(env Env, locate func(string) string) string {
 			return ""
 		}
 	}
-	for _, path := range agentConfigs {
-		if config, err := os.ReadFile(locate(path)); err == nil {
-			return proxyIn(string(config))
-		}
-	}
-	return ""
+	return proxyIn(readAgentConfig(locate))
 }
 
 // proxyIn needs both a host and a port, as the agent does.
-func proxyIn(config string) string {
-	host := agentSetting(config, "HttpProxy.Host")
+func proxyIn(config agentConfig) string {
+	host := config.get("HttpProxy.Host")
 	host = strings.Trim(strings.TrimPrefix(host, "http://"), "[]/")
-	port, err := strconv.ParseUint(agentSetting(config, "HttpProxy.Port"), 10, 16)
+	port, err := strconv.ParseUint(config.get("HttpProxy.Port"), 10, 16)
 	if host == "" || err != nil {
 		return ""
 	}
@@ -40,20 +31,4 @@ func proxyIn(config string) string {
 		return "" // the agent cannot reach it either
 	}
 	return proxy
-}
-
-// agentSetting reads a key as the agent does: the last line counts, # starts a comment, and None is no value.
-func agentSetting(config, key string) string {
-	var value string
-	for line := range strings.Lines(config) {
-		name, rest, assigns := strings.Cut(line, "=")
-		if assigns && strings.TrimSpace(name) == key {
-			rest, _, _ = strings.Cut(rest, "#")
-			value = strings.Trim(rest, "\" \t\r\n")
-		}
-	}
-	if value == "None" {
-		return ""
-	}
-	return value
 }

@@ -18,7 +18,7 @@ func TestTheAgentsProxyIsReadAsTheAgentReadsIt(t *testing.T) {
 		"HttpProxy.Host=proxy.test":                                                   "",
 		"HttpProxy.Host=your proxy\nHttpProxy.Port=3128":                              "",
 	} {
-		if got := proxyIn(config); got != want {
+		if got := proxyIn(agentConfig(config)); got != want {
 			t.Errorf("%q: got %q, want %q", config, got, want)
 		}
 	}

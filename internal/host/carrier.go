@@ -112,6 +112,12 @@ func (m *Machine) CalledByCloudInit() bool {
 	return slices.ContainsFunc(lineage, ancestor.isCloudInit) && m.CloudInitAtWork()
 }
 
+// CalledByExtension reports whether an extension's handler is among this process's ancestors.
+func (m *Machine) CalledByExtension() bool {
+	lineage, _ := lineage()
+	return slices.ContainsFunc(lineage, ancestor.isHandler)
+}
+
 // isHandler needs more than the variable, which is also inherited by any daemon that a script has left behind.
 func (a ancestor) isHandler() bool {
 	dir := a.env.Get(handlerDirVariable)
@@ -156,14 +162,11 @@ func (a ancestor) timeLimit() time.Duration {
 // withMargin leaves a carrier time to end its script and report.
 func withMargin(limit time.Duration) time.Duration { return limit - min(limit/5, 2*time.Minute) }
 
-var goalStatePeriod = regexp.MustCompile(`(?m)^Extensions\.GoalStatePeriod\s*=\s*(\d{1,4})\b`)
-
 // uploadGrace is five turns of the guest agent's loop, each of which uploads every extension's status.
 func (m *Machine) uploadGrace() time.Duration {
-	seconds := 6
-	conf, _ := os.ReadFile(m.Path("/etc/waagent.conf"))
-	if match := goalStatePeriod.FindSubmatch(conf); match != nil {
-		seconds, _ = strconv.Atoi(string(match[1]))
+	seconds, err := strconv.ParseUint(readAgentConfig(m.Path).get("Extensions.GoalStatePeriod"), 10, 16)
+	if err != nil {
+		seconds = 6
 	}
 	return 5 * time.Duration(seconds) * time.Second
 }

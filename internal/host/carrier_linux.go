@@ -6,22 +6,12 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 )
-
-// clockTick is the unit of the times in /proc, on every architecture that Go supports.
-const clockTick = 10 * time.Millisecond
 
 var parentLine = regexp.MustCompile(`(?m)^PPid:\s*(\d+)$`)
 
 // lineage returns this process and then its ancestors, with as much as may be read of each.
 func lineage() ([]ancestor, error) {
-	var now unix.Timespec // not /proc/uptime, which a container may replace
-	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &now); err != nil {
-		return nil, err
-	}
 	var all []ancestor
 	for pid := os.Getpid(); pid > 0; {
 		p, alive := inspect(pid)
@@ -34,10 +24,9 @@ func lineage() ([]ancestor, error) {
 		if !alive || parent == nil {
 			break
 		}
-		ticks, _ := strconv.ParseInt(p.born, 10, 64)
 		a := ancestor{
 			ProcessID: ProcessID{pid, p.born},
-			age:       time.Duration(now.Nano()) - time.Duration(ticks)*clockTick,
+			age:       p.age(),
 			name:      strings.TrimSpace(read("comm")),
 			env:       strings.Split(read("environ"), "\x00"),
 		}

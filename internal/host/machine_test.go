@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 )
 
 // scratch returns a machine under a new root that holds these files.
@@ -72,6 +73,17 @@ func TestConditionsNameWhatTheyWaitFor(t *testing.T) {
 		if got := scratch(t, c.files).Awaited(c.condition); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+func TestAPidFileThatIsOlderThanItsProcessIsNoLock(t *testing.T) {
+	const pidFile = "/var/cache/dnf/metadata_lock.pid"
+	m := scratch(t, map[string]string{pidFile: strconv.Itoa(os.Getpid())})
+	if err := os.Chtimes(m.Path(pidFile), time.Time{}, time.Now().AddDate(0, 0, -1)); err != nil {
+		t.Fatal(err)
+	}
+	if lock, held := m.HeldPackageLock(); held {
+		t.Errorf("it found %s", lock)
 	}
 }
 

@@ -53,12 +53,6 @@ func (m *Machine) HeldPackageLock() (PackageLock, bool) {
 	return PackageLock{}, false
 }
 
-func pidFileHolder(path string) (pid int, held bool) {
-	data, _ := os.ReadFile(path)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(data)))
-	return pid, err == nil && isRunning(pid)
-}
-
 // describeProcess leaves out the arguments, which may hold a secret.
 func describeProcess(pid int) string {
 	name, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -51,7 +53,15 @@ func hasOpen(pid int, file os.FileInfo) bool {
 	})
 }
 
-func isRunning(pid int) bool {
-	_, alive := inspect(pid)
-	return alive
+// pidFileHolder ignores a file that is older than the process which it names. A crash has left that, and the number is in use again.
+func pidFileHolder(path string) (pid int, held bool) {
+	const tolerance = 5 * time.Second // for coarse file times, and a clock that has been corrected
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, false
+	}
+	data, _ := os.ReadFile(path)
+	pid, _ = strconv.Atoi(strings.TrimSpace(string(data)))
+	holder, alive := inspect(pid)
+	return pid, alive && time.Since(info.ModTime()) < holder.age()+tolerance
 }

@@ -4,4 +4,4 @@ package host
 
 func recordLockHolder(string) (pid int, held bool) { return 0, false }
 func flockHolder(string) (pid int, held bool)      { return 0, false }
-func isRunning(int) bool                           { return false }
+func pidFileHolder(string) (pid int, held bool)    { return 0, false }

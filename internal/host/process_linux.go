@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/afterboot/afterboot/internal/durable"
 )
 
@@ -136,6 +138,16 @@ func inspect(pid int) (p process, alive bool) {
 	p = process{pid: pid, born: fields[startTime]}
 	p.session, _ = strconv.Atoi(fields[session])
 	return p, fields[state] != "Z"
+}
+
+// clockTick is the unit of the times in /proc, on every architecture that Go supports.
+const clockTick = 10 * time.Millisecond
+
+func (p process) age() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // which every kernel has; a container may replace /proc/uptime
+	ticks, _ := strconv.ParseInt(p.born, 10, 64)
+	return time.Duration(now.Nano()) - time.Duration(ticks)*clockTick
 }
 
 // Terminate asks a process to end, and does not wait for that.

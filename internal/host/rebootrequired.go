@@ -1,7 +1,9 @@
 package host
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"regexp"
 	"slices"
 	"strconv"
@@ -32,13 +34,20 @@ func (m *Machine) RebootRequired(env Env) bool {
 	return m.hasNewKernel()
 }
 
-// rebootVerdict tells a yes from a missing plugin or any other error, which exit with 1 too.
+// rebootVerdict tells a package manager's yes from its lack of the plugin, which exits with 1 too.
 var rebootVerdict = regexp.MustCompile(`(?i)reboot is (required|suggested)`)
 
 func askNeedsRestarting(env Env) (required, answered bool) {
-	inEnglish := env.With("LC_ALL", "C")
-	for _, way := range [][]string{{"needs-restarting", "-r"}, {"dnf", "needs-restarting", "-r"}, {"tdnf", "needs-restarting", "-r"}} {
-		output, err := inEnglish.tool(way[0], way[1:]...)
+	_, err := env.tool("needs-restarting", "-r")
+	if err == nil {
+		return false, true
+	}
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.ExitCode() == 1 {
+		return true, true // or it broke, and then only a reboot makes sure
+	}
+	inEnglish := env.With("LC_ALL", "C").With("LANGUAGE", "")
+	for _, manager := range []string{"dnf", "tdnf"} {
+		output, err := inEnglish.tool(manager, "needs-restarting", "-r")
 		switch {
 		case err == nil:
 			return false, true

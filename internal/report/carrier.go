@@ -24,8 +24,12 @@ const (
 	AfterSuccess  HandOver = "reportSuccessAfter"
 )
 
-// WaysOut tells a carrier that did not expect a hand-over how to get exit code 0 from one.
-const WaysOut = "To accept success before the run has ended, give `afterboot apply` --detach, or name an earlier step in reportSuccessAfter."
+// What a carrier that did not expect a hand-over can do to get exit code 0 from one.
+const (
+	DetachOrReportEarly = "To accept success before the run has ended, give `afterboot apply` --detach, or name an earlier step in reportSuccessAfter."
+	// Detach is for a hand-over that comes before any step.
+	Detach = "To accept success before any step has run, give `afterboot apply` --detach."
+)
 
 // Verdict is the one line that tells a carrier of a hand-over. Detached says that it has asked for exit code 0 at any.
 func (r Report) Verdict(carrier string, detached bool) string {
@@ -39,8 +43,12 @@ func (r Report) Verdict(carrier string, detached bool) string {
 		BeforeNetwork: "the run cannot start at this stage of %s",
 		BeforeLimit:   "%s cannot be kept waiting any longer",
 	}[r.HandOver]
-	if !detached {
-		rest += " " + WaysOut
+	switch {
+	case detached:
+	case r.HandOver == BeforeNetwork:
+		rest += " " + Detach
+	default:
+		rest += " " + DetachOrReportEarly
 	}
 	return fmt.Sprintf("Handed over, not finished: %s. %s", fmt.Sprintf(reason, carrier), rest)
 }

@@ -18,7 +18,7 @@ import (
 // An attempt that is cut off leaves the intent as its record, which is how the next pass knows.
 func (p *pass) attempt(life lifetimes, s settings.Step, d plan.Decision, action step.Action) error {
 	if s.Reboot == settings.RebootItself {
-		if err := p.awaitProvisioning(life, s.Name); err != nil {
+		if err := p.awaitOtherWork(life, p.newRebootDelay(s.Name)); err != nil {
 			return err
 		}
 		if p.machine.ShuttingDown() { // which would pass for the script's own

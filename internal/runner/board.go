@@ -41,12 +41,12 @@ type board struct {
 
 // moment is what the walk is doing right now.
 type moment struct {
-	activity    string
-	download    *report.Download
-	obstacle    *failure.Error
-	atNode      bool // the hold's obstacle is the request's
-	holdsReboot bool
-	condition   string // the waitFor condition that does not hold yet
+	activity     string
+	download     *report.Download
+	obstacle     *failure.Error
+	atNode       bool // the hold's obstacle is the request's
+	delaysReboot bool
+	condition    string // the waitFor condition that does not hold yet
 }
 
 func newBoard(d desk, req request.Request, keeper *hold.Keeper, outbox *upload.Outbox, customScript, quiet bool) *board {
@@ -173,8 +173,8 @@ func (b *board) stopClock() (took time.Duration) {
 	return took
 }
 
-func (b *board) holdReboot(name, activity string) {
+func (b *board) delayReboot(name, activity string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.active, b.now = name, moment{activity: activity, holdsReboot: true}
+	b.active, b.now = name, moment{activity: activity, delaysReboot: true}
 }

@@ -28,11 +28,11 @@ func RefuseHandOver(ctx context.Context, m Machine, req request.Request) *failur
 	}
 	ctx, cancel := context.WithTimeout(ctx, forecastLimit)
 	defer cancel()
-	cause := certainHandOver(ctx, m, opened.Settings, req)
+	cause, advice := certainHandOver(ctx, m, opened.Settings, req)
 	if cause == "" {
 		return nil
 	}
-	return failure.New(failure.SettingsInvalid, report.WaysOut, "%s, so %s would not get the result; nothing was run", cause, req.Carrier.Name)
+	return failure.New(failure.SettingsInvalid, advice, "%s, so %s would not get the result; nothing was run", cause, req.Carrier.Name)
 }
 
 // joinsRun reports whether these very settings are under way. A forecast would be of another run than that.
@@ -45,20 +45,20 @@ func joinsRun(m Machine, opened *request.Opened) bool {
 	return err == nil && !run.Answered && run.Digest == d.store.Key().Sum(opened.Content)
 }
 
-// certainHandOver says why there will be a hand-over, or returns "".
-func certainHandOver(ctx context.Context, m Machine, s *settings.Settings, req request.Request) string {
+// certainHandOver says why there will be a hand-over and what to do about it, or returns no cause.
+func certainHandOver(ctx context.Context, m Machine, s *settings.Settings, req request.Request) (cause, advice string) {
 	if req.Carrier.HoldsUpRunner {
-		return "the run cannot start before the network is online, which waits for this stage of cloud-init"
+		return "the run cannot start before the network is online, which waits for this stage of cloud-init", report.Detach
 	}
 	world, deferred, err := worldForPreview(m, s)
 	if err != nil {
-		return ""
+		return "", ""
 	}
 	world.Timestamp = s.Timestamp
 	outlook := handOverOutlook{world: world, carrier: req.Carrier.Kind, deferred: deferred, mayReboot: s.MaxReboots > 0}
 	for _, name := range slices.Sorted(maps.Keys(world.Records)) {
 		if plan.OwesReboot(world.Records[name], world.Boot) && outlook.reboots(settings.RebootAfter) {
-			return fmt.Sprintf("step %q is still owed its reboot", name)
+			return fmt.Sprintf("step %q is still owed its reboot", name), report.Detach
 		}
 	}
 
@@ -67,12 +67,13 @@ func certainHandOver(ctx context.Context, m Machine, s *settings.Settings, req r
 	quietly := func(fetch.Progress) {}
 	steps, err := j.steps(func(file settings.File) ([]byte, error) { return j.fetcher.Read(ctx, file, quietly) })
 	if err != nil {
-		return ""
+		return "", ""
 	}
 	if last := slices.IndexFunc(steps, func(step settings.Step) bool { return step.Name == s.ReportSuccessAfter }); last >= 0 {
 		steps = steps[:last+1]
 	}
-	return outlook.cause(steps, func(step settings.Step) (plan.Inputs, error) { return j.action(step).Resolve(ctx, true, quietly) })
+	resolve := func(step settings.Step) (plan.Inputs, error) { return j.action(step).Resolve(ctx, true, quietly) }
+	return outlook.cause(steps, resolve), report.DetachOrReportEarly
 }
 
 // handOverOutlook finds the step at which a carrier will be let go.

@@ -19,43 +19,35 @@ type provisioning interface {
 	Alive(host.ProcessID) bool
 }
 
-// A reboot's wait for other work has bounds, since that work may hang, or may in turn be waiting for the run.
+// A reboot's delay for other work has bounds, since that work may hang, or may in turn be waiting for the run.
 const (
-	longestCarrierWait = 15 * time.Minute
-	longestRebootHold  = 30 * time.Minute
-	// shortestRebootHold stands even against a nearer deadline, whose failure destroys nothing.
-	shortestRebootHold = 10 * time.Minute
-	// timeAfterHold is how much of the deadline a hold tries to leave for the reboot and the steps after it.
-	timeAfterHold = 10 * time.Minute
+	longestCarrierDelay = 15 * time.Minute
+	longestDelay        = 30 * time.Minute
+	// shortestDelay stands even against a nearer deadline, whose failure destroys nothing.
+	shortestDelay = 10 * time.Minute
+	// timeAfterDelay is how much of the deadline a delay tries to leave for the reboot and the steps after it.
+	timeAfterDelay = 10 * time.Minute
 )
 
-// awaitProvisioning keeps a reboot from cutting off whatever else is setting the machine up.
-func (p *pass) awaitProvisioning(life lifetimes, name string) error {
-	return p.awaitHold(life, p.newRebootHold(name))
+// rebootDelay is one reboot's wait for whatever else is setting the machine up.
+type rebootDelay struct {
+	step    string
+	began   time.Time
+	limit   time.Duration
+	carrier carrierWatch
 }
 
-// rebootHold is one reboot's wait for other work.
-type rebootHold struct {
-	step  string
-	began time.Time
-	limit time.Duration
-
-	// The wait for a carrier starts over with each submission, which may have one of its own.
-	received    time.Time
-	carrierCame time.Time
-	carrierSeen time.Time
-}
-
-func (p *pass) newRebootHold(name string) *rebootHold {
-	hold := &rebootHold{step: name, began: time.Now(), limit: longestRebootHold}
+func (p *pass) newRebootDelay(name string) *rebootDelay {
+	delay := &rebootDelay{step: name, began: time.Now(), limit: longestDelay}
 	if run := p.ledger.read(); !run.Reported {
 		left := time.Duration(p.settings.Deadline) - spentByNow(run)
-		hold.limit = min(max(left-timeAfterHold, shortestRebootHold), longestRebootHold)
+		delay.limit = min(max(left-timeAfterDelay, shortestDelay), longestDelay)
 	}
-	return hold
+	return delay
 }
 
-func (p *pass) awaitHold(life lifetimes, hold *rebootHold) error {
+// awaitOtherWork returns when a reboot would cut nothing off, or has been delayed for long enough.
+func (p *pass) awaitOtherWork(life lifetimes, delay *rebootDelay) error {
 	return poll(life.waits, tick, 0, func() (bool, error) {
 		q, err := p.inbox.queue() // each time, since `enable` or `apply` may join the run
 		if err != nil {
@@ -63,35 +55,30 @@ func (p *pass) awaitHold(life lifetimes, hold *rebootHold) error {
 		}
 		// Until then Azure may not have heard that the VM is provisioned, and a reboot could fail its creation.
 		if q.Current.Early != nil && !p.machine.CloudInitFinished() {
-			p.board.holdReboot(hold.step, "waiting to reboot until cloud-init has finished or the guest agent has started")
+			p.board.delayReboot(delay.step, "waiting to reboot until cloud-init has finished or the guest agent has started")
 			return false, nil
 		}
-		until := hold.until(p.machine, *q.Current, p.world.Boot)
-		if until == "" {
-			return true, nil
+		delay.carrier.look(p.machine, *q.Current, p.world.Boot)
+		until := delay.until(p.machine)
+		switch {
+		case until == "" && delay.carrier.running:
+			p.noteCutOff(delay.step, longestCarrierDelay, delay.carrier.name+" has finished")
+		case until == "":
+		case time.Since(delay.began) >= delay.limit:
+			p.noteCutOff(delay.step, delay.limit, until)
+		default:
+			p.board.delayReboot(delay.step, "waiting to reboot until "+until)
+			return false, nil
 		}
-		if time.Since(hold.began) >= hold.limit {
-			p.noteCutOff(hold, until)
-			return true, nil
-		}
-		p.board.holdReboot(hold.step, "waiting to reboot until "+until)
-		return false, nil
+		return true, nil
 	})
 }
 
 // until says what must happen before the machine may reboot, or returns "".
-func (h *rebootHold) until(m Machine, req request.Request, boot string) string {
-	now := time.Now()
-	if !h.received.Equal(req.Received) {
-		h.received = req.Received
-		h.carrierCame = now
-		h.carrierSeen = now
-	}
-	carrier := req.Carrier
-	awaitsCarrier := carrier != nil && carrier.Boot == boot && now.Sub(h.carrierCame) < longestCarrierWait
-	if awaitsCarrier && m.Alive(carrier.Process) {
-		h.carrierSeen = now
-		return carrier.Name + " has finished"
+func (d *rebootDelay) until(m Machine) string {
+	awaitsCarrier := time.Since(d.carrier.came) < longestCarrierDelay
+	if awaitsCarrier && d.carrier.running {
+		return d.carrier.name + " has finished"
 	}
 	if m.CloudInitAtWork() {
 		return "cloud-init has finished"
@@ -99,10 +86,35 @@ func (h *rebootHold) until(m Machine, req request.Request, boot string) string {
 	if lock, held := m.HeldPackageLock(); held {
 		return lock.String() + " is free"
 	}
-	if awaitsCarrier && now.Sub(h.carrierSeen) < carrier.Grace {
-		return "the guest agent has had time to report on " + carrier.Name
+	if awaitsCarrier && time.Now().Before(d.carrier.reported) {
+		return "the guest agent has had time to report on " + d.carrier.name
 	}
 	return ""
+}
+
+// carrierWatch follows the carrier of the latest submission. It is zero if this boot has none.
+type carrierWatch struct {
+	name     string
+	received time.Time // tells submissions apart
+	came     time.Time
+	running  bool
+	reported time.Time // when its status should have reached Azure
+}
+
+func (w *carrierWatch) look(m Machine, req request.Request, boot string) {
+	carrier := req.Carrier
+	if carrier == nil || carrier.Boot != boot {
+		*w = carrierWatch{}
+		return
+	}
+	now := time.Now()
+	if w.came.IsZero() || !w.received.Equal(req.Received) {
+		*w = carrierWatch{name: carrier.Name, received: req.Received, came: now, reported: now.Add(carrier.Grace)}
+	}
+	w.running = m.Alive(carrier.Process)
+	if w.running {
+		w.reported = now.Add(carrier.Grace)
+	}
 }
 
 // cutOff is the warning about a reboot that did not wait to the end. It is stored, as the final status comes in a later boot.
@@ -113,10 +125,10 @@ type cutOff struct {
 
 const cutOffRecord = "cutoff"
 
-func (p *pass) noteCutOff(hold *rebootHold, until string) {
+func (p *pass) noteCutOff(name string, waited time.Duration, until string) {
 	warning := fmt.Sprintf("the reboot for step %q went ahead after %s of waiting until %s, so that work may have been cut off",
-		hold.step, hold.limit.Round(time.Minute), until)
-	log := p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": hold.step})
+		name, waited.Round(time.Minute), until)
+	log := p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name})
 	log.Warn(warning)
 	p.board.warn(warning)
 	if err := checkpoint.Save(p.store, cutOffRecord, cutOff{Request: p.world.Request, Warning: warning}); err != nil {

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -101,5 +104,19 @@ func TestARebootThatIsRefusedUntilTheDeadlineFailsWithTheRefusal(t *testing.T) {
 		m.send(with(`"deadline":"10s"`, "a reboot=after"))
 		time.Sleep(11 * time.Second)
 		m.expect(failure.RebootFailed, "access denied")
+	})
+}
+
+func TestACarrierThatNeverEndsOnlyDelaysARebootAndTheStatusWarns(t *testing.T) {
+	test(t, func(m *vm) {
+		m.carry(host.Extension, steps("a reboot=after", "b"))
+		time.Sleep(14 * time.Minute)
+		m.expectRan("a")
+		m.settle()
+		r, err := runner.Observe(m)
+		m.must(err)
+		if r.State != report.Succeeded || !strings.Contains(strings.Join(r.Warnings, " "), "the carrier has finished, so that work may have been cut off") {
+			t.Errorf("the run is %s, with the warnings %q", r.State, r.Warnings)
+		}
 	})
 }

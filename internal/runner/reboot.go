@@ -56,7 +56,6 @@ func (p *pass) mayStart(s settings.Step) *failure.Error {
 
 // reboot brings about the reboot that a step is owed, and waits to be stopped by it. It never returns nil.
 func (p *pass) reboot(life lifetimes, name string) error {
-	itself := p.world.Records[name].RebootsItself
 	p.finishUploads(life.runner)
 	if err := p.boundary(life); err != nil {
 		return err
@@ -67,52 +66,75 @@ func (p *pass) reboot(life lifetimes, name string) error {
 		why.Step = name
 		return why
 	}
-	hold := p.newRebootHold(name)
-	if !itself { // which has been through this before its attempt
-		deferred := defersReboots(p.settings, p.keeper)
-		if why := p.mayReboot(name); why != nil && !deferred {
-			why.Advice = "Raise maxReboots or reboot the machine yourself, and the run goes on."
-			return why
-		}
-		if err := p.awaitHold(life, hold); err != nil { // kured could answer a request at once
-			return p.blame(life, err)
-		}
-		if deferred {
-			return p.deferReboot(life, name)
-		}
+	if p.world.Records[name].RebootsItself {
+		return p.awaitScriptsReboot(life, name)
 	}
+	deferred := defersReboots(p.settings, p.keeper)
+	if why := p.mayReboot(name); why != nil && !deferred {
+		why.Advice = "Raise maxReboots or reboot the machine yourself, and the run goes on."
+		return why
+	}
+	delay := p.newRebootDelay(name)
+	if err := p.awaitOtherWork(life, delay); err != nil { // kured could answer a request at once
+		return p.blame(life, err)
+	}
+	if deferred {
+		return p.deferReboot(life, name)
+	}
+	return p.rebootNow(life, delay)
+}
+
+func (p *pass) announceReboot(name string) error {
 	p.keeper.Tell("Rebooting", fmt.Sprintf("Rebooting for step %q.", name), false)
 	p.board.rebooting(name, "rebooting")
 	if err := errors.Join(p.ledger.save(), p.board.publish()); err != nil {
 		return err
 	}
 	p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name}).Info("rebooting for step " + name)
+	return nil
+}
 
-	var refusal error
-	if itself {
-		_ = retry.Sleep(life.commands, rebootWait)
-	} else {
-		refusal = p.requestReboot(life, hold)
-		if refusal == nil {
-			_ = retry.Sleep(life.runner, rebootWait)
-		}
-	}
-	if life.runner.Err() != nil {
+// goingDown returns what ends the pass if the machine has begun to shut down, or else nil.
+func (p *pass) goingDown(life lifetimes) error {
+	switch {
+	case life.runner.Err() != nil:
 		return ErrStopped
-	} else if p.machine.ShuttingDown() {
+	case p.machine.ShuttingDown():
 		return errYield
+	}
+	return nil
+}
+
+// awaitScriptsReboot follows a script that is to reboot the machine itself. Other work was awaited before its attempt.
+func (p *pass) awaitScriptsReboot(life lifetimes, name string) error {
+	if err := p.announceReboot(name); err != nil {
+		return err
+	}
+	_ = retry.Sleep(life.commands, rebootWait)
+	if err := p.goingDown(life); err != nil {
+		return err
+	}
+	why := failure.New(failure.RebootFailed, `Make the script reboot, or use "reboot": "after" and leave that to Afterboot.`,
+		"it is to reboot the machine itself, but no reboot began within %s, or before the deadline", rebootWait)
+	if err := p.record(name, p.world.RebootMissed(p.stepNamed(name), why)); err != nil {
+		return err
+	}
+	return errYield // the next pass halts here or goes on, as continueOnError says
+}
+
+func (p *pass) rebootNow(life lifetimes, delay *rebootDelay) error {
+	if err := p.announceReboot(delay.step); err != nil {
+		return err
+	}
+	refusal := p.requestReboot(life, delay)
+	if refusal == nil {
+		_ = retry.Sleep(life.runner, rebootWait)
+	}
+	if err := p.goingDown(life); err != nil {
+		return err
 	}
 	if refusal != nil && errors.Is(context.Cause(life.waits), errYield) {
 		return errYield
-	}
-
-	if itself {
-		why := failure.New(failure.RebootFailed, `Make the script reboot, or use "reboot": "after" and leave that to Afterboot.`,
-			"it is to reboot the machine itself, but no reboot began within %s, or before the deadline", rebootWait)
-		if err := p.record(name, p.world.RebootMissed(p.stepNamed(name), why)); err != nil {
-			return err
-		}
-		return errYield // the next pass halts here or goes on, as continueOnError says
 	}
 	// The step's work is done and its record stays, so a reboot by any other means completes it.
 	const advice = "Reboot the machine yourself, and the run goes on."
@@ -120,12 +142,12 @@ func (p *pass) reboot(life lifetimes, name string) error {
 	if refusal != nil {
 		why = failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
 	}
-	why.Step = name
+	why.Step = delay.step
 	return why
 }
 
 // requestReboot asks until the machine agrees, as an inhibitor may refuse for a while. It returns the last refusal.
-func (p *pass) requestReboot(life lifetimes, hold *rebootHold) error {
+func (p *pass) requestReboot(life lifetimes, delay *rebootDelay) error {
 	began := time.Now()
 	for {
 		refusal := p.machine.Reboot(p.env)
@@ -133,11 +155,11 @@ func (p *pass) requestReboot(life lifetimes, hold *rebootHold) error {
 		if refusal == nil || final {
 			return refusal
 		}
-		p.board.rebooting(hold.step, "asking again for the reboot, which was refused: "+refusal.Error())
+		p.board.rebooting(delay.step, "asking again for the reboot, which was refused: "+refusal.Error())
 		if retry.Sleep(life.waits, refusalPause) != nil {
 			return refusal
 		}
-		if p.awaitHold(life, hold) != nil { // a package manager may have started meanwhile
+		if p.awaitOtherWork(life, delay) != nil { // a package manager may have started meanwhile
 			return refusal
 		}
 	}

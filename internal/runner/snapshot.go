@@ -55,7 +55,7 @@ func (b *board) snapshot() report.Report {
 func (b *board) awaited(obstructed bool) report.Awaited {
 	at, listed := b.index[b.active]
 	switch {
-	case b.now.holdsReboot:
+	case b.now.delaysReboot:
 		return report.AwaitsProvisioning
 	case b.now.atNode && obstructed, listed && b.steps[at].Wait != nil && !b.started.IsZero():
 		return report.AwaitsOthers
