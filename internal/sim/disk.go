@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
@@ -21,7 +22,23 @@ func (m *Machine) MountOverlay() (leftEmpty []error, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := m.redirectPrograms(); err != nil {
+		err = errors.Join(err, m.overlay.Close())
+		m.overlay, m.redirects = nil, nil
+		return nil, err
+	}
 	return m.overlay.LeftEmpty, nil
+}
+
+// HasOverlay reports whether commands run on the throw-away copy.
+func (m *Machine) HasOverlay() bool { return m.overlay != nil }
+
+// seenByScripts is where this process can read what the machine's scripts find at a path.
+func (m *Machine) seenByScripts(path string) string {
+	if m.overlay == nil {
+		return path
+	}
+	return m.overlay.Path(path)
 }
 
 func (m *Machine) emptyRun() error {

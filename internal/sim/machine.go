@@ -48,6 +48,8 @@ type Machine struct {
 
 	server  *httptest.Server
 	overlay *overlay.Overlay
+	// redirects has the script that was put at each of the system's paths on the overlay.
+	redirects map[string]string
 }
 
 // NewMachine boots a machine in root, which it creates if need be. The caller closes it.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 )
 
@@ -13,12 +14,14 @@ import (
 const notSimulatedFile = "sim/not-simulated"
 
 // NotSimulated lists, in order and over all boots, what the stand-in programs were asked and did not do.
+// After that comes what the machine's present state shows.
 func (m *Machine) NotSimulated() ([]string, error) {
 	notes, err := os.ReadFile(m.Path(notSimulatedFile))
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell what was not simulated: %w", err)
 	}
-	return strings.FieldsFunc(string(notes), func(r rune) bool { return r == '\n' }), nil
+	asked := strings.FieldsFunc(string(notes), func(r rune) bool { return r == '\n' })
+	return slices.Concat(asked, m.notesOnRedirects()), nil
 }
 
 // startNotes lets a step that runs as another user add to them.

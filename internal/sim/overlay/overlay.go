@@ -95,6 +95,9 @@ func (o *Overlay) Boot() error {
 	return errors.Join(os.Mkdir(locks, 0o755), os.Chmod(locks, fs.ModeSticky|0o777))
 }
 
+// Path is where this process can read a file of the copy. A link there may lead out of the copy.
+func (o *Overlay) Path(path string) string { return o.inside(path) }
+
 // inside returns where a path of the copy is for this process.
 func (o *Overlay) inside(path string) string { return filepath.Join(o.config.Stage, "root", path) }
 

@@ -83,6 +83,9 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		}
 		outcomes = append(outcomes, outcome)
 		story.verdict(outcome.Status)
+		if machine.HasOverlay() && looksForbidden(outcome.Status) {
+			story.tell("notice", forbiddenHint)
+		}
 	}
 	last := outcomes[len(outcomes)-1]
 	story.upload(last.Status)
