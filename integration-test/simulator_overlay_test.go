@@ -199,10 +199,10 @@ func TestWhatCannotBeSimulatedNeverPassesForTrue(t *testing.T) {
 		step, notSimulated string
 		code               int
 	}{
-		"a question":           {`{name: a, check: systemctl is-active x, run: exit 1}`, "systemctl is-active, in step a", 1},
-		"a question, negated":  {`{name: a, check: "! systemctl is-failed x", run: exit 1}`, "systemctl is-failed, in step a", exitNotSimulated},
-		"an order":             {`{name: a, run: systemctl restart x, reboot: after}`, "systemctl restart, in step a", exitNotSimulated},
-		"a cancelled shutdown": {`{name: a, run: shutdown -c}`, "shutdown -c, in step a", exitNotSimulated},
+		"a question":          {`{name: a, check: systemctl is-active x, run: exit 1}`, "systemctl is-active, in step a", 1},
+		"a question, negated": {`{name: a, check: "! systemctl is-failed x", run: exit 1}`, "systemctl is-failed, in step a", exitNotSimulated},
+		"an order":            {`{name: a, run: systemctl restart x, reboot: after}`, "systemctl restart, in step a", exitNotSimulated},
+		"a warning to users":  {`{name: a, run: shutdown -k now}`, "shutdown -k, in step a", exitNotSimulated},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -31,6 +31,8 @@ const (
 
 	commandsDir = "sim/bin"
 	powerFile   = "run/sim-power"
+	// scheduleFile holds a request, and the Unix time at which it is due.
+	scheduleFile = "run/sim-power-later"
 )
 
 // shutdownGrace is how long an orderly shutdown waits between SIGTERM and SIGKILL.

@@ -56,7 +56,8 @@ func TestPowerCommandsComeFirstOnPathAndOnlyLeaveANote(t *testing.T) {
 		"reboot":                      sim.RebootRequest,
 		"reboot -f":                   sim.RebootRequest,
 		"shutdown -r now":             sim.RebootRequest,
-		"shutdown +1 --reboot":        sim.RebootRequest,
+		"shutdown -t 5 -r 0":          sim.RebootRequest,
+		"shutdown +0 --reboot":        sim.RebootRequest,
 		"systemctl reboot":            sim.RebootRequest,
 		"systemctl --no-block reboot": sim.RebootRequest,
 		"shutdown -h now":             sim.PowerOffRequest,
@@ -65,7 +66,8 @@ func TestPowerCommandsComeFirstOnPathAndOnlyLeaveANote(t *testing.T) {
 		"systemctl poweroff":          sim.PowerOffRequest,
 		"reboot -p":                   sim.PowerOffRequest,
 		"reboot -w":                   sim.NoRequest,
-		"shutdown -c":                 sim.NoRequest,
+		"systemctl reboot --when=+1h": sim.NoRequest,
+		"shutdown -k now":             sim.NoRequest,
 		"systemctl restart reboot":    sim.NoRequest,
 	} {
 		must(t, machine.PowerCut())

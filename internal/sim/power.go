@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,13 +27,34 @@ const (
 	PowerOffRequest PowerRequest = "poweroff"
 )
 
-// PowerRequest is the last request made in this boot. Nothing follows from one by itself.
+// PowerRequest is the last request made in this boot, or a scheduled one that is due.
+// Nothing follows from one by itself.
 func (m *Machine) PowerRequest() PowerRequest {
-	note, err := os.ReadFile(m.Path(powerFile))
-	if err != nil {
+	if note, err := os.ReadFile(m.Path(powerFile)); err == nil {
+		return PowerRequest(strings.TrimSpace(string(note)))
+	}
+	request, due := m.scheduled()
+	if time.Now().Before(due) {
 		return NoRequest
 	}
-	return PowerRequest(strings.TrimSpace(string(note)))
+	return request
+}
+
+// scheduled returns what a command such as `shutdown -r +5` has asked for in this boot.
+func (m *Machine) scheduled() (request PowerRequest, due time.Time) {
+	note, _ := os.ReadFile(m.Path(scheduleFile)) // there is none if nothing is scheduled
+	var seconds int64
+	if _, err := fmt.Sscan(string(note), &request, &seconds); err != nil {
+		return NoRequest, time.Time{}
+	}
+	return request, time.Unix(seconds, 0)
+}
+
+func (m *Machine) notesOnSchedule() []string {
+	if request, _ := m.scheduled(); request == NoRequest {
+		return nil
+	}
+	return []string{"a shutdown that is scheduled for after the last step"}
 }
 
 func (m *Machine) writePowerCommands() error {

@@ -10,6 +10,27 @@ request() {
 	exit
 }
 
+# Takes a request, and a time in one of shutdown's forms.
+schedule() {
+	now=$(date +%s)
+	case $2 in
+	now | 0 | +0) request "$1" ;;
+	*:*) due=$(date -d "$2" +%s) || exit ;;
+	'' | + | *[!+0-9]*) refuse "shutdown at a time of unknown form" ;;
+	*) due=$((now + $(echo "$2" | awk '{ print $1 * 60 }'))) ;;
+	esac
+	if [ "$due" -lt "$now" ]; then
+		due=$((due + 24 * 60 * 60))
+	fi
+	echo "$1 $due" >"$root/run/sim-power-later"
+	exit
+}
+
+cancel() {
+	rm -f "$root/run/sim-power-later"
+	exit
+}
+
 # The note names no argument, since one could be a secret.
 note() {
 	echo "simulator: not run: $line" >&2
@@ -31,6 +52,7 @@ refuse() {
 for arg; do
 	case $arg in
 	--help | --version | --show | --dry-run) refuse "$name $arg" ;;
+	--when*) skip_order "$name --when" ;;
 	esac
 done
 
@@ -57,9 +79,23 @@ if [ "$name" = reboot ]; then
 fi
 for arg; do
 	case $name:$arg in
-	shutdown:-c | shutdown:-k | *:-w | *:--wtmp-only) skip_order "$name $arg" ;;
+	shutdown:-c) cancel ;;
+	shutdown:-k | *:-w | *:--wtmp-only) skip_order "$name $arg" ;;
 	shutdown:-r* | shutdown:-?r | *:--reboot) action=reboot ;;
 	*:-p | *:--poweroff | *:--halt) action=poweroff ;;
 	esac
 done
-request "$action"
+if [ "$name" != shutdown ]; then
+	request "$action"
+fi
+
+# The time is shutdown's first argument that is no option. Without one it waits a minute.
+while [ $# -gt 0 ]; do
+	case $1 in
+	-t) shift ;;
+	-*) ;;
+	*) schedule "$action" "$1" ;;
+	esac
+	shift
+done
+schedule "$action" +1
