@@ -52,6 +52,8 @@ type Machine struct {
 	overlay *overlay.Overlay
 	// redirects has the script that was put at each of the system's paths on the overlay.
 	redirects map[string]string
+	// firstKernels were in /boot before any script ran.
+	firstKernels []string
 }
 
 // NewMachine boots a machine in root, which it creates if need be. The caller closes it.
@@ -71,6 +73,7 @@ func NewMachine(root string) (*Machine, error) {
 	if err := m.checkPowerCommands(); err != nil {
 		return nil, fmt.Errorf("cannot make a machine in %s: %w", root, err)
 	}
+	m.firstKernels = m.kernels()
 	m.server = httptest.NewServer(m.Metadata)
 	return m, nil
 }

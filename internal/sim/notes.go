@@ -21,7 +21,7 @@ func (m *Machine) NotSimulated() ([]string, error) {
 		return nil, fmt.Errorf("cannot tell what was not simulated: %w", err)
 	}
 	asked := strings.FieldsFunc(string(notes), func(r rune) bool { return r == '\n' })
-	return slices.Concat(asked, m.notesOnRedirects(), m.notesOnSchedule()), nil
+	return slices.Concat(asked, m.notesOnRedirects(), m.notesOnSchedule(), m.notesOnKernels()), nil
 }
 
 // startNotes lets a step that runs as another user add to them.

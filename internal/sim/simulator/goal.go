@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/settings"
@@ -55,11 +54,6 @@ func (g *Goal) notSimulated() []string {
 	var things []string
 	for _, dropped := range g.dropped {
 		things = append(things, "the "+dropped.key+" setting")
-	}
-	for _, step := range g.settings.Steps {
-		if slices.ContainsFunc(step.Pull, func(image settings.Image) bool { return len(image.Extract) > 0 }) {
-			things = append(things, "extract, in step "+step.Name+": its files go under $AFTERBOOT_ROOT, where scripts do not look")
-		}
 	}
 	return things
 }

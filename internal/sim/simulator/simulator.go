@@ -77,7 +77,7 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		if err != nil {
 			return outcomes, err
 		}
-		outcome.NotSimulated, err = notSimulated(machine, config.Goals[:sequence+1])
+		outcome.NotSimulated, err = notSimulated(machine, goal, outcomes)
 		if err != nil {
 			return outcomes, err
 		}
@@ -111,14 +111,20 @@ func protectComputer(machine *sim.Machine, config Config, story *narrator) error
 	return nil
 }
 
-// notSimulated names each thing once: what the settings ask in vain, and what the stand-in programs did not do.
-func notSimulated(machine *sim.Machine, delivered []Goal) ([]string, error) {
+// notSimulated names each thing once: what the settings ask in vain, what the machine did not do,
+// and what earlier goals have listed.
+func notSimulated(machine *sim.Machine, goal Goal, earlier []Outcome) ([]string, error) {
 	notes, err := machine.NotSimulated()
 	if err != nil {
 		return nil, err
 	}
-	for _, goal := range delivered {
-		notes = append(notes, goal.notSimulated()...)
+	extracts, err := notesOnExtracts(machine)
+	if err != nil {
+		return nil, err
+	}
+	notes = slices.Concat(notes, extracts, goal.notSimulated())
+	for _, outcome := range earlier {
+		notes = append(notes, outcome.NotSimulated...)
 	}
 	slices.Sort(notes)
 	return slices.Compact(notes), nil

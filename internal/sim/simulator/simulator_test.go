@@ -70,14 +70,6 @@ func TestKubernetesIsDroppedHoweverItIsWritten(t *testing.T) {
 	}
 }
 
-func TestFilesThatAreExtractedOutOfTheScriptsSightCountAsNotSimulated(t *testing.T) {
-	goal, err := ReadGoal(file(t, `steps: [{name: a, pull: {image: "contoso.azurecr.io/a:1", extract: {/a: /usr/bin/a}}}]`), "")
-	must(t, err)
-	if got := goal.notSimulated(); len(got) != 1 || !strings.HasPrefix(got[0], "extract, in step a") {
-		t.Errorf("got %q", got)
-	}
-}
-
 func TestValuesThatCannotWorkAreRefusedByTheirFlag(t *testing.T) {
 	handler := file(t, "")
 	for flag, config := range map[string]Config{

@@ -12,8 +12,6 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/status"
@@ -74,9 +72,7 @@ func (w *waits) attend(ctx context.Context, s status.Status) {
 
 // latest leaves it to the handler to report a checkpoint that cannot be read.
 func (w *waits) latest(step string) (id string, notification *wait.Notification) {
-	machine := host.New(w.machine.Environ())
-	vm, _ := machine.VMID()
-	if store, err := checkpoint.Open(filepath.Join(machine.StateDir(), "checkpoint"), vm); err == nil {
+	if store, err := openCheckpoint(w.machine); err == nil {
 		id, notification, _ = wait.Book{Store: store}.Latest(step)
 	}
 	return id, notification
