@@ -142,6 +142,7 @@ func TestACompressedArchiveThatIsCutShortOrNeedsTooMuchMemorySaysSo(t *testing.T
 		`tar -c . | bzip2 | head -c -20 >"$OUT"`: "cut short",
 		`tar -c . | zstd | head -c -20 >"$OUT"`:  "cut short",
 		`tar -c . | zstd --long=28 >"$OUT"`:      "window of more than 128 MiB",
+		`tar -c . | xz --arm64 --lzma2 >"$OUT"`:  "xz --arm64",
 	} {
 		_, s := unpack(t, pack(t, source, script), "true")
 		wantFailure(t, s, failure.ArchiveInvalid, cause)
@@ -152,6 +153,14 @@ func TestAPythonVenvUnpacksWithItsAbsoluteLinkAndRuns(t *testing.T) {
 	t.Parallel()
 	venv := pack(t, t.TempDir(), `python3 -m venv --without-pip venv; [[ $(readlink venv/bin/python3) = /* ]]; tar -czf "$OUT" venv`)
 	_, s := unpack(t, venv, `venv/bin/python -c 'import os, sys; assert os.path.samefile(sys.prefix, "venv")'`)
+	wantSuccess(t, s)
+}
+
+func TestAnArchiveWithoutExecuteBitsKeepsItsHardLinksAndItsOddFiles(t *testing.T) {
+	t.Parallel()
+	archive := pack(t, t.TempDir(), `echo true >go.sh; ln go.sh same.sh
+		printf '\0\5\26\7\0\2\0\0Mac OS X' >._go.sh; echo pass | iconv -t UTF-16LE >sample.py; tar -cf "$OUT" .`)
+	_, s := unpack(t, archive, "./go.sh; test go.sh -ef same.sh")
 	wantSuccess(t, s)
 }
 

@@ -29,6 +29,7 @@ func (t *tree) makeHardLink(name, target string) error {
 		return err
 	}
 	t.folder.note(name, regular)
+	t.hardLinked[old], t.hardLinked[name] = true, true
 	return nil
 }
 

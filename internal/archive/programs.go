@@ -3,8 +3,6 @@ package archive
 import (
 	"bytes"
 	"debug/elf"
-	"errors"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
@@ -72,26 +70,22 @@ func (t *tree) supplyExecuteBitsTo(name string) error {
 
 // isProgram reports whether a file is a script or a Linux binary.
 func (t *tree) isProgram(name string) (bool, error) {
-	if slices.Contains(ScriptExtensions(), extensionOf(name)) {
-		return true, nil
-	}
 	file, err := t.folder.Root.Open(name)
 	if err != nil {
 		return false, err
 	}
 	defer file.Close()
-	head := make([]byte, 8) // holds a BOM and #! in UTF-16
-	n, err := file.ReadAt(head, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return false, err
-	}
-	return text.HasShebang(head[:n]) || bytes.HasPrefix(head, []byte(elf.ELFMAG)), nil
+	head, err := headOf(file)
+	return isScript(head, name, ScriptExtensions()) || bytes.HasPrefix(head, []byte(elf.ELFMAG)), err
 }
 
 // treatAsDownload gives a file this mode, and takes the BOM and CRLF out of a script.
 func (t *tree) treatAsDownload(name string, mode fs.FileMode, modified time.Time) error {
-	if err := t.folder.Root.Chmod(name, mode); err != nil || t.folder.Verbatim {
+	if err := t.folder.Root.Chmod(name, mode); err != nil {
 		return err
+	}
+	if t.folder.Verbatim || t.hardLinked[name] { // a converted file is a new one, which would part a link from it
+		return nil
 	}
 	// From the written file, as conversion reads twice and an entry cannot seek.
 	file, err := t.folder.Root.Open(name)
@@ -99,7 +93,10 @@ func (t *tree) treatAsDownload(name string, mode fs.FileMode, modified time.Time
 		return err
 	}
 	defer file.Close()
-	content, err := AsScript(file, name, ScriptExtensions())
+	if head, err := headOf(file); err != nil || !isScript(head, name, ScriptExtensions()) {
+		return err
+	}
+	content, err := text.UnixReader(file)
 	if err != nil || content == file {
 		return err
 	}

@@ -52,12 +52,14 @@ type tree struct {
 	dirs   map[string]fs.FileMode // the mode that each gets in the end, if it is new
 	links  map[string]string      // name -> target
 
+	hardLinked map[string]bool // files that have several names
+
 	hasExecuteBits bool
 	hasModes       bool
 }
 
 func newTree(folder *Folder, limit limits) *tree {
-	return &tree{folder: folder, limit: limit, dirs: map[string]fs.FileMode{}, links: map[string]string{}}
+	return &tree{folder: folder, limit: limit, dirs: map[string]fs.FileMode{}, links: map[string]string{}, hardLinked: map[string]bool{}}
 }
 
 func (t *tree) add(e entry) error {

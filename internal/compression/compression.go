@@ -23,7 +23,10 @@ const (
 	maxWindow = 128 << 20
 )
 
-var errWindow = fmt.Errorf("it was compressed with a window of more than %d MiB", maxWindow>>20)
+var (
+	errWindow = fmt.Errorf("it was compressed with a window of more than %d MiB", maxWindow>>20)
+	errFilter = errors.New("it was compressed with a filter that Afterboot lacks, such as that of xz --arm64 or --riscv")
+)
 
 // Format is a media type.
 type Format string
@@ -96,6 +99,8 @@ func plainError(err error) error {
 	switch {
 	case errors.Is(err, xz.ErrMemlimit), errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return errWindow
+	case errors.Is(err, xz.ErrOptions):
+		return errFilter
 	case errors.Is(err, xz.ErrBuf):
 		return io.ErrUnexpectedEOF
 	}
