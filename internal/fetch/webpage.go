@@ -28,7 +28,8 @@ func IsWebPage(content []byte) bool {
 // isStrayPage reports whether a file that starts with head is a web page, though its name does not say so.
 func isStrayPage(file settings.File, head []byte) bool {
 	pageExtensions := []string{".html", ".htm", ".xhtml", ".shtml"}
-	return IsWebPage(head) && !slices.Contains(pageExtensions, strings.ToLower(path.Ext(file.Name)))
+	saysSo := bytes.Contains(bytes.ToLower(head), []byte("html")) // XML and templates may start with a comment or a tag too
+	return IsWebPage(head) && saysSo && !slices.Contains(pageExtensions, strings.ToLower(path.Ext(file.Name)))
 }
 
 // WebPageHint returns advice about the first of these cached files that is a web page in place of a file, or "".

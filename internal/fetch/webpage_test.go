@@ -13,6 +13,7 @@ func TestOnlyAPageThatIsNotNamedAsOneGetsAHint(t *testing.T) {
 		{"a.sh", "\uFEFF<html><body>Sign in", "The download a.sh is a web page. Use a URL"},
 		{"index.HTML", "<!DOCTYPE html>", ""},
 		{"a.sh", "#!/bin/sh\necho '<html>'", ""},
+		{"conf.xml", "<!-- the settings --><a/>", ""},
 		{"a.xml", `<?xml version="1.0"?><a/>`, ""},
 	} {
 		b := newBed(t)

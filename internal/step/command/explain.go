@@ -16,10 +16,11 @@ const brokenPipeAdvice = "A reader such as head or grep -q left early, which fai
 	"Let the reader take all of its input, or put `set +o pipefail` before that line."
 
 func (a *Action) advice() string {
+	usual := "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and update the extension."
 	if hint := a.Fetcher.WebPageHint(a.files, a.digests); hint != "" {
-		return hint
+		return hint + " " + usual
 	}
-	return "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and update the extension."
+	return usual
 }
 
 func describe(exit host.Exit) string {
