@@ -17,10 +17,16 @@ type variables struct {
 	// readInFunction are read at a time that the order of the text does not tell.
 	readInFunction map[string]bool
 	functionEnd    syntax.Pos
+	// prefixes are the assignments before a command, which hold for that alone. It may be a function.
+	prefixes      map[*syntax.Assign]bool
+	ownInFunction map[string]bool
 }
 
 func variablesOf(file *syntax.File) *variables {
-	v := &variables{read: map[string]bool{}, own: map[string]bool{}, readInFunction: map[string]bool{}}
+	v := &variables{
+		read: map[string]bool{}, own: map[string]bool{},
+		readInFunction: map[string]bool{}, ownInFunction: map[string]bool{}, prefixes: map[*syntax.Assign]bool{},
+	}
 	syntax.Walk(file, v.visit)
 	return v
 }
@@ -32,7 +38,9 @@ func (v *variables) needed() []string {
 	}
 	if !v.foreignCode.IsValid() {
 		for name := range v.readInFunction {
-			names = append(names, name)
+			if !v.ownInFunction[name] {
+				names = append(names, name)
+			}
 		}
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return v.own[name] })
@@ -47,13 +55,14 @@ func (v *variables) visit(node syntax.Node) bool {
 	case *syntax.CallExpr:
 		v.visitCommand(node)
 	case *syntax.Assign:
-		if !node.Naked && !passesOn(node) {
-			v.own[node.Name.Value] = true
-		}
+		v.visitAssignment(node)
 	case *syntax.DeclClause:
 		for _, declared := range node.Args {
 			if node.Variant.Value == "local" && declared.Naked && declared.Name != nil {
 				v.own[declared.Name.Value] = true
+			}
+			if declared.Name == nil && declared.Value.Lit() == "" { // as in export $(cat .env)
+				v.noteForeignCode(node)
 			}
 		}
 	case *syntax.WordIter:
@@ -91,7 +100,22 @@ func (v *variables) visitExpansion(expansion *syntax.ParamExp) {
 	}
 }
 
+func (v *variables) visitAssignment(assign *syntax.Assign) {
+	switch {
+	case assign.Naked || readsItself(assign):
+	case v.prefixes[assign]:
+		v.ownInFunction[assign.Name.Value] = true
+	default:
+		v.own[assign.Name.Value] = true
+	}
+}
+
 func (v *variables) visitCommand(call *syntax.CallExpr) {
+	if len(call.Args) > 0 {
+		for _, assign := range call.Assigns {
+			v.prefixes[assign] = true
+		}
+	}
 	if len(call.Args) < 2 {
 		return
 	}
@@ -118,9 +142,9 @@ func (v *variables) visitCommand(call *syntax.CallExpr) {
 	}
 }
 
-func (v *variables) noteForeignCode(call *syntax.CallExpr) {
+func (v *variables) noteForeignCode(command syntax.Node) {
 	if !v.foreignCode.IsValid() {
-		v.foreignCode = call.End()
+		v.foreignCode = command.End()
 	}
 }
 
@@ -137,13 +161,18 @@ func (v *variables) visitTest(operator string, operand *syntax.Word) {
 
 // setsOnlyItsOwn reports whether a sourced file is one whose variables are well known.
 func setsOnlyItsOwn(file string) bool {
-	return slices.Contains([]string{"os-release", "lsb-release", "activate"}, path.Base(file))
+	return slices.Contains([]string{"os-release", "lsb-release", "activate", "profile", "nvm.sh"}, path.Base(file))
 }
 
-// passesOn reports whether an assignment is NAME=$NAME, which gives the variable no value.
-func passesOn(assign *syntax.Assign) bool {
-	expansion, ok := onlyPart(assign.Value).(*syntax.ParamExp)
-	return ok && expansion.Param != nil && expansion.Param.Value == assign.Name.Value && !hasDefault(expansion)
+// readsItself reports whether an assignment needs the variable's old value, as NAME=$(trim "$NAME") does.
+func readsItself(assign *syntax.Assign) (reads bool) {
+	syntax.Walk(assign, func(node syntax.Node) bool {
+		if expansion, ok := node.(*syntax.ParamExp); ok && expansion.Param != nil && expansion.Param.Value == assign.Name.Value {
+			reads = reads || !hasDefault(expansion)
+		}
+		return !reads
+	})
+	return reads
 }
 
 func hasDefault(expansion *syntax.ParamExp) bool {
