@@ -56,11 +56,14 @@ func TestANewYAMLKeyThatAsksForSomethingIsNotEmpty(t *testing.T) {
 		refused(step("files: {uri: "+blob+"a, sha256: }"), "", "steps[0].files[0].sha256"+empty),
 		refused("steps: {name: a, wait: {signingSecret: }}", "", "steps[0].wait.signingSecret"+empty),
 		refused("steps: {name: a, pull: {image: a.azurecr.io/a, extract: }}", "", "steps[0].pull[0].extract"+empty),
+		refused("steps:\n- name: a\n  check: |\n  run: mkfs", "", "steps[0].check"+empty),
+		refused(step("")+"reboots:", "", "reboots"+empty),
+		refused(step("")+"outputUri:", "", "outputUri"+empty),
 		allowed(command+"kubernetes: null\ntrustedSources: []\nmanagedIdentity: ~", ""),
 		allowed(`{"commandToExecute": "a", "kubernetes": null, "trustedSources": [null]}`, ""),
 		allowed(step("env: , files: , revision: "), ""),
 	}
-	for _, key := range []string{"wait", "check", "verify", "user", "waitFor"} {
+	for _, key := range []string{"wait", "check", "verify", "user", "waitFor", "when", "reboot", "onInterrupt"} {
 		rules = append(rules, refused(step(key+": "), "", "steps[0]."+key+empty))
 	}
 	checkNewRules(t, rules...)

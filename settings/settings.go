@@ -16,10 +16,10 @@ type Settings struct {
 	Proxy              string              `json:"proxy,omitempty" description:"The http or https URL of a proxy for downloads."`
 	CACertificates     []string            `json:"caCertificates,omitempty" description:"More certificate authorities for downloads, each as PEM text or an absolute path."`
 	WorkDir            string              `json:"workDir,omitempty" description:"An absolute path under which steps get their working directories."`
-	OutputURI          string              `json:"outputUri,omitempty" description:"A blob container, with or without a prefix and a SAS, that receives each step's redacted log."`
+	OutputURI          string              `json:"outputUri,omitempty" settings:"notEmpty" description:"A blob container, with or without a prefix and a SAS, that receives each step's redacted log."`
 	MaxReboots         int                 `json:"maxReboots,omitempty" default:"10" range:"0,1000" description:"How many reboots one request may take."`
 	Deadline           Duration            `json:"deadline,omitempty" default:"85m" description:"Powered-on time, across reboots, after which the request fails."`
-	Reboots            Reboots             `json:"reboots,omitempty" enum:"allow,defer" description:"With defer, a reboot is left to kured or a person. The default is defer for a node that is serving, and otherwise allow."`
+	Reboots            Reboots             `json:"reboots,omitempty" settings:"notEmpty" enum:"allow,defer" description:"With defer, a reboot is left to kured or a person. The default is defer for a node that is serving, and otherwise allow."`
 	ReportSuccessAfter string              `json:"reportSuccessAfter,omitempty" description:"The name of a step. Azure sees success once it is done, while the rest goes on."`
 	Kubernetes         *Kubernetes         `json:"kubernetes,omitempty" settings:"notEmpty" description:"Keeps this node out of scheduling until the last step is done."`
 	Timestamp          *int64              `json:"timestamp,omitempty" description:"When this number changes, every step runs again, except those with when: once."`
@@ -47,13 +47,13 @@ type Step struct {
 	Secrets         []string          `json:"secrets,omitempty" description:"The names of the secrets that this step gets as variables."`
 	RegistryLogin   bool              `json:"registryLogin,omitempty" description:"Give the script a temporary Docker configuration that is logged in to the settings' registries."`
 	User            string            `json:"user,omitempty" settings:"notEmpty" description:"The user to run as, in place of root."`
-	When            When              `json:"when,omitempty" default:"onChange" enum:"onChange,once,everyBoot,everyUpdate" description:"What makes the step due."`
+	When            When              `json:"when,omitempty" settings:"notEmpty" default:"onChange" enum:"onChange,once,everyBoot,everyUpdate" description:"What makes the step due."`
 	RerunAfter      []string          `json:"rerunAfter,omitempty" description:"Earlier steps. When one of them has run again, so does this."`
 	Revision        string            `json:"revision,omitempty" description:"Any text. Change it to repeat the step."`
 	Check           string            `json:"check,omitempty" settings:"notEmpty" description:"A guard: while this command exits 0, changed inputs do not run the step."`
 	Verify          string            `json:"verify,omitempty" settings:"notEmpty" description:"A command that must exit 0 after the step's work and its reboot. It is tried again at each update, and never stands in for a run."`
-	Reboot          Reboot            `json:"reboot,omitempty" default:"never" enum:"never,after,ifRequired,itself" description:"Whether a reboot follows the step."`
-	OnInterrupt     OnInterrupt       `json:"onInterrupt,omitempty" default:"rerun" enum:"rerun,fail" description:"What follows when a crash or a reboot cuts the step off."`
+	Reboot          Reboot            `json:"reboot,omitempty" settings:"notEmpty" default:"never" enum:"never,after,ifRequired,itself" description:"Whether a reboot follows the step."`
+	OnInterrupt     OnInterrupt       `json:"onInterrupt,omitempty" settings:"notEmpty" default:"rerun" enum:"rerun,fail" description:"What follows when a crash or a reboot cuts the step off."`
 	WaitFor         []string          `json:"waitFor,omitempty" settings:"notEmpty" description:"What to wait for first: cloud-init, package-lock or an absolute path."`
 	Timeout         Duration          `json:"timeout,omitempty" description:"How long one attempt may take. There is no limit by default."`
 	Retries         int               `json:"retries,omitempty" range:"0,1000" description:"How many more attempts follow a failed one."`

@@ -131,12 +131,13 @@ func homeAmong(key string, homes []home) string {
 // nearest returns the name that key is most likely a slip for, or "" if none is near.
 func nearest(key string, fields []field) string {
 	const slip = 2 // edits, as when two letters change places
+	stem := strings.TrimSuffix(key, "y")
 	best := ""
 	fewest := max(min(slip, len(key)/2), len(key)/4) + 1
 	for _, f := range fields {
 		name := plainSpelling(f.name)
 		edits := levenshtein.ComputeDistance(key, name)
-		isPart := len(key) >= 3 && strings.Contains(name, key)     // as "command" is
+		isPart := len(key) >= 3 && strings.Contains(name, stem)    // as "command" and "retry" are
 		isLonger := len(name) >= 3 && strings.HasPrefix(key, name) // as "environment" is
 		if isPart || isLonger {
 			edits = min(edits, slip, len(key)/2)

@@ -145,6 +145,8 @@ func scalar(n *yaml.Node, asText bool) Node {
 	switch plain := n.Style == 0; {
 	case plain && n.Tag == "!!null" && (!asText || n.Value == "" || n.Value == "null"):
 		return Node{unwritten: n.Value == ""}
+	case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && n.Value == "" && !asText: // a | or > with no lines
+		return Node{unwritten: true}
 	case plain && (n.Value == "true" || n.Value == "false"):
 		return Node{Kind: Bool, Text: n.Value}
 	case plain && jsonNumber.MatchString(n.Value):
