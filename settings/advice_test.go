@@ -13,6 +13,7 @@ func TestAnUnknownKeyGetsAdviceOnlyIfThereIsSome(t *testing.T) {
 		command + "banana: 1":         "banana: unknown key",
 		step("colour: 1"):             "steps[0].colour: unknown key",
 		step("continue_on_error: 1"):  `steps[0].continue_on_error: unknown key; the nearest known key is "continueOnError"`,
+		step("retry: 3"):              `steps[0].retry: unknown key; the nearest known key is "retries"`,
 		step("environment: 1"):        `steps[0].environment: unknown key; the nearest known key is "env"`,
 		step("script: a"):             "steps[0].script: unknown key; a step's script goes in run",
 		step("sha256: a"):             "steps[0].sha256: unknown key; it belongs in an entry of files",
@@ -122,6 +123,8 @@ func TestRenderRefusesASecretInThePublicSectionAndShowsNothingOfIt(t *testing.T)
 		refused(command+"proxy: http://u:CANARY$5@h.example", "", "proxy"+password),
 		refused("commandToExecute: git clone https://u:CANARY@h.example/a", "", "commandToExecute"+password),
 		refused(step("env: {DB: 'postgres://u:%40CANARY@h/db'}"), "", "steps.env.DB"+password),
+		refused("commandToExecute: git clone 'https://u:CANARY$$w0rd@h.example/a'", "", "commandToExecute"+password),
+		allowed("commandToExecute: curl http://localhost:8080?email=a@b https://u:a$PASS@h", ""),
 		allowed("commandToExecute: echo seven77 ${UNFILLED}", ""),
 		allowed("commandToExecute: a https://u:$A@h https://u:${A}@h 'https://u:%s@h' https://u@h https://h:1/@a docker://a:3@sha256:b", ""),
 	} {

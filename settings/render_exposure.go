@@ -64,8 +64,11 @@ func secretsIn(protected []byte) map[string]string {
 	return secrets
 }
 
-// typedPassword finds a URL's password in other text, unless it is a variable, a placeholder or an image's tag before its digest.
-var typedPassword = newPattern(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-9A-Fa-f]{2})([^\s/"@$` + "`" + `])*@(sha256:)?`)
+// typedPassword finds a URL's password in other text, unless it starts as a variable or a placeholder does.
+var typedPassword = newPattern(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-9A-Fa-f]{2})([^\s/"@` + "`" + `])*@(sha256:)?`)
+
+// notAPassword finds in such a match a variable, a port before a query, or an image's tag before its digest.
+var notAPassword = newPattern(`\$([({]|[A-Z_]{2})|:\d+[?#]|@sha256:$`)
 
 func hasPasswordInURL(text string) bool {
 	if u, err := url.Parse(text); err == nil && trust.IsWeb(u) {
@@ -73,7 +76,7 @@ func hasPasswordInURL(text string) bool {
 			return true
 		}
 	}
-	isPassword := func(match string) bool { return !strings.HasSuffix(match, "@sha256:") }
+	isPassword := func(match string) bool { return !notAPassword().MatchString(match) }
 	return strings.Contains(text, "@") && slices.ContainsFunc(typedPassword().FindAllString(text, -1), isPassword)
 }
 
