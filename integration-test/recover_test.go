@@ -49,12 +49,14 @@ var decoders = []func(string) string{
 	html.UnescapeString,
 	undoBase64,
 	undoHex,
+	func(text string) string { return traceBreak.ReplaceAllString(text, "") },
 }
 
 var (
 	percentEscape   = regexp.MustCompile(`%[[:xdigit:]]{2}`)
 	backslashEscape = regexp.MustCompile(`(?:\\u[[:xdigit:]]{4})+|\\U[[:xdigit:]]{8}|\\x[[:xdigit:]]{2}|\\[0-3][0-7]{2}|\\.`)
 	base64Run       = regexp.MustCompile(`[A-Za-z0-9+/]{4,}`)
+	traceBreak      = regexp.MustCompile(`\n[[:xdigit:]]{4}: `)
 	hexRun          = regexp.MustCompile(`[[:xdigit:]]{8,}`)
 )
 

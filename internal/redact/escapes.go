@@ -58,6 +58,10 @@ func (d *decoder) escapes(found []reading, at int) []reading {
 		return d.afterPercent(found, at+1)
 	case '&':
 		return d.entity(found, at)
+	case '\n':
+		if past := d.pastTraceBreak(at); past > at {
+			return append(found, reading{"", past})
+		}
 	}
 	return found
 }
@@ -65,11 +69,11 @@ func (d *decoder) escapes(found []reading, at int) []reading {
 func (d *decoder) afterPercent(found []reading, at int) []reading {
 	const deepest = 3 // a URL in a URL has %2522 for %22
 	for range deepest {
-		value, ok := d.number(at, 2, 16)
+		value, end, ok := d.percentDigits(at)
 		if !ok {
 			break
 		}
-		at += 2
+		at = end
 		found = append(found, reading{oneByte(value), at})
 		if value == '\\' {
 			return d.afterBackslash(found, at)
@@ -79,6 +83,20 @@ func (d *decoder) afterPercent(found []reading, at int) []reading {
 		}
 	}
 	return found
+}
+
+// percentDigits reads the two digits after a %. A trace may break its line before either.
+func (d *decoder) percentDigits(at int) (value rune, end int, ok bool) {
+	for range 2 {
+		at = d.pastTraceBreak(at)
+		digit, isDigit := d.number(at, 1, 16)
+		if !isDigit {
+			return 0, 0, false
+		}
+		value = value*16 + digit
+		at++
+	}
+	return value, at, true
 }
 
 func (d *decoder) afterBackslash(found []reading, at int) []reading {

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode"
@@ -27,7 +28,7 @@ func forms(secret string) []string {
 	texts = slices.Compact(texts)
 
 	all := slices.Clone(texts)
-	for _, text := range texts {
+	for _, text := range slices.Concat(texts, inURL(trimmed)) {
 		all = append(all, inBase64(text)...)
 	}
 	if digits := hex.EncodeToString([]byte(trimmed)); len(digits) >= minHex {
@@ -65,6 +66,15 @@ func inJSON(text string) string {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(text) // a string always can be
 	return quoted.String()[len(`"`) : quoted.Len()-len("\"\n")]
+}
+
+// inURL is, like inJSON, for a secret that is escaped and then put in base64.
+func inURL(text string) []string {
+	inForm := url.QueryEscape(text)
+	if inForm == text {
+		return nil
+	}
+	return []string{inForm, strings.ReplaceAll(inForm, "+", "%20")}
 }
 
 // inBase64 returns how text shows in base64, in both alphabets, whatever comes before and after it.

@@ -17,16 +17,21 @@ var (
 	// nameAndValue finds where a value follows a name: NAME=, "name": or --name and a space.
 	nameAndValue = regexp.MustCompile(`(?:^|\s)(--?\w[\w.-]*)[ \t]+|([\w.-]+)["'\]]*[ \t]*[=:][ \t]*`)
 	firstWord    = regexp.MustCompile(`^` + shellWord)
+	// sentence is what follows the colon in a message such as "token: not found".
+	sentence = regexp.MustCompile(`^[A-Za-z][a-z]* [a-z]`)
+	// defaulted is ${NAME:-default}.
+	defaulted = regexp.MustCompile(`\$\{(\w+):?[-=]([^}\n]+)\}`)
 
 	// placesOfPasswords are where common tools take a password that no name announces.
 	placesOfPasswords = []*regexp.Regexp{
 		regexp.MustCompile(curlUser + `[^\s:'"]+:` + shellWord),
 		regexp.MustCompile(curlUser + `(?:'[^:'\n]*:([^'\n]+)'|"[^:"\n]*:([^"\n]+)")`),
-		regexp.MustCompile(`\b(?:login|sshpass|mysql\w*|mariadb|mongo\w*)\b[^\n;|]*?\s-p[ \t]*` + shellWord),
-		regexp.MustCompile(`\b(?:sqlcmd\b[^\n;|]*?\s-P|redis-cli\b[^\n;|]*?\s-a)[ \t]*` + shellWord),
+		regexp.MustCompile(`\b(?:login|sshpass|mysql\w*|mariadb|mongo\w*)\b[^\n;|&]*?\s-p[ \t]*` + shellWord),
+		regexp.MustCompile(`\b(?:sqlcmd\b[^\n;|&]*?\s-P|redis-cli\b[^\n;|&]*?\s-a)[ \t]*` + shellWord),
 		regexp.MustCompile(`[\w.-]+:([^\s'"]+)['"]?\s*\|\s*(?:sudo\s+)?chpasswd`),
 		regexp.MustCompile(`\b(?:echo|printf)[ \t]+(?:-n[ \t]+|['"]?%s(?:\\n)?['"]?[ \t]+)?` + shellWord + `\s*\|[^\n;|]*(?:-stdin|--with-token)`),
-		regexp.MustCompile(`\b(?:Bearer|Basic)[ \t]+([^\s'"]+)`),
+		regexp.MustCompile(`(?i)authorization\W+(?:Bearer|Basic)[ \t]+([^\s'"]+)`),
+		regexp.MustCompile(`\b(?:Bearer|Basic)[ \t]+([^\s'"]{16,})`),
 		regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@`),
 	}
 
@@ -45,6 +50,11 @@ var (
 
 	rootedPath = regexp.MustCompile(`^(?:\.{1,2}|~|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var))/`)
 	fileName   = regexp.MustCompile(`\.(?:sh|py|ps1|deb|rpm|run|tar|t?gz|xz|zip|json|ya?ml|conf|service|log|txt|pem|crt)$`)
+	// looksGenerated finds what passwords have and paths seldom do.
+	looksGenerated = regexp.MustCompile(`[!#%&*+^]|\d[A-Z]`)
+	// wholeWord is a word that = and , do not divide, as it is in quotes.
+	wholeWord = regexp.MustCompile(`'([^\s'"]+)'|"([^\s'"]+)"`)
+	urlUser   = regexp.MustCompile(`://([^\s/:@]+)[^\s/]*@`)
 	// nameSegment is a part of a name such as python3-pip, sha256sum or x86_64.
 	nameSegment = regexp.MustCompile(`^[a-z]*\d*[a-z]*$`)
 )
@@ -59,7 +69,7 @@ const (
 // CredentialsIn returns the words of a script that could be credentials, and the pieces that a shell makes of them.
 // The script may be in any language, and need not be valid: a password without its quotes is the usual mistake.
 func CredentialsIn(script string) []string {
-	script = strings.ReplaceAll(script, "\\\n", " ")
+	script = withDefaults(strings.ReplaceAll(script, "\\\n", " "))
 	words := slices.Concat(namedValues(script), placedValues(script), longWords(script))
 	slices.Sort(words)
 	var found []string
@@ -68,6 +78,15 @@ func CredentialsIn(script string) []string {
 	}
 	slices.Sort(found)
 	return slices.DeleteFunc(slices.Compact(found), func(text string) bool { return !mayBeValue(text) })
+}
+
+// withDefaults puts each default in the place of its expansion, and adds a line that assigns it to its variable.
+func withDefaults(script string) string {
+	lines := []string{defaulted.ReplaceAllString(script, "$2")}
+	for _, groups := range defaulted.FindAllStringSubmatch(script, -1) {
+		lines = append(lines, groups[1]+"="+groups[2])
+	}
+	return strings.Join(lines, "\n")
 }
 
 // IsCredential reports whether a variable's or an option's name says that its value is one.
@@ -92,8 +111,9 @@ func namedValues(script string) []string {
 			return values
 		}
 		name := string(nameAndValue.ExpandString(nil, "$1$2", rest, at))
+		endsInColon := strings.HasSuffix(rest[:at[1]], ": ")
 		rest = rest[at[1]:]
-		if !namesCredential(name) {
+		if !namesCredential(name) || (endsInColon && sentence.MatchString(rest)) {
 			continue
 		}
 		value := firstWord.FindString(rest[:min(len(rest), maxValue)])
@@ -120,21 +140,23 @@ func isLiteral(value string) bool {
 	return !expansion.MatchString(value) && !strings.Contains(value, "://")
 }
 
-// longWords returns the long words that mix letters and digits. Of a URL only the query counts.
+// longWords returns the long words that mix letters and digits. Of a URL only the user and the query count.
 func longWords(script string) []string {
-	var words []string
-	separates := func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) }
-	for _, word := range strings.FieldsFunc(variable.ReplaceAllString(script, " "), separates) {
-		isPayload := !utf8.ValidString(word) // as in a self-extracting installer
-		if isPayload || isPathOrURL(word) {
-			continue
-		}
-		isMixed := strings.ContainsAny(word, "0123456789") && strings.ToLower(word) != strings.ToUpper(word)
-		if len(word) >= minLongWord && isMixed && !isName(word) {
-			words = append(words, word)
-		}
+	script = variable.ReplaceAllString(script, " ")
+	words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) })
+	for _, groups := range slices.Concat(wholeWord.FindAllStringSubmatch(script, -1), urlUser.FindAllStringSubmatch(script, -1)) {
+		words = append(words, strings.Join(groups[1:], ""))
 	}
-	return words
+	return slices.DeleteFunc(words, func(word string) bool { return !isLongWord(word) })
+}
+
+func isLongWord(word string) bool {
+	isPayload := !utf8.ValidString(word) // as in a self-extracting installer
+	if len(word) < minLongWord || isPayload {
+		return false
+	}
+	isMixed := strings.ContainsAny(word, "0123456789") && strings.ToLower(word) != strings.ToUpper(word)
+	return isMixed && !isPathOrURL(word) && !isName(word)
 }
 
 func isPathOrURL(word string) bool {
@@ -146,7 +168,7 @@ func isPathOrURL(word string) bool {
 	}
 	// Keys and passwords have slashes too, but with capitals.
 	hasCapitals := strings.ToLower(word) != word
-	return !hasCapitals || (strings.Contains(word, ".") && !strings.ContainsAny(word, "!#%&*+^"))
+	return !hasCapitals || (strings.Contains(word, ".") && !looksGenerated.MatchString(word))
 }
 
 // isName reports whether a word reads as the name of a package or a program: short lower-case words and numbers.
@@ -154,7 +176,7 @@ func isName(word string) bool {
 	if len(word) > maxName || credentialName.MatchString(word) {
 		return false
 	}
-	joins := func(r rune) bool { return strings.ContainsRune("-_.:;|()[]{}<>", r) }
+	joins := func(r rune) bool { return strings.ContainsRune("-_.:;,=|()[]{}<>", r) }
 	for _, segment := range strings.FieldsFunc(word, joins) {
 		if len(segment) >= minLongWord || !nameSegment.MatchString(segment) {
 			return false

@@ -24,6 +24,12 @@ func TestCredentialsAreFoundInAScript(t *testing.T) {
 		`git clone https://me:tiger@host/repo`:                   {"tiger"},
 		`curl "https://host/hook?a=1&code=Ab12Cd34Ef56"`:         {"Ab12Cd34Ef56"},
 		`curl "https://host/hook?token=tiger&a=1"`:               {"tiger"},
+		`DB_PASSWORD="${DB_PASSWORD:-Hunter!two}"`:               {"Hunter!two"},
+		`TOKEN=${1:-abcdef.ghijkl}; a ${PASSWORD:=tiger}`:        {"abcdef.ghijkl", "tiger"},
+		`git clone https://ghp_abcDEF123456@host/repo`:           {"ghp_abcDEF123456"},
+		`git clone https://abcDEF123456:x-oauth-basic@host/a`:    {"abcDEF123456"},
+		`./join.sh 'Ab3.x/Yz9_Qw7Lm2' 'Xk3,ab12=cd34'`:           {"Ab3.x/Yz9_Qw7Lm2", "Xk3,ab12=cd34"},
+		"cat >conf <<E\npassword: tiger\nE":                      {"tiger"},
 		`mysql -uroot -ptiger`:                                   {"tiger"},
 		`docker login -u me -p tiger host`:                       {"tiger"},
 		`echo tiger | docker login -u me --password-stdin`:       {"tiger"},
@@ -51,6 +57,8 @@ func TestOrdinaryWordsOfAScriptAreNoCredentials(t *testing.T) {
 		`curl -o Setup2024v2.sh https://host01.example.com/Releases/v1.2.3/Setup2024v2.sh; sh scripts/stage2/go`,
 		`tool --password "$PASSWORD" --token ${TOKEN} --secret $(cat file) --api-key=$KEY_2024_PROD`,
 		`tool --password-file creds --key /etc/ssl/host.key --token-url https://host/token --password-stdin --quiet`,
+		`az login --identity && mkdir -p app; echo 'Error: token: not found' 'Basic setup done'`,
+		`git clone ssh://git@host/repo; mount -o "vers=4,port=2049" a b; echo ${PORT:-8080} ${TOKEN:-$OTHER}`,
 		`USE_TOKEN=true; echo "PasswordAuthentication no"; uname -m | grep x86_64`,
 	} {
 		if found := redact.CredentialsIn(script); len(found) > 0 {

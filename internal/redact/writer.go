@@ -158,7 +158,7 @@ func (w *Writer) release(end int) error {
 // forget drops the text that is decided, but for as much as a search looks back.
 func (w *Writer) forget() {
 	s := &w.stream
-	old := max(0, s.Decided-wrapWidth)
+	old := max(0, s.Decided-max(wrapWidth, traceLineWidth))
 	s.Text = slices.Delete(s.Text, 0, old)
 	s.Hidden = slices.Delete(s.Hidden, 0, old)
 	s.Decided -= old
