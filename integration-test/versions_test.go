@@ -187,10 +187,10 @@ func TestASecretThatRotatesDuringAStepsReboot(t *testing.T) {
 		}
 		v.wantMarks("old-canary", "new-canary")
 	})
-	t.Run("fails no check that waits for the new value", func(t *testing.T) {
+	t.Run("repeats no work whose check gives no answer", func(t *testing.T) {
 		v, _, s := rotate(t, `reboot: after, timeout: 10s, run: 'mark $T; echo $T >../conf', check: 'test -e ../conf; grep -q $T ../conf || hold'`)
-		wantSuccess(t, s)
-		v.wantMarks("old-canary", "new-canary")
+		wantFailure(t, s, failure.TimedOut, "its check")
+		v.wantMarks("old-canary")
 	})
 	t.Run("repeats no work whose check passes", func(t *testing.T) {
 		v, _, s := rotate(t, `reboot: after, run: 'mark $T; touch installed', check: 'test -e installed'`)
