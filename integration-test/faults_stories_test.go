@@ -268,10 +268,12 @@ func waitStory(c *trial) {
 }
 
 func pullStory(t *testing.T) func(*trial) {
-	registry, runtimes := containers.StartRegistry(t, t.TempDir()), containers.NewRuntimes(t)
+	registry := containers.StartRegistry(t, t.TempDir())
 	r := registries{registry, registry.ForACR(t)}
-	runtimes.StartContainerd()
 	return func(c *trial) {
+		// Trials share no containerd: it would continue one trial's index.json from what a killed one had sent.
+		runtimes := containers.NewRuntimes(c.t)
+		runtimes.StartContainerd()
 		v := newImageVM(c.t, r, nil)
 		c.on(v.vm)
 		v.machine.Env = append(v.machine.Env, "AFTERBOOT_RUNTIME_PATH="+runtimes.Bin)
