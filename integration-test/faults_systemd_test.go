@@ -60,6 +60,8 @@ func holdKubeletWithKill(t *testing.T, at point, reboot bool) []string {
 		})
 	}
 	if reboot {
+		// A live runner would hold and release the kubelet behind the test's back. Its unit may not exist yet.
+		g.Run("if systemctl cat afterboot.service >/dev/null 2>&1; then systemctl stop afterboot.service; fi")
 		// A kubelet that was not held yet would start now, which is why this hold needs an image's help.
 		if !bed.Exists(g.Root+"/etc/systemd/system/kubelet.service.d/90-afterboot-hold.conf") && len(g.marks()) == 0 {
 			g.Run("systemctl disable kubelet")
