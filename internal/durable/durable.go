@@ -37,13 +37,20 @@ func Remove(path string) error {
 
 // MkdirAll creates a folder with exactly this mode, and missing parents that anyone may enter.
 // A folder that exists is left as it is.
-func MkdirAll(dir string, mode fs.FileMode) error {
+func MkdirAll(dir string, mode fs.FileMode) error { return mkdirAll(dir, mode, SyncDir) }
+
+// MkdirUnsynced is MkdirAll for a folder that a power cut may take. It does not wait for the disk.
+func MkdirUnsynced(dir string, mode fs.FileMode) error {
+	return mkdirAll(dir, mode, func(string) error { return nil })
+}
+
+func mkdirAll(dir string, mode fs.FileMode, syncDir func(string) error) error {
 	if info, err := os.Stat(dir); err == nil && info.IsDir() {
 		return nil
 	}
 	parent := filepath.Dir(dir)
 	if parent != dir {
-		if err := MkdirAll(parent, 0o755); err != nil {
+		if err := mkdirAll(parent, 0o755, syncDir); err != nil {
 			return err
 		}
 	}
@@ -54,7 +61,7 @@ func MkdirAll(dir string, mode fs.FileMode) error {
 	if err := os.Chmod(dir, mode); err != nil {
 		return err
 	}
-	return SyncDir(parent)
+	return syncDir(parent)
 }
 
 // SyncDir puts a folder's list of names on disk.

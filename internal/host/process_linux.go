@@ -37,7 +37,7 @@ func (m *Machine) remember(f family) error {
 	if err != nil {
 		return err
 	}
-	if err := durable.MkdirAll(m.RunDir(), 0o711); err != nil {
+	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
 		return err
 	}
 	if err := os.WriteFile(m.familyFile()+".new", data, 0o600); err != nil {

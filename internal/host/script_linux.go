@@ -73,14 +73,14 @@ func (m *Machine) saveInMemory(name string, c Command) (string, error) {
 	all := filepath.Join(m.RunDir(), mountPrefix)
 	own := filepath.Join(all, filepath.Base(c.Dir), name)
 	for _, dir := range []string{m.RunDir(), all, filepath.Dir(own)} {
-		if err := durable.MkdirAll(dir, 0o711); err != nil {
+		if err := durable.MkdirUnsynced(dir, 0o711); err != nil {
 			return "", err
 		}
 	}
 	if c.Style != Line {
 		allowPrograms(all)
 	}
-	if err := errors.Join(os.RemoveAll(own), durable.MkdirAll(own, 0o750)); err != nil {
+	if err := errors.Join(os.RemoveAll(own), durable.MkdirUnsynced(own, 0o750)); err != nil {
 		return "", err
 	}
 	if !c.User.IsSelf() {

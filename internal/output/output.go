@@ -57,7 +57,7 @@ func (l Log) Clear() error {
 
 // Append returns a writer that adds to the log, without the secrets that r knows.
 func (l Log) Append(r redact.Redactor, limit Limit) (io.WriteCloser, error) {
-	if err := durable.MkdirAll(filepath.Dir(string(l)), 0o700); err != nil {
+	if err := durable.MkdirUnsynced(filepath.Dir(string(l)), 0o700); err != nil {
 		return nil, err
 	}
 	file := &capped{log: l, maxPart: int64(limit / 2)}

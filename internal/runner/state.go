@@ -99,7 +99,7 @@ func dropState(m Machine) (leftOver, err error) {
 
 // locked runs fn while no other process changes the queue or writes a status. It is never held for long.
 func locked(m Machine, fn func() error) error {
-	if err := durable.MkdirAll(m.RunDir(), 0o711); err != nil {
+	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
 		return err
 	}
 	lock := flock.New(filepath.Join(m.RunDir(), "queue.lock"))

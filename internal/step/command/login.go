@@ -59,7 +59,7 @@ func (a *Action) offerLogin(env host.Env) (host.Env, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(a.Machine.RemoveTree(a.LoginDir), durable.MkdirAll(filepath.Dir(a.LoginDir), 0o711), os.Mkdir(a.LoginDir, 0o700)); err != nil {
+	if err := errors.Join(a.Machine.RemoveTree(a.LoginDir), durable.MkdirUnsynced(filepath.Dir(a.LoginDir), 0o711), os.Mkdir(a.LoginDir, 0o700)); err != nil {
 		return nil, err
 	}
 	file := filepath.Join(a.LoginDir, "config.json")
