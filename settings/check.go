@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // checker applies the rules that tags cannot express, and fills in the defaults that depend on
@@ -94,9 +95,9 @@ func (c checker) checkMachine() {
 }
 
 var (
-	guid        = newPattern(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-	resourceID  = newPattern(`^(?i)/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ManagedIdentity/userAssignedIdentities/[^/]+$`)
-	accountName = newPattern(`^[a-z0-9]{3,24}$`)
+	guid        = lazy.Compile(`^(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
+	resourceID  = lazy.Compile(`^(?i)/subscriptions/[^/]+/resourceGroups/[^/]+/providers/Microsoft\.ManagedIdentity/userAssignedIdentities/[^/]+$`)
+	accountName = lazy.Compile(`^[a-z0-9]{3,24}$`)
 )
 
 func (c checker) checkIdentity() {
@@ -120,7 +121,7 @@ func checkIDs(at place, identity *Identity) {
 	given := 0
 	for _, id := range []struct {
 		key, value, form string
-		pattern          pattern
+		pattern          lazy.Regexp
 	}{
 		{"clientId", identity.ClientID, "a GUID", guid},
 		{"objectId", identity.ObjectID, "a GUID", guid},

@@ -7,9 +7,10 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
-var sha256Hex = newPattern(`^[0-9a-f]{64}$`)
+var sha256Hex = lazy.Compile(`^[0-9a-f]{64}$`)
 
 // maxFolders is how deep a file's name may lie within the step's folder.
 const maxFolders = 32

@@ -5,12 +5,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 var (
-	stepName     = newPattern(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
-	variableName = newPattern(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	userName     = newPattern(`^[^-:/\s][^:/\r\n]*$`)
+	stepName     = lazy.Compile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$`)
+	variableName = lazy.Compile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	userName     = lazy.Compile(`^[^-:/\s][^:/\r\n]*$`)
 )
 
 // maxVariable is the most that Linux passes to a program as one NAME=value.

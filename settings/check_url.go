@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // webURL returns an http or https URL, or reports that raw is not one and returns nil.
@@ -34,16 +35,16 @@ func (p place) failNoBlob(u *url.URL, message string) {
 
 // urlSlips are what keeps text from being a URL. Their hints quote nothing, since it may be protected.
 var urlSlips = []struct {
-	pattern pattern
+	pattern lazy.Regexp
 	hint    string
 }{
-	{newPattern(`^["'“‘<]`), "remove the quotes or brackets around it"},
-	{newPattern(`^(?i)(wasbs?|abfss?)://`), "write it as https://ACCOUNT.blob.core.windows.net/CONTAINER/PATH"},
-	{newPattern(`^\[|^[^?#]*(\$[({]|\{\{)|^\$`), "it has an expression or a variable that was not filled in"},
-	{newPattern(`^[^?#]*\\`), "it has a backslash; use forward slashes"},
-	{newPattern(`^[^?]*%(.?$|[^0-9A-Fa-f]|.[^0-9A-Fa-f])`), "it has a % that starts no escape; write it as %25"},
-	{newPattern(`^(?i)https?://[^/?#]* `), "it has a space before its path"},
-	{newPattern(`^(?i)https?://[^/?#@]*:[^@]*[/?#^|<>"][^@]*@`), "a symbol in its password must be escaped, such as # as %23"},
+	{lazy.Compile(`^["'“‘<]`), "remove the quotes or brackets around it"},
+	{lazy.Compile(`^(?i)(wasbs?|abfss?)://`), "write it as https://ACCOUNT.blob.core.windows.net/CONTAINER/PATH"},
+	{lazy.Compile(`^\[|^[^?#]*(\$[({]|\{\{)|^\$`), "it has an expression or a variable that was not filled in"},
+	{lazy.Compile(`^[^?#]*\\`), "it has a backslash; use forward slashes"},
+	{lazy.Compile(`^[^?]*%(.?$|[^0-9A-Fa-f]|.[^0-9A-Fa-f])`), "it has a % that starts no escape; write it as %25"},
+	{lazy.Compile(`^(?i)https?://[^/?#]* `), "it has a space before its path"},
+	{lazy.Compile(`^(?i)https?://[^/?#@]*:[^@]*[/?#^|<>"][^@]*@`), "a symbol in its password must be escaped, such as # as %23"},
 }
 
 func urlHint(raw string) string {
@@ -58,7 +59,7 @@ func urlHint(raw string) string {
 const misjoinedSAS = "has a SAS without its ?; put one ?, not & or %%3F, between the path and the SAS"
 
 // sasFields matches a signature that follows another field of a SAS, or comes before one. It may be escaped.
-var sasFields = newPattern(`(?i)(&|&amp;|%26|%3F|#)sig(=|%3D)|sig(=|%3D).*(&|&amp;|%26)s[vepr](=|%3D)`)
+var sasFields = lazy.Compile(`(?i)(&|&amp;|%26|%3F|#)sig(=|%3D)|sig(=|%3D).*(&|&amp;|%26)s[vepr](=|%3D)`)
 
 // hasMisjoinedSAS reports whether a SAS stands before the query, where it would pass for a file's name.
 func hasMisjoinedSAS(raw string) bool {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/cms"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -29,7 +30,7 @@ const (
 	adviceCertificate = "Check the guest agent's log for a failed certificate download, then restart the agent or reapply the VM."
 )
 
-var hexadecimal = newPattern(`^[0-9A-Fa-f]+$`)
+var hexadecimal = lazy.Compile(`^[0-9A-Fa-f]+$`)
 
 // ReadEnvelopeFile returns the bytes of an N.settings file, and refuses one that is too large to hold settings.
 func ReadEnvelopeFile(path string) ([]byte, error) {

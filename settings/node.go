@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Kubernetes says how to keep this node out of scheduling until the steps are done.
@@ -41,8 +43,8 @@ const (
 )
 
 var (
-	nodeName = newPattern(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
-	taintKey = newPattern(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
+	nodeName = lazy.Compile(`^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$`)
+	taintKey = lazy.Compile(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
 )
 
 func (c checker) checkKubernetes() {
@@ -82,7 +84,7 @@ var kubeletMade = []string{
 var bootstrapped = []string{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig"}
 
 // needsKubelet matches a command that returns only once the kubelet is up.
-var needsKubelet = newPattern(`(?m)^[^#\n]*\bkubeadm\s+(join|init)\b`)
+var needsKubelet = lazy.Compile(`(?m)^[^#\n]*\bkubeadm\s+(join|init)\b`)
 
 func (s *Settings) holdsKubelet() bool {
 	return s.Kubernetes != nil && s.Kubernetes.Hold == HoldKubelet

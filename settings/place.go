@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -49,7 +50,7 @@ func (p place) key(name string) place {
 	return place{p.section, name}
 }
 
-var plainKey = newPattern(`^[A-Za-z_$][A-Za-z0-9_.-]{0,63}$`)
+var plainKey = lazy.Compile(`^[A-Za-z_$][A-Za-z0-9_.-]{0,63}$`)
 
 // member is key for a name that came with the settings. One that does not look like a key may be
 // a value that lost its quotes, so it is told by its position.

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
@@ -65,10 +66,10 @@ func secretsIn(protected []byte) map[string]string {
 }
 
 // typedPassword finds a URL's password in other text, unless it starts as a variable or a placeholder does.
-var typedPassword = newPattern(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-9A-Fa-f]{2})([^\s/"@` + "`" + `])*@(sha256:)?`)
+var typedPassword = lazy.Compile(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-9A-Fa-f]{2})([^\s/"@` + "`" + `])*@(sha256:)?`)
 
 // notAPassword finds in such a match a variable, a port before a query, or an image's tag before its digest.
-var notAPassword = newPattern(`\$([({]|[A-Z_]{2})|:\d+[?#]|@sha256:$`)
+var notAPassword = lazy.Compile(`\$([({]|[A-Z_]{2})|:\d+[?#]|@sha256:$`)
 
 func hasPasswordInURL(text string) bool {
 	if u, err := url.Parse(text); err == nil && trust.IsWeb(u) {

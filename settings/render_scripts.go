@@ -15,6 +15,7 @@ import (
 
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
@@ -23,8 +24,8 @@ import (
 var scriptKeys = []string{"run", "verify", "check", "script"}
 
 var (
-	scriptPath   = newPattern(`^(steps\[\d+\]\.(run|verify|check)|script)$`)
-	absolutePath = newPattern(`^(/|~|[A-Za-z]:)`) // on any system, so that settings are judged alike on all
+	scriptPath   = lazy.Compile(`^(steps\[\d+\]\.(run|verify|check)|script)$`)
+	absolutePath = lazy.Compile(`^(/|~|[A-Za-z]:)`) // on any system, so that settings are judged alike on all
 )
 
 // unreadScript stands in for a script that has a problem. It passes for any of the keys, so that Parse does not report it again.

@@ -4,11 +4,12 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/redact"
 )
 
 // passwordInURL finds a password that is not a script's variable.
-var passwordInURL = newPattern(`://[^\s/"@:]*:[^\s/"@$]+@`)
+var passwordInURL = lazy.Compile(`://[^\s/"@:]*:[^\s/"@$]+@`)
 
 // Confidential is why a section must not be stored in plain text.
 type Confidential struct {

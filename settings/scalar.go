@@ -14,6 +14,7 @@ import (
 
 	"github.com/sosodev/duration"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -99,7 +100,7 @@ func setScalar(text string, v reflect.Value, l limits) error {
 	return nil
 }
 
-var decimal = newPattern(`^[+-]?\d{1,40}(\.\d{1,40})?([eE][+-]?\d{1,3})?$`)
+var decimal = lazy.Compile(`^[+-]?\d{1,40}(\.\d{1,40})?([eE][+-]?\d{1,3})?$`)
 
 // setInteger takes 3.0 and 1.7e+09 too, since Terraform passes every number through a float.
 func setInteger(word string, v reflect.Value, l limits) error {
@@ -128,7 +129,7 @@ func setInteger(word string, v reflect.Value, l limits) error {
 }
 
 // iso8601 leaves out months and years, whose length varies. P5M is more likely a slip for PT5M.
-var iso8601 = newPattern(`^P(\d+W)?(\d+D)?(T([\d.]+H)?([\d.]+M)?([\d.]+S)?)?$`)
+var iso8601 = lazy.Compile(`^P(\d+W)?(\d+D)?(T([\d.]+H)?([\d.]+M)?([\d.]+S)?)?$`)
 
 func (d *Duration) fromText(text string) error {
 	text = strings.TrimSpace(text)

@@ -2,10 +2,10 @@ package settings
 
 import (
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/vault/reference"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
@@ -16,7 +16,7 @@ type Secret struct {
 	KeyVault string `json:"keyVault,omitempty" settings:"required" description:"The URL of a Key Vault secret, with or without a version."`
 }
 
-var wrappedReference = regexp.MustCompile(`^\s*\{\s*"(?i:keyVault)"\s*:\s*"https:[^"]*"\s*\}\s*$`)
+var wrappedReference = lazy.Compile(`^\s*\{\s*"(?i:keyVault)"\s*:\s*"https:[^"]*"\s*\}\s*$`)
 
 // namesVault tells a reference from a secret's text. That may itself be JSON or base64,
 // so it is not unwrapped like other strings, and its keys must not be shown like other objects'.

@@ -3,10 +3,11 @@ package settings
 import (
 	"net"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Wait is a step that ends when someone says so. `afterboot signal` always can; each field adds a way.
@@ -17,7 +18,7 @@ type Wait struct {
 	Poll          string `json:"poll,omitempty" description:"A URL or blob that is read until it holds the answer. {vmId}, {vmName} and {waitId} are filled in."`
 }
 
-var placeholder = regexp.MustCompile(`\{[^{}]*\}`)
+var placeholder = lazy.Compile(`\{[^{}]*\}`)
 
 func (c checker) checkWait(step place, w *Wait) {
 	for _, key := range []string{"files", "env", "secrets", "user", "verify", "check", "reboot", "onInterrupt", "successCodes"} {
@@ -33,7 +34,7 @@ func (c checker) checkWait(step place, w *Wait) {
 		}
 	}
 	if w.Poll != "" {
-		checkAnswerURL(at.key("poll"), placeholder.ReplaceAllStringFunc(w.Poll, func(name string) string {
+		checkAnswerURL(at.key("poll"), placeholder().ReplaceAllStringFunc(w.Poll, func(name string) string {
 			if !slices.Contains([]string{"{vmId}", "{vmName}", "{waitId}"}, name) {
 				at.key("poll").fail("has a placeholder other than {vmId}, {vmName} and {waitId}")
 			}

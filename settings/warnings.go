@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/text"
 )
 
@@ -22,20 +23,20 @@ func (s *Settings) Warnings(steps []Step) []string {
 
 // scriptSlips are what makes a script fail with a shell's error that points elsewhere.
 var scriptSlips = []struct {
-	pattern pattern
+	pattern lazy.Regexp
 	warning string
 }{
 	{
 		// What a word processor makes of a quote, a space or an option's dash, outside a comment.
-		newPattern(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`),
+		lazy.Compile(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`),
 		"has a typographic quote, dash or no-break space in its script, which a shell takes for a letter",
 	},
 	{
-		newPattern(`^\s*(## template: *jinja\s*)?#cloud-config`),
+		lazy.Compile(`^\s*(## template: *jinja\s*)?#cloud-config`),
 		"starts with #cloud-config, which is for cloud-init and not for a shell; pass it as the VM's custom data",
 	},
 	{
-		newPattern(`waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`),
+		lazy.Compile(`waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`),
 		"names Custom Script's own download folder, which Afterboot does not use; " +
 			"its files are in the folder where it starts, so write ./NAME or $PWD/NAME",
 	},

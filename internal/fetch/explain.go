@@ -5,12 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
@@ -38,7 +38,7 @@ var storageAdvice = map[string]string{
 	"KeyVaultAccessTokenCannotBeAcquired": accountKeyVaultAdvice,
 }
 
-var storageCode = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+var storageCode = lazy.Compile(`^[A-Za-z0-9]{1,64}$`)
 
 // explain turns an answer that holds no file into an obstacle or a final failure.
 func (w *webSource) explain(resp *http.Response) error {

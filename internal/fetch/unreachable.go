@@ -6,15 +6,15 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/identity"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
-var userInfo = regexp.MustCompile(`//[^/]*@`)
+var userInfo = lazy.Compile(`//[^/]*@`)
 
 // Unreachable turns the error of a request through NewTransport that got no answer, or no token, into
 // a *retry.Obstacle or a final failure. Its cause reads "cannot TASK: …", and code is for the network's faults.
@@ -62,5 +62,5 @@ func withoutSecrets(err error) failure.Quote {
 		err = wrapper.Err
 	}
 	text, _, _ := strings.Cut(err.Error(), "?")
-	return failure.Quote(userInfo.ReplaceAllString(text, "//"))
+	return failure.Quote(userInfo().ReplaceAllString(text, "//"))
 }

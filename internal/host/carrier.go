@@ -5,12 +5,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -131,12 +131,12 @@ func (a ancestor) isHandler() bool {
 func (a ancestor) isCloudInit() bool { return a.name == "cloud-init" }
 
 // cloudInitUnit matches the units of all its stages, and the one that does their work from version 24.3 on.
-var cloudInitUnit = regexp.MustCompile(`(?m)/cloud-(init(-local|-network|-main)?|config|final)\.service$`)
+var cloudInitUnit = lazy.Compile(`(?m)/cloud-(init(-local|-network|-main)?|config|final)\.service$`)
 
 // inCloudInitUnit finds cloud-init behind a script that has been sent to the background.
 func inCloudInitUnit() bool {
 	cgroups, _ := os.ReadFile("/proc/self/cgroup")
-	return cloudInitUnit.Match(cgroups)
+	return cloudInitUnit().Match(cgroups)
 }
 
 // extensionName drops the version from the name of a handler's folder.

@@ -3,12 +3,13 @@ package host
 import (
 	"errors"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
-var parentLine = regexp.MustCompile(`(?m)^PPid:\s*(\d+)$`)
+var parentLine = lazy.Compile(`(?m)^PPid:\s*(\d+)$`)
 
 // lineage returns this process and then its ancestors, with as much as may be read of each.
 func lineage() ([]ancestor, error) {
@@ -20,7 +21,7 @@ func lineage() ([]ancestor, error) {
 			data, _ := os.ReadFile(dir + name)
 			return string(data)
 		}
-		parent := parentLine.FindStringSubmatch(read("status"))
+		parent := parentLine().FindStringSubmatch(read("status"))
 		if !alive || parent == nil {
 			break
 		}

@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Command is a script and all that it runs with.
@@ -85,14 +86,14 @@ func (c Command) interpreter() []string {
 }
 
 var (
-	shellName    = regexp.MustCompile(`\b(ba|da|a|k|z)?sh$`)
-	resolvesLink = regexp.MustCompile(`\b(readlink|realpath)\b`)
+	shellName    = lazy.Compile(`\b(ba|da|a|k|z)?sh$`)
+	resolvesLink = lazy.Compile(`\b(readlink|realpath)\b`)
 )
 
 // usesRealPath reports whether a script may look for its folder behind the links to it. Python and Node always do.
 func (c Command) usesRealPath() bool {
 	inShell := c.interpreter() == nil || slices.ContainsFunc(c.interpreter(), shellName.MatchString)
-	return !inShell || resolvesLink.Match(c.Script)
+	return !inShell || resolvesLink().Match(c.Script)
 }
 
 // arguments returns the command line that runs the script at path. But for a

@@ -3,13 +3,14 @@ package host
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // recordLockHolder finds a lock that was taken with fcntl.
@@ -25,7 +26,7 @@ func recordLockHolder(path string) (pid int, held bool) {
 }
 
 // flockLine gives the process and the inode of a lock in /proc/locks. The line of one who only waits has an arrow.
-var flockLine = regexp.MustCompile(`(?m)^\d+: FLOCK +\w+ +\w+ +(\d+) \w+:\w+:(\d+) `)
+var flockLine = lazy.Compile(`(?m)^\d+: FLOCK +\w+ +\w+ +(\d+) \w+:\w+:(\d+) `)
 
 // flockHolder finds a lock that was taken with flock. To try the lock would be to get in a package manager's way.
 func flockHolder(path string) (pid int, held bool) {
@@ -35,7 +36,7 @@ func flockHolder(path string) (pid int, held bool) {
 	}
 	state, _ := StateOf(file)
 	locks, _ := os.ReadFile("/proc/locks")
-	for _, match := range flockLine.FindAllStringSubmatch(string(locks), -1) {
+	for _, match := range flockLine().FindAllStringSubmatch(string(locks), -1) {
 		pid, _ := strconv.Atoi(match[1])
 		// The device that is listed is not always the one that Stat gives.
 		if match[2] == strconv.FormatUint(state.Inode, 10) && hasOpen(pid, file) {

@@ -4,11 +4,12 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // rebootFlags are the files by which Debian's and SUSE's packages ask for a reboot.
@@ -35,7 +36,7 @@ func (m *Machine) RebootRequired(env Env) bool {
 }
 
 // rebootVerdict tells a package manager's yes from its lack of the plugin, which exits with 1 too.
-var rebootVerdict = regexp.MustCompile(`(?i)reboot is (required|suggested)`)
+var rebootVerdict = lazy.Compile(`(?i)reboot is (required|suggested)`)
 
 func askNeedsRestarting(env Env) (required, answered bool) {
 	_, err := env.tool("needs-restarting", "-r")
@@ -91,10 +92,10 @@ func kernelRelease(name string) (release string, isKernel bool) {
 }
 
 // releaseNumbers ends at the first word, such as the "el9" of 5.14.0-427.13.1.el9_4.x86_64.
-var releaseNumbers = regexp.MustCompile(`^\d+([.-]\d+)*`)
+var releaseNumbers = lazy.Compile(`^\d+([.-]\d+)*`)
 
 func numbersIn(release string) (numbers []int) {
-	for field := range strings.FieldsFuncSeq(releaseNumbers.FindString(release), func(r rune) bool { return r == '.' || r == '-' }) {
+	for field := range strings.FieldsFuncSeq(releaseNumbers().FindString(release), func(r rune) bool { return r == '.' || r == '-' }) {
 		number, _ := strconv.Atoi(field)
 		numbers = append(numbers, number)
 	}

@@ -11,13 +11,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // maxAnswer is more than etcd will store for one object.
@@ -191,7 +191,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 }
 
 // admissionRefusal matches the words that the API server puts before a webhook's or a policy's own.
-var admissionRefusal = regexp.MustCompile(`admission webhook ".*" denied the request|ValidatingAdmissionPolicy '.*' .*denied request`)
+var admissionRefusal = lazy.Compile(`admission webhook ".*" denied the request|ValidatingAdmissionPolicy '.*' .*denied request`)
 
 func (c *client) refusedByAdmission(call call, status int, said failure.Quote) error {
 	code := failure.HoldFailed

@@ -2,11 +2,12 @@
 package redact
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Mark stands where something was taken out.
@@ -67,7 +68,7 @@ func build(secrets, names []string) Redactor {
 	}
 }
 
-var plainWord = regexp.MustCompile(`^[A-Za-z][a-z]{0,13}$`)
+var plainWord = lazy.Compile(`^[A-Za-z][a-z]{0,13}$`)
 
 // HasSignature reports whether text holds what looks like a SAS signature.
 func HasSignature(text string) bool { return Redactor{}.String(text) != text }

@@ -1,10 +1,11 @@
 package redact
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // shellWord is what a person meant as one word: it ends at white space that is neither quoted nor escaped.
@@ -15,48 +16,48 @@ const curlUser = `\bcurl\b[^\n]*?\s(?:-[a-zA-Z]*[uU]|--user|--proxy-user)[ =]*`
 
 var (
 	// nameAndValue finds where a value follows a name: NAME=, "name": or --name and a space.
-	nameAndValue = regexp.MustCompile(`(?:^|\s)(--?\w[\w.-]*)[ \t]+|([\w.-]+)["'\]]*[ \t]*[=:][ \t]*`)
-	firstWord    = regexp.MustCompile(`^` + shellWord)
+	nameAndValue = lazy.Compile(`(?:^|\s)(--?\w[\w.-]*)[ \t]+|([\w.-]+)["'\]]*[ \t]*[=:][ \t]*`)
+	firstWord    = lazy.Compile(`^` + shellWord)
 	// sentence is what follows the colon in a message such as "token: not found".
-	sentence = regexp.MustCompile(`^[A-Za-z][a-z]* [a-z]`)
+	sentence = lazy.Compile(`^[A-Za-z][a-z]* [a-z]`)
 	// defaulted is ${NAME:-default}.
-	defaulted = regexp.MustCompile(`\$\{(\w+):?[-=]([^}\n]+)\}`)
+	defaulted = lazy.Compile(`\$\{(\w+):?[-=]([^}\n]+)\}`)
 
 	// placesOfPasswords are where common tools take a password that no name announces.
-	placesOfPasswords = []*regexp.Regexp{
-		regexp.MustCompile(curlUser + `[^\s:'"]+:` + shellWord),
-		regexp.MustCompile(curlUser + `(?:'[^:'\n]*:([^'\n]+)'|"[^:"\n]*:([^"\n]+)")`),
-		regexp.MustCompile(`\b(?:login|sshpass|mysql\w*|mariadb|mongo\w*)\b[^\n;|&]*?\s-p[ \t]*` + shellWord),
-		regexp.MustCompile(`\b(?:sqlcmd\b[^\n;|&]*?\s-P|redis-cli\b[^\n;|&]*?\s-a)[ \t]*` + shellWord),
-		regexp.MustCompile(`[\w.-]+:([^\s'"]+)['"]?\s*\|\s*(?:sudo\s+)?chpasswd`),
-		regexp.MustCompile(`\b(?:echo|printf)[ \t]+(?:-n[ \t]+|['"]?%s(?:\\n)?['"]?[ \t]+)?` + shellWord + `\s*\|[^\n;|]*(?:-stdin|--with-token)`),
-		regexp.MustCompile(`(?i)authorization\W+(?:Bearer|Basic)[ \t]+([^\s'"]+)`),
-		regexp.MustCompile(`\b(?:Bearer|Basic)[ \t]+([^\s'"]{16,})`),
-		regexp.MustCompile(`://[^\s/:@]*:([^\s/]+)@`),
+	placesOfPasswords = []lazy.Regexp{
+		lazy.Compile(curlUser + `[^\s:'"]+:` + shellWord),
+		lazy.Compile(curlUser + `(?:'[^:'\n]*:([^'\n]+)'|"[^:"\n]*:([^"\n]+)")`),
+		lazy.Compile(`\b(?:login|sshpass|mysql\w*|mariadb|mongo\w*)\b[^\n;|&]*?\s-p[ \t]*` + shellWord),
+		lazy.Compile(`\b(?:sqlcmd\b[^\n;|&]*?\s-P|redis-cli\b[^\n;|&]*?\s-a)[ \t]*` + shellWord),
+		lazy.Compile(`[\w.-]+:([^\s'"]+)['"]?\s*\|\s*(?:sudo\s+)?chpasswd`),
+		lazy.Compile(`\b(?:echo|printf)[ \t]+(?:-n[ \t]+|['"]?%s(?:\\n)?['"]?[ \t]+)?` + shellWord + `\s*\|[^\n;|]*(?:-stdin|--with-token)`),
+		lazy.Compile(`(?i)authorization\W+(?:Bearer|Basic)[ \t]+([^\s'"]+)`),
+		lazy.Compile(`\b(?:Bearer|Basic)[ \t]+([^\s'"]{16,})`),
+		lazy.Compile(`://[^\s/:@]*:([^\s/]+)@`),
 	}
 
-	credentialName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|(?:pass|pwd|key|auth|signature)\d*$|(?:^|[_.-])(?:pw|psk|pin|pat|sas|sig)\d*$`)
+	credentialName = lazy.Compile(`(?i)passw|passphrase|secret|token|credential|(?:pass|pwd|key|auth|signature)\d*$|(?:^|[_.-])(?:pw|psk|pin|pat|sas|sig)\d*$`)
 	// aboutCredential is a name such as --password-file, whose value only leads to one.
-	aboutCredential = regexp.MustCompile(`(?i)(?:file|path|dir|url|uri|name|stdin|type|ttl|length|authentication)$`)
-	notAValue       = regexp.MustCompile(`(?i)^(?:true|false|yes|off|none|null|bearer|basic)$`)
+	aboutCredential = lazy.Compile(`(?i)(?:file|path|dir|url|uri|name|stdin|type|ttl|length|authentication)$`)
+	notAValue       = lazy.Compile(`(?i)^(?:true|false|yes|off|none|null|bearer|basic)$`)
 
 	// expansion is a value that the shell fills in.
-	expansion = regexp.MustCompile("^\"?(?:\\$[({]|`|\\$\\w+\"?(?:$|[\\s;)/\"']))")
-	variable  = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_][A-Z0-9_]*\b`)
+	expansion = lazy.Compile("^\"?(?:\\$[({]|`|\\$\\w+\"?(?:$|[\\s;)/\"']))")
+	variable  = lazy.Compile(`\$\{\w+\}|\$[A-Z_][A-Z0-9_]*\b`)
 	// quotedStart is a word that its quotes keep whole, before any punctuation.
-	quotedStart = regexp.MustCompile("^(?:'([^']*)'|\"([^\"$`]*)\")(?:$|[,;)}\\]&|])")
+	quotedStart = lazy.Compile("^(?:'([^']*)'|\"([^\"$`]*)\")(?:$|[,;)}\\]&|])")
 	// breaks are where a shell cuts a word that lacks its quotes, or puts something else in.
-	breaks = regexp.MustCompile("\\$[\\d$!#?*@-]|[\\s&;|<>()`$'\"\\\\]")
+	breaks = lazy.Compile("\\$[\\d$!#?*@-]|[\\s&;|<>()`$'\"\\\\]")
 
-	rootedPath = regexp.MustCompile(`^(?:\.{1,2}|~|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var))/`)
-	fileName   = regexp.MustCompile(`\.(?:sh|py|ps1|deb|rpm|run|tar|t?gz|xz|zip|json|ya?ml|conf|service|log|txt|pem|crt)$`)
+	rootedPath = lazy.Compile(`^(?:\.{1,2}|~|/(?:bin|boot|dev|etc|home|lib|lib64|media|mnt|opt|proc|root|run|sbin|srv|sys|tmp|usr|var))/`)
+	fileName   = lazy.Compile(`\.(?:sh|py|ps1|deb|rpm|run|tar|t?gz|xz|zip|json|ya?ml|conf|service|log|txt|pem|crt)$`)
 	// looksGenerated finds what passwords have and paths seldom do.
-	looksGenerated = regexp.MustCompile(`[!#%&*+^]|\d[A-Z]`)
+	looksGenerated = lazy.Compile(`[!#%&*+^]|\d[A-Z]`)
 	// wholeWord is a word that = and , do not divide, as it is in quotes.
-	wholeWord = regexp.MustCompile(`'([^\s'"]+)'|"([^\s'"]+)"`)
-	urlUser   = regexp.MustCompile(`://([^\s/:@]+)[^\s/]*@`)
+	wholeWord = lazy.Compile(`'([^\s'"]+)'|"([^\s'"]+)"`)
+	urlUser   = lazy.Compile(`://([^\s/:@]+)[^\s/]*@`)
 	// nameSegment is a part of a name such as python3-pip, sha256sum or x86_64.
-	nameSegment = regexp.MustCompile(`^[a-z]*\d*[a-z]*$`)
+	nameSegment = lazy.Compile(`^[a-z]*\d*[a-z]*$`)
 )
 
 const (
@@ -82,8 +83,8 @@ func CredentialsIn(script string) []string {
 
 // withDefaults puts each default in the place of its expansion, and adds a line that assigns it to its variable.
 func withDefaults(script string) string {
-	lines := []string{defaulted.ReplaceAllString(script, "$2")}
-	for _, groups := range defaulted.FindAllStringSubmatch(script, -1) {
+	lines := []string{defaulted().ReplaceAllString(script, "$2")}
+	for _, groups := range defaulted().FindAllStringSubmatch(script, -1) {
 		lines = append(lines, groups[1]+"="+groups[2])
 	}
 	return strings.Join(lines, "\n")
@@ -106,17 +107,17 @@ func mayBeValue(text string) bool {
 func namedValues(script string) []string {
 	var values []string
 	for rest := script; ; {
-		at := nameAndValue.FindStringSubmatchIndex(rest)
+		at := nameAndValue().FindStringSubmatchIndex(rest)
 		if at == nil {
 			return values
 		}
-		name := string(nameAndValue.ExpandString(nil, "$1$2", rest, at))
+		name := string(nameAndValue().ExpandString(nil, "$1$2", rest, at))
 		endsInColon := strings.HasSuffix(rest[:at[1]], ": ")
 		rest = rest[at[1]:]
 		if !namesCredential(name) || (endsInColon && sentence.MatchString(rest)) {
 			continue
 		}
-		value := firstWord.FindString(rest[:min(len(rest), maxValue)])
+		value := firstWord().FindString(rest[:min(len(rest), maxValue)])
 		isNextOption := strings.HasPrefix(name, "-") && strings.HasPrefix(value, "--")
 		if !isNextOption && isLiteral(value) {
 			values = append(values, value)
@@ -127,7 +128,7 @@ func namedValues(script string) []string {
 func placedValues(script string) []string {
 	var values []string
 	for _, place := range placesOfPasswords {
-		for _, groups := range place.FindAllStringSubmatch(script, -1) {
+		for _, groups := range place().FindAllStringSubmatch(script, -1) {
 			if value := strings.Join(groups[1:], ""); isLiteral(value) {
 				values = append(values, value)
 			}
@@ -142,9 +143,9 @@ func isLiteral(value string) bool {
 
 // longWords returns the long words that mix letters and digits. Of a URL only the user and the query count.
 func longWords(script string) []string {
-	script = variable.ReplaceAllString(script, " ")
+	script = variable().ReplaceAllString(script, " ")
 	words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) })
-	for _, groups := range slices.Concat(wholeWord.FindAllStringSubmatch(script, -1), urlUser.FindAllStringSubmatch(script, -1)) {
+	for _, groups := range slices.Concat(wholeWord().FindAllStringSubmatch(script, -1), urlUser().FindAllStringSubmatch(script, -1)) {
 		words = append(words, strings.Join(groups[1:], ""))
 	}
 	return slices.DeleteFunc(words, func(word string) bool { return !isLongWord(word) })
@@ -208,9 +209,9 @@ func unquoted(word string) string {
 
 // outcomes returns a word as it was meant, and the pieces that are left wherever a shell cuts it.
 func outcomes(word string) []string {
-	if inner := quotedStart.FindStringSubmatch(word); inner != nil {
+	if inner := quotedStart().FindStringSubmatch(word); inner != nil {
 		return []string{inner[1] + inner[2]}
 	}
 	word = strings.TrimRight(word, ";")
-	return append(breaks.Split(word, -1), unquoted(word))
+	return append(breaks().Split(word, -1), unquoted(word))
 }

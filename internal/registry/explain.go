@@ -3,7 +3,6 @@ package registry
 import (
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
@@ -46,7 +46,7 @@ func refused(err error) bool {
 	return ok && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden)
 }
 
-var errorCode = regexp.MustCompile(`^[A-Z_]{1,40}$`)
+var errorCode = lazy.Compile(`^[A-Z_]{1,40}$`)
 
 // judge shows an answer's code and none of its words, which could echo a credential.
 func (c *Client) judge(host string, answer *transport.Error) (why *failure.Error, mayPass bool) {

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,6 +21,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/identity"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -174,13 +174,13 @@ func (c *Client) logIn(ctx context.Context, image trust.Image, header http.Heade
 	return nil
 }
 
-var challengeParameter = regexp.MustCompile(`(\w+)=(?:"([^"]*)"|([^\s,]*))`)
+var challengeParameter = lazy.Compile(`(\w+)=(?:"([^"]*)"|([^\s,]*))`)
 
 func bearerChallenge(header http.Header) *transport.Challenge {
 	for _, value := range header.Values("WWW-Authenticate") {
 		if scheme, rest, _ := strings.Cut(value, " "); strings.EqualFold(scheme, "Bearer") {
 			challenge := &transport.Challenge{Scheme: scheme, Parameters: map[string]string{}}
-			for _, parameter := range challengeParameter.FindAllStringSubmatch(rest, -1) {
+			for _, parameter := range challengeParameter().FindAllStringSubmatch(rest, -1) {
 				challenge.Parameters[strings.ToLower(parameter[1])] = parameter[2] + parameter[3]
 			}
 			return challenge

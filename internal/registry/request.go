@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -13,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 const (
@@ -80,7 +80,7 @@ func apiHost(host string) string {
 	return host
 }
 
-var manifestPath = regexp.MustCompile(`^/v2/(.+)/manifests/[^/]+$`)
+var manifestPath = lazy.Compile(`^/v2/(.+)/manifests/[^/]+$`)
 
 // checkRedirect lets what a digest verifies come from anywhere. Only a trusted repository may say what a tag means.
 func (c *Client) checkRedirect(r request, next *http.Request, count int) error {
@@ -94,7 +94,7 @@ func (c *Client) checkRedirect(r request, next *http.Request, count int) error {
 	if r.pinned {
 		return nil
 	}
-	if parts := manifestPath.FindStringSubmatch(next.URL.Path); parts != nil {
+	if parts := manifestPath().FindStringSubmatch(next.URL.Path); parts != nil {
 		host := r.image.Host // which for Docker Hub is not the one in the URL
 		if strayed(next) {
 			host = trust.RegistryHost(next.URL.Host)

@@ -4,16 +4,16 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/status"
 )
 
-var settingsFileName = regexp.MustCompile(`^(\d+)\.settings$`)
+var settingsFileName = lazy.Compile(`^(\d+)\.settings$`)
 
 // EmptyOlderSettings empties the guest agent's settings files beside its latest, as they may hold secrets that have been replaced.
 // It spares those in force, and those that have no status yet, whose `enable` is still to come.
@@ -42,7 +42,7 @@ func EmptyOlderSettings(m Machine, latest request.Agent) error {
 
 // hasStatus reports whether an entry is a settings file that has had a status since it was written.
 func hasStatus(entry os.DirEntry, statusDir string) bool {
-	match := settingsFileName.FindStringSubmatch(entry.Name())
+	match := settingsFileName().FindStringSubmatch(entry.Name())
 	if match == nil {
 		return false
 	}

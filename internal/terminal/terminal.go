@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"golang.org/x/term"
 
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/settings"
@@ -170,7 +170,7 @@ func join(first, second string) string {
 	return first + "; " + second
 }
 
-var escapeSequence = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]`)
+var escapeSequence = lazy.Compile(`\x1b\[[0-?]*[ -/]*[@-~]`)
 
 // printable keeps what a script or a server said from steering the terminal.
 func printable(text string) string {
@@ -179,5 +179,5 @@ func printable(text string) string {
 			return -1
 		}
 		return r
-	}, escapeSequence.ReplaceAllString(text, ""))
+	}, escapeSequence().ReplaceAllString(text, ""))
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/vault/reference"
 )
@@ -121,7 +121,7 @@ func (r *refusal) Error() string {
 	return strconv.Itoa(r.status) + " " + r.code
 }
 
-var plainCode = regexp.MustCompile(`^[A-Za-z0-9]{1,64}$`)
+var plainCode = lazy.Compile(`^[A-Za-z0-9]{1,64}$`)
 
 // errorCode returns the most exact code of an error's body, or "".
 func errorCode(body io.Reader) string {

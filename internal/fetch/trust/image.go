@@ -4,13 +4,13 @@ import (
 	_ "crypto/sha256" // without it no digest is valid
 	"errors"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/distribution/reference"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Image names an image or an artifact in a registry, spelt out as container runtimes do.
@@ -66,7 +66,7 @@ func RegistryHost(host string) string {
 	return host
 }
 
-var acrHosts = regexp.MustCompile(`^([a-z0-9-]+\.)+azurecr\.(io|us|cn)$`)
+var acrHosts = lazy.Compile(`^([a-z0-9-]+\.)+azurecr\.(io|us|cn)$`)
 
 // IsACR reports whether a host is Azure Container Registry, in the public, US government or
 // Chinese cloud, and so may be sent a managed identity's token.

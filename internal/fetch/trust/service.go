@@ -2,15 +2,16 @@ package trust
 
 import (
 	"net/url"
-	"regexp"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // otherServices matches an account's Data Lake and file share hosts, which are easily taken for its blob host.
-var otherServices = regexp.MustCompile(`\.(dfs|file)\.` + azureClouds + `$`)
+var otherServices = lazy.Compile(`\.(dfs|file)\.` + azureClouds + `$`)
 
 // ServiceAdvice says what to do if u names a part of a storage account that is not its blob service. Otherwise it is empty.
 func ServiceAdvice(u *url.URL) string {
-	match := otherServices.FindStringSubmatch(lowerASCII(u.Hostname()))
+	match := otherServices().FindStringSubmatch(lowerASCII(u.Hostname()))
 	switch {
 	case match == nil:
 		return ""

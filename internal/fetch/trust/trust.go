@@ -5,11 +5,11 @@ package trust
 import (
 	"cmp"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Policy is the part of the settings that bears on trust.
@@ -30,7 +30,7 @@ type Policy struct {
 // or in one of Azure's DNS zones.
 const azureClouds = `(core\.windows\.net|core\.usgovcloudapi\.net|core\.chinacloudapi\.cn|storage\.azure\.net)`
 
-var azureBlobs = regexp.MustCompile(`^https://([a-z0-9-]+\.)+blob\.` + azureClouds + `:443$`)
+var azureBlobs = lazy.Compile(`^https://([a-z0-9-]+\.)+blob\.` + azureClouds + `:443$`)
 
 // IsBlob reports whether u is blob storage over HTTPS, and so may be sent a storage token.
 func (p Policy) IsBlob(u *url.URL) bool {

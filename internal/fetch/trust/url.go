@@ -3,9 +3,10 @@ package trust
 import (
 	"net"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // IsWeb reports whether u is an http or https URL with a host.
@@ -24,7 +25,7 @@ func HasSAS(u *url.URL) bool {
 }
 
 // strayQuery matches a signature that became part of the path because its "?" was lost or escaped.
-var strayQuery = regexp.MustCompile(`(?i)(%3f|&).*sig(=|%3d).*$`)
+var strayQuery = lazy.Compile(`(?i)(%3f|&).*sig(=|%3d).*$`)
 
 // Display returns a URL without the parts that can hold a secret: user info, query and fragment.
 func Display(rawURL string) string {
@@ -33,7 +34,7 @@ func Display(rawURL string) string {
 		return "(a malformed URL)" // there is no telling which part is which
 	}
 	bare := url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-	return strayQuery.ReplaceAllString(bare.String(), "")
+	return strayQuery().ReplaceAllString(bare.String(), "")
 }
 
 // origin returns scheme://host:port, in a form that can be compared.
@@ -74,7 +75,7 @@ func segments(u *url.URL) []string {
 
 var (
 	// parent matches ".." as a segment, also with the endings that some servers ignore.
-	parent = regexp.MustCompile(`[/\\]\.\.[.\s]*([/\\;?#\x00]|$)`)
+	parent = lazy.Compile(`[/\\]\.\.[.\s]*([/\\;?#\x00]|$)`)
 	// escapedAgain undoes a further round of escaping, as a proxy before the server might.
 	escapedAgain = strings.NewReplacer("%2e", ".", "%2f", "/", "%5c", `\`, "%3b", ";", "%25", "%")
 )

@@ -7,10 +7,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // dirs are where systemd looks for units, the one that wins first.
@@ -94,12 +95,12 @@ func environment(service map[string][]string, hostPath func(string) string) (env
 
 type assignment struct{ key, value string }
 
-var comment = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
+var comment = lazy.Compile(`(?m)^[ \t]*[#;].*\n?`)
 
 // assignments reads a unit or an environment file.
 func assignments(text string) []assignment {
 	var found []assignment
-	for line := range strings.Lines(strings.ReplaceAll(comment.ReplaceAllString(text, ""), "\\\n", " ")) {
+	for line := range strings.Lines(strings.ReplaceAll(comment().ReplaceAllString(text, ""), "\\\n", " ")) {
 		if key, value, ok := strings.Cut(line, "="); ok {
 			found = append(found, assignment{strings.TrimSpace(key), strings.TrimSpace(value)})
 		}
@@ -116,7 +117,7 @@ func unquote(value string) (string, bool) {
 	return strings.Join(parts, ""), ok && len(parts) == 1
 }
 
-var variable = regexp.MustCompile(`\$\{\w+\}`)
+var variable = lazy.Compile(`\$\{\w+\}`)
 
 // expand splits a command line. $NAME as a word of its own becomes any number of words; ${NAME} stays within its word.
 func expand(line string, env map[string]string) []string {
@@ -134,7 +135,7 @@ func expand(line string, env map[string]string) []string {
 			command = append(command, values...)
 			continue
 		}
-		command = append(command, variable.ReplaceAllStringFunc(word, func(v string) string { return env[v[2:len(v)-1]] }))
+		command = append(command, variable().ReplaceAllStringFunc(word, func(v string) string { return env[v[2:len(v)-1]] }))
 	}
 	return command
 }

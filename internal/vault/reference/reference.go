@@ -4,9 +4,9 @@ package reference
 
 import (
 	"errors"
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Secret is a secret in a vault of the public, US government or Chinese cloud.
@@ -19,11 +19,8 @@ type Secret struct {
 	Name, Version string
 }
 
-// secretURL is compiled on first use, as that takes most of a millisecond of every start.
-var secretURL = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^https://([a-z0-9-]+)\.(vault\.azure\.net|vault\.usgovcloudapi\.net|vault\.azure\.cn)(?::443)?` +
-		`/secrets/([a-z0-9-]{1,127})(?:/([0-9a-f]{32}))?/?$`)
-})
+var secretURL = lazy.Compile(`^https://([a-z0-9-]+)\.(vault\.azure\.net|vault\.usgovcloudapi\.net|vault\.azure\.cn)(?::443)?` +
+	`/secrets/([a-z0-9-]{1,127})(?:/([0-9a-f]{32}))?/?$`)
 
 // Parse reads a secret's URL. Its error does not quote it.
 func Parse(rawURL string) (Secret, error) {

@@ -97,7 +97,7 @@ func (r *Reader) Read(data []byte) (Node, error) {
 	switch start := bytes.TrimSpace(data); {
 	case len(start) == 0:
 		return Node{}, nil
-	case flowStyle.Match(start):
+	case flowStyle().Match(start):
 	case start[0] == '{', start[0] == '[', bytes.HasPrefix(start, []byte("//")), bytes.HasPrefix(start, []byte("/*")):
 		return r.readJSON(data)
 	case start[0] == '"': // a JSON string, or YAML whose first key is quoted

@@ -5,16 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/tailscale/hujson"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 var (
 	// lostQuotes matches a first key, or a first item, that is bare or in single or escaped quotes.
-	lostQuotes    = regexp.MustCompile(`^\s*'?[\[\s]*(\{\s*[A-Za-z_'\\]|\[\s*[A-Za-z_'\\/][^"]*$)`)
+	lostQuotes    = lazy.Compile(`^\s*'?[\[\s]*(\{\s*[A-Za-z_'\\]|\[\s*[A-Za-z_'\\/][^"]*$)`)
 	errLostQuotes = errors.New("looks like JSON that lost its double quotes to shell quoting; " +
 		"pass it in a file, as in --settings @settings.json")
 )
@@ -31,7 +32,7 @@ func (r *Reader) readJSON(data []byte) (Node, error) {
 	var line, column int
 	_, unplaced := fmt.Sscanf(err.Error(), "hujson: line %d, column %d", &line, &column)
 	switch {
-	case lostQuotes.Match(data):
+	case lostQuotes().Match(data):
 		return Node{}, errLostQuotes
 	case errors.Is(err, io.ErrUnexpectedEOF) || unplaced != nil:
 		return Node{}, errors.New("is not valid JSON: it ends too soon")

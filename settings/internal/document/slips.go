@@ -1,9 +1,10 @@
 package document
 
 import (
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // Text that was copied from a web page or a word processor looks right, so a message must name what is wrong with it.
@@ -18,12 +19,12 @@ const (
 
 // yamlSlips are what breaks a line of YAML, in ways that the parser's complaint does not tell.
 var yamlSlips = []struct {
-	pattern *regexp.Regexp
+	pattern lazy.Regexp
 	hint    string
 }{
-	{regexp.MustCompile("^```"), "it has a Markdown code fence; remove that line"},
-	{regexp.MustCompile(`^ *(- +)?(-|[\w.-]+:)? *[` + unseen + `]`), hintUnseen},
-	{regexp.MustCompile(`^ *(- +)?([\w.-]+: +)?[` + curlyQuotes + `]`), hintCurly},
+	{lazy.Compile("^```"), "it has a Markdown code fence; remove that line"},
+	{lazy.Compile(`^ *(- +)?(-|[\w.-]+:)? *[` + unseen + `]`), hintUnseen},
+	{lazy.Compile(`^ *(- +)?([\w.-]+: +)?[` + curlyQuotes + `]`), hintCurly},
 }
 
 // slipIn returns a hint for a line of YAML, or "".
@@ -37,7 +38,7 @@ func slipIn(line string) string {
 }
 
 // misleading matches an unquoted key or value that is valid YAML, but not what it looks like.
-var misleading = regexp.MustCompile(`^(-|[\w.-]+:)?[` + unseen + `]|(?s)^[` + curlyQuotes + `].*[` + curlyQuotes + `]$`)
+var misleading = lazy.Compile(`^(-|[\w.-]+:)?[` + unseen + `]|(?s)^[` + curlyQuotes + `].*[` + curlyQuotes + `]$`)
 
 // jsonHint says what is wrong with the text at which the parser stopped, or returns "".
 func jsonHint(rest, complaint string) string {

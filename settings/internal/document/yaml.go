@@ -6,17 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
-var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
+var jsonNumber = lazy.Compile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 
 // flowStyle matches a first key that is bare and has a space after its colon, as in [{name: a}].
-var flowStyle = regexp.MustCompile(`^[\[\s]*\{\s*[A-Za-z_]\w*:\s`)
+var flowStyle = lazy.Compile(`^[\[\s]*\{\s*[A-Za-z_]\w*:\s`)
 
 // yamlHints maps the parser's complaints, some of which quote the text, to words that cannot.
 var yamlHints = []struct{ complaint, hint string }{
