@@ -35,14 +35,18 @@ func TestAFileThatIsCorrectedDuringAWaitIsTheOneThatRuns(t *testing.T) {
 			draft := store.put("job.sh", []byte("mark draft"))
 			v.send(sections{public: c.keys + store.steps("["+c.steps+"]").public})
 			v.await(waitingFor(c.waiting))
-			bed.Eventually(t, func() error {
-				_, err := os.Stat(v.machine.Path(stateOnly, "cache", "sha256-"+draft))
-				return err
-			})
+			awaitCached(v, draft)
 			store.putJob("mark corrected")
 			c.end(v)
 			wantSuccess(t, v.finish())
 			v.wantMarks("corrected")
 		})
 	}
+}
+
+func awaitCached(v vm, digest string) {
+	bed.Eventually(v.t, func() error {
+		_, err := os.Stat(v.machine.Path(stateOnly, "cache", "sha256-"+digest))
+		return err
+	})
 }

@@ -67,7 +67,7 @@ func TestFilesAreFetchedWhileAnEarlierStepRuns(t *testing.T) {
 	v.release()
 	wantSuccess(t, v.finish())
 	v.wantMarks("a", "late", "once", "pinned")
-	bed.Must(t, store.answered(4, "late.sh 200"))
+	bed.Must(t, store.answered(4, "a.sh 304", "late.sh 200", "once.sh 304"))
 	if tokens := len(v.machine.Metadata.Requests()); tokens != 1 {
 		t.Errorf("%d tokens were asked for", tokens)
 	}
@@ -78,13 +78,13 @@ func TestFilesAreFetchedWhileAnEarlierStepRuns(t *testing.T) {
 		bed.Eventually(t, func() error { return store.answered(skip, answers...) })
 		v.release()
 		wantSuccess(t, v.finish())
-		bed.Must(t, store.answered(skip, answers...))
+		bed.Must(t, store.answered(skip+len(answers), "a.sh 304", "late.sh 304")) // since the first step has run
 	}
-	update(5, "a.sh 304", "late.sh 304")
+	update(7, "a.sh 304", "late.sh 304")
 
 	// Steps that are done need no files, even if the cache is gone.
 	bed.Must(t, os.RemoveAll(v.machine.Path("var/lib/afterboot/cache")))
-	update(7, "a.sh 200", "late.sh 200")
+	update(11, "a.sh 200", "late.sh 200")
 	v.wantMarks("a", "late", "once", "pinned")
 }
 

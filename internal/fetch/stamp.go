@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // stamp says when a source was asked. Its update is stored with the answer, which spares asking again during that update.
@@ -43,6 +44,25 @@ func (f *Fetcher) storeAnswer(asked stamp, store func(update string) error) erro
 // AskAgain makes the next recheck of each unpinned file ask its source, also in a later Fetcher.
 // What a source has said, or has begun to say, stops counting for this update. Downloads go on.
 func (f *Fetcher) AskAgain() {
+	f.askAgain(func(string) bool { return true })
+}
+
+// AskAgainAbout is AskAgain for these files alone, less those with the URL of one that is in use.
+func (f *Fetcher) AskAgainAbout(files, inUse []settings.File) {
+	chosen := map[string]bool{}
+	choose := func(files []settings.File, ask bool) {
+		for _, file := range files {
+			if file.SHA256 == "" {
+				chosen[indexName(file.URI)], chosen[listingName(file)] = ask, ask
+			}
+		}
+	}
+	choose(files, true)
+	choose(inUse, false)
+	f.askAgain(func(name string) bool { return chosen[name] })
+}
+
+func (f *Fetcher) askAgain(chosen func(name string) bool) {
 	if f.config.ReadOnly {
 		return
 	}
@@ -53,6 +73,7 @@ func (f *Fetcher) AskAgain() {
 	for _, entry := range entries {
 		name := entry.Name()
 		switch {
+		case !chosen(name):
 		case strings.HasPrefix(name, indexPrefix):
 			var known version
 			f.cache.unstamp(name, &known, &known.Update)

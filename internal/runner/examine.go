@@ -24,6 +24,7 @@ func (p *pass) examine(life lifetimes, s settings.Step) error {
 	if err := cmp.Or(p.boundary(life), life.waits.Err()); err != nil {
 		return err
 	}
+	p.doubtFilesOf(s)
 	action := p.action(s)
 	inputs, err := action.Resolve(life.waits, p.world.Rechecks(s.Name), p.board.downloading)
 	if err != nil {

@@ -48,6 +48,28 @@ func (p *pass) prefetch(ctx context.Context) (stop func()) {
 	return p.fetcher.Prefetch(ctx, update, wants)
 }
 
+// doubtFilesOf has a step ask about its files again if an earlier step has run, which may have rewritten them.
+// A file that an earlier step names too is spared, so that both get one version.
+func (p *pass) doubtFilesOf(s settings.Step) {
+	if len(s.Files) == 0 || !p.world.Rechecks(s.Name) {
+		return
+	}
+	var inUse []settings.File
+	var anyRan bool
+	for _, earlier := range p.steps {
+		if earlier.Name == s.Name {
+			break
+		}
+		record := p.world.Records[earlier.Name]
+		tried := record.Trying != nil && record.Trying.Request == p.world.Request
+		anyRan = anyRan || tried || record.RanIn == p.world.Request
+		inUse = append(inUse, earlier.Files...)
+	}
+	if anyRan {
+		p.fetcher.AskAgainAbout(s.Files, inUse)
+	}
+}
+
 // ranWithItsPins reports whether a step's files are all pinned, and the same as at its last success.
 // Such a step is likely to be skipped, and if it is not, its files are likely to be in the cache.
 func (p *pass) ranWithItsPins(s settings.Step) bool {
