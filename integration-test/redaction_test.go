@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -178,6 +179,25 @@ func TestNoSecretCanBeRecoveredFromWhatRealToolsPrint(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestNoRowOfCurlsHexDumpIsShown(t *testing.T) {
+	t.Parallel()
+	v := newVM(t)
+	script := fmt.Sprintf(`curl -so /dev/null --noproxy '*' --trace - -u "deploy:$S" -d "$S" %q | tee %q`, newEchoServer(t), v.path("raw"))
+	s := v.deploy(sections{
+		public:    fmt.Sprintf("steps: [{name: a, secrets: S, run: %q}]", script),
+		protected: "secrets: {S: " + awkwardSecrets["plain"] + "}",
+	})
+	wantSuccess(t, s)
+	rows := regexp.MustCompile(`(?m)^([0-9a-f]{4}: ).*$`)
+	raw := readText(t, v.path("raw"))
+	if !strings.Contains(raw, fmt.Sprintf("% x", awkwardSecrets["plain"])) {
+		t.Fatalf("the secret is not in the dump: %s", raw)
+	}
+	if got, want := v.stepLog("a.log"), rows.ReplaceAllString(raw, "$1[redacted]"); got != want {
+		t.Errorf("the log is\n%s\nwant\n%s", got, want)
 	}
 }
 

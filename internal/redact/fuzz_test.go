@@ -16,7 +16,8 @@ import (
 // FuzzWriter takes two secrets and then the output, with | between them. No secret may be left, whether
 // it was in the output or is put there, and how the stream is cut may change nothing.
 func FuzzWriter(f *testing.F) {
-	mutate.Add(f, 400, "hunter2|hunter2000|a hunter20 hunter2000 hun", "it's \"$x\"\nsecond line|abab|ababab it'\\''s second line", "é|s|?sig=0123456789abcdef%3D&sig=short")
+	mutate.Add(f, 400, "hunter2|hunter2000|a hunter20 hunter2000 hun", "it's \"$x\"\nsecond line|abab|ababab it'\\''s second line", "é|s|?sig=0123456789abcdef%3D&sig=short",
+		"Zq|7K|0010: 5a 71 37 4b"+strings.Repeat("   ", 12)+" Zq7K\n0020: GET /")
 	f.Fuzz(func(t *testing.T, data []byte) {
 		parts := append(strings.SplitN(string(data), "|", 3), "", "")
 		secrets, text := parts[:2], parts[2]+parts[0]+parts[2]+parts[1]

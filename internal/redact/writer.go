@@ -52,7 +52,7 @@ func (w *Writer) Write(p []byte) (int, error) {
 	s.Hidden = append(s.Hidden, make([]bool, len(p))...)
 	secret := w.hideSecrets(0)
 	signature := w.hideSignatures()
-	s.Decided = min(secret, signature)
+	s.Decided = min(secret, signature, w.hideDumpRows())
 	err := w.release(s.Decided)
 	w.forget()
 	return len(p), err
@@ -72,7 +72,7 @@ func (w *Writer) Suspend() (Stream, error) {
 	const byChance = 2
 	secret := w.hideSecrets(byChance + 1)
 	signature := w.hideSignatures()
-	err := w.release(min(secret, signature))
+	err := w.release(min(secret, signature, w.hideDumpRows()))
 	suspended := w.stream
 	w.stream = Stream{Secrets: suspended.Secrets}
 	return suspended, err
