@@ -71,7 +71,14 @@ var typedPassword = lazy.Compile(`://[^\s/"'@:]*:([^\s/"'@$<{*%` + "`" + `]|%[0-
 // notAPassword finds in such a match a variable, a port before a query, or an image's tag before its digest.
 var notAPassword = lazy.Compile(`\$([({]|[A-Z_]{2})|:\d+[?#]|@sha256:$`)
 
+// tokenAsUser finds a URL's user that is too long for a name, which is how Git's hosts take a token.
+var tokenAsUser = lazy.Compile(`https?://[\w-]*[A-Za-z0-9]{20}[\w-]*:?@`)
+
 func hasPasswordInURL(text string) bool {
+	isToken := func(match string) bool { return strings.ContainsAny(match, "0123456789") }
+	if strings.Contains(text, "@") && slices.ContainsFunc(tokenAsUser().FindAllString(text, -1), isToken) {
+		return true
+	}
 	if u, err := url.Parse(text); err == nil && trust.IsWeb(u) {
 		if password, _ := u.User.Password(); password != "" && !strings.HasPrefix(password, "$") {
 			return true
