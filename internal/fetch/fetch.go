@@ -176,6 +176,7 @@ func (f *Fetcher) ensureContent(ctx context.Context, file settings.File, digest 
 // download runs a transfer into the cache, from where an earlier one was cut off.
 func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err error) {
 	asked := f.stampNow()
+	t.askingAnew = func() { asked = f.stampNow() }
 	part := f.cache.newPartial(partialKey(t.file))
 	defer func() {
 		// What has arrived stays unless it is wrong, or the disk is the trouble.

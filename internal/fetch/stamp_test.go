@@ -27,3 +27,16 @@ func TestADownloadThatBeganBeforeAskAgainDoesNotCount(t *testing.T) {
 	b.reach(f, file, "corrected")
 	want(t, b.web.sent("If-None-Match"), "", etagOf("draft"))
 }
+
+func TestATryThatBeganAfterAskAgainCounts(t *testing.T) {
+	b := newBed(t)
+	file, f := b.web.file("a"), b.fetcher()
+	b.web.answer(func(w http.ResponseWriter, _ *http.Request) {
+		f.AskAgain()
+		w.WriteHeader(http.StatusBadGateway)
+	}, content("corrected"))
+	b.prefetch(f, "update", file)
+	b.awaitFlight(f, file, hasEnded)
+	b.reach(f, file, "corrected")
+	want(t, b.web.sent("If-None-Match"), "", "")
+}

@@ -51,6 +51,8 @@ type transfer struct {
 	rank     int // lower is needed sooner
 	// makeRoom, if it is set, may refuse a file by its size.
 	makeRoom func(size int64) error
+	// askingAnew, if it is set, is called before each request that builds on no earlier answer.
+	askingAnew func()
 
 	progress    Progress
 	reported    time.Time
@@ -134,6 +136,9 @@ func (t *transfer) attempt(ctx context.Context, dst sink) error {
 	defer cancel(nil)
 	part, _ := dst.(*partial) // only the cache takes bytes out of order
 	r := t.nextRequest(part)
+	if r.ifMatch == "" && t.askingAnew != nil {
+		t.askingAnew()
+	}
 	s, err := t.open(ctx, r)
 	if err != nil {
 		return err
