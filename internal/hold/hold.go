@@ -71,6 +71,7 @@ type Keeper struct {
 	state       State
 	placed      bool // with the API server, in this pass
 	deniedSince time.Time
+	refusal     *failure.Error // the latest denial, once they have lasted for refusalGrace
 }
 
 // Open returns a Keeper that has not done anything yet.

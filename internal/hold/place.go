@@ -101,10 +101,13 @@ func (k *Keeper) place() {
 	if err != nil {
 		k.state.Obstacle = failure.From(err)
 	}
-	if !refuses(err) || k.state.Held { // with the hold in place a refusal only matters if it lasts until the release
-		k.deniedSince = time.Time{}
-	} else if k.deniedSince.IsZero() {
+	switch {
+	case !refuses(err) || k.state.Held: // with the hold in place a refusal only matters if it lasts until the release
+		k.deniedSince, k.refusal = time.Time{}, nil
+	case k.deniedSince.IsZero():
 		k.deniedSince = time.Now()
+	case time.Since(k.deniedSince) >= refusalGrace:
+		k.refusal = k.state.Obstacle
 	}
 }
 
@@ -120,11 +123,9 @@ func (k *Keeper) denied() bool {
 }
 
 // Refusal returns the failure if the hold has been refused for good.
+// Only an answer decides that, never the clock alone, so Start knows of it before anyone can cut Start short.
 func (k *Keeper) Refusal() *failure.Error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.deniedSince.IsZero() || time.Since(k.deniedSince) < refusalGrace {
-		return nil
-	}
-	return k.state.Obstacle
+	return k.refusal
 }

@@ -20,6 +20,7 @@ import (
 type cluster struct {
 	vm      *vm
 	trouble failure.Code
+	latency time.Duration
 	held    map[settings.Hold]bool
 }
 
@@ -43,6 +44,7 @@ type node struct {
 }
 
 func (n node) call(held bool) error {
+	time.Sleep(n.latency)
 	return get(n.vm, func() error {
 		if n.trouble != 0 {
 			return failure.New(n.trouble, "Mend it.", "the cluster has trouble")
@@ -155,6 +157,21 @@ func TestARefusalEndsTheRequestAtTheNextBoundary(t *testing.T) {
 		m.expectRan("a")
 		m.expect(failure.KubernetesDenied)
 	})
+}
+
+func TestARefusalEndsTheRequestHoweverLongAnAnswerTakes(t *testing.T) {
+	for latency := time.Duration(0); latency < time.Second; latency += 70 * time.Millisecond {
+		t.Run(latency.String(), func(t *testing.T) {
+			test(t, func(m *vm) {
+				m.cluster.latency = latency
+				m.cluster.fail(failure.KubernetesDenied)
+				m.send(with(cordon, "never"))
+				time.Sleep(10 * time.Second)
+				m.expect(failure.KubernetesDenied)
+				m.expectRan()
+			})
+		})
+	}
 }
 
 func TestAHoldOfEarlierSettingsIsLiftedBySuccessOrRemoval(t *testing.T) {
