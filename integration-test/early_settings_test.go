@@ -14,7 +14,7 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/waagent"
 	"github.com/afterboot/afterboot/integration-test/wireserver"
-	"github.com/afterboot/afterboot/internal/goalstate"
+	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/settings"

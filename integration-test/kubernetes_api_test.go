@@ -16,7 +16,7 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/cluster"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/settings"
 )
 

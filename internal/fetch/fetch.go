@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/settings"
 )
 

@@ -8,8 +8,8 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
 )

@@ -10,7 +10,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/settings"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 )
 
 // worker does the Keeper's talking to the API server, in order, while the steps go on.

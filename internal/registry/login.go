@@ -18,9 +18,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings"
 )

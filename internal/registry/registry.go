@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )

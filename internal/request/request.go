@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/goalstate"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/settings"
 	"github.com/afterboot/afterboot/status"

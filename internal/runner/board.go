@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
@@ -13,7 +14,6 @@ import (
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
-	"github.com/afterboot/afterboot/internal/upload"
 	"github.com/afterboot/afterboot/settings"
 )
 

@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 
+	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/hold"
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/retry"
-	"github.com/afterboot/afterboot/internal/vault"
 )
 
 // keyedNode is a Node whose tries begin with getting the secret that kubeconfigSecret names.

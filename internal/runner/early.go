@@ -10,9 +10,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/goalstate"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"

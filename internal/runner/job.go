@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/artifact"
+	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/output"
@@ -12,7 +13,6 @@ import (
 	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/internal/step/pull"
 	"github.com/afterboot/afterboot/internal/step/wait"
-	"github.com/afterboot/afterboot/internal/vault"
 	"github.com/afterboot/afterboot/settings"
 )
 

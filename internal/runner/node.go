@@ -7,7 +7,7 @@ import (
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/hold"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/settings"
 )

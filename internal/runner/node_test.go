@@ -8,7 +8,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/hold"
-	"github.com/afterboot/afterboot/internal/kube"
+	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/settings"

@@ -8,12 +8,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/hold"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/redact"
-	"github.com/afterboot/afterboot/internal/upload"
 	"github.com/afterboot/afterboot/settings"
 )
 

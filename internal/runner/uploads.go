@@ -4,12 +4,12 @@ import (
 	"context"
 	"strconv"
 
+	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/step"
-	"github.com/afterboot/afterboot/internal/upload"
 	"github.com/afterboot/afterboot/settings"
 )
 

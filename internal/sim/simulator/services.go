@@ -13,8 +13,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/afterboot/afterboot/internal/azure/vault/reference"
 	"github.com/afterboot/afterboot/internal/sim"
-	"github.com/afterboot/afterboot/internal/vault/reference"
 )
 
 func isVault(origin *url.URL) bool {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
@@ -17,7 +18,6 @@ import (
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/text"
-	"github.com/afterboot/afterboot/internal/vault"
 	"github.com/afterboot/afterboot/settings"
 )
 

@@ -5,11 +5,11 @@ import (
 	"context"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
-	"github.com/afterboot/afterboot/internal/vault"
 	"github.com/afterboot/afterboot/settings"
 )
 

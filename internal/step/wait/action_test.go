@@ -12,9 +12,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/vault"
 	"github.com/afterboot/afterboot/settings"
 )
 

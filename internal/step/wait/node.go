@@ -7,9 +7,9 @@ import (
 	"net/netip"
 	"os"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/identity"
 )
 
 // Node is how the outside knows this machine.

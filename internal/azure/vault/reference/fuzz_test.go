@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/azure/vault/reference"
 	"github.com/afterboot/afterboot/internal/mutate"
-	"github.com/afterboot/afterboot/internal/vault/reference"
 )
 
 // FuzzParse wants a token to go only to a vault, which must be the host that net/url finds too.

@@ -14,10 +14,10 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/mutate"
 	"github.com/afterboot/afterboot/internal/output"
-	"github.com/afterboot/afterboot/internal/upload"
 	"github.com/afterboot/afterboot/settings"
 )
 

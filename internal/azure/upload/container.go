@@ -7,10 +7,10 @@ import (
 	"os"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/identity"
 	"github.com/afterboot/afterboot/internal/output"
 )
 
