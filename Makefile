@@ -8,7 +8,9 @@ OFFLINE   := darwin-amd64 darwin-arm64 windows-amd64
 BENCH     ?= .
 BUILD     := go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(TYPE)'
 MKRELEASE := go run ./manifest/mkrelease -publisher '$(PUBLISHER)' -type '$(TYPE)' -version '$(VERSION)' -arches '$(ARCHES)' $(RELEASE)
-BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1
+
+# Each folder of tests runs enough at once to use every core, so a second only fills the first one's pauses.
+BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
 
 # Static, reproducible binaries. The linters and tests use the same flags, and so the same build cache.
 export CGO_ENABLED := 0
@@ -58,7 +60,7 @@ test:
 test-faults: LIVES ?= 200
 test-faults: bin/afterboot-faults
 	integration-test/components.sh
-	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/ -both-sides -lives $(LIVES)
+	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -lives $(LIVES)
 
 # What takes too long for `make test`.
 test-stress: package bin/afterboot-faults

@@ -18,7 +18,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
-	"github.com/afterboot/afterboot/integration-test/isolate"
+	"github.com/afterboot/afterboot/integration-test/bed/isolate"
 )
 
 func TestMain(m *testing.M) {

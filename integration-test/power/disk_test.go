@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
-	"github.com/afterboot/afterboot/integration-test/isolate"
+	"github.com/afterboot/afterboot/integration-test/bed/isolate"
 )
 
 const unitDir = "/etc/systemd/system/"

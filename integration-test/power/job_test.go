@@ -18,7 +18,7 @@ import (
 	"testing/fstest"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
-	"github.com/afterboot/afterboot/integration-test/containers"
+	"github.com/afterboot/afterboot/integration-test/bed/containers"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 

@@ -11,7 +11,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/afterboot/afterboot/integration-test/isolate"
+	"github.com/afterboot/afterboot/integration-test/bed/isolate"
 )
 
 func TestMain(m *testing.M) {

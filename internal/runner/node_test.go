@@ -16,7 +16,7 @@ import (
 )
 
 // cluster notes each change of a hold among the steps that ran, as "+cordon" and "-cordon".
-// What the calls do to a real API server is tested in integration-test.
+// What the calls do to a real API server is tested in integration-test/node.
 type cluster struct {
 	vm      *vm
 	trouble failure.Code

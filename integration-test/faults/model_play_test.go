@@ -1,0 +1,237 @@
+//go:build integration
+
+package faults
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/status"
+)
+
+var modelLives = flag.Int("lives", 12, "how many seeded lives of a VM to check against the model")
+
+func TestAVMDoesWhatTheModelSaysWhateverHappensToIt(t *testing.T) {
+	t.Parallel()
+	for seed := range *modelLives {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			p := &player{faultyVM: withFaults(bed.NewVM(t))}
+			for _, e := range lives(25).Example(seed) {
+				p.play(e)
+			}
+		})
+	}
+}
+
+// player puts a machine and the model through the same events.
+type player struct {
+	*faultyVM
+	model model
+	// marked and traced are how much of the ledger and of the trace earlier events account for.
+	marked, traced int
+}
+
+func (p *player) play(e event) {
+	p.T.Log(e)
+	before := p.model
+	p.model.apply(e)
+	if p.rebootOnKill = e.rebootOnKill; e.killAt > 0 {
+		p.arm(e.killAt, "")
+	}
+	p.act(e, before)
+	want := p.model.takeMarks()
+	p.eventually(func() error { return p.agrees(want) })
+	p.disarm()
+	p.eventually(func() error { return p.agrees(want) })
+	p.marked, p.traced = len(p.Marks()), len(p.trace())
+}
+
+func (p *player) act(e event, before model) {
+	if before.standing == busy && slices.Contains([]eventKind{disableEvent, versionChange, removalEvent}, e.kind) {
+		go p.releaseOncePaused()
+	}
+	switch e.kind {
+	case restartedNumber:
+		p.Agent.Sequence = -1
+		fallthrough
+	case newSettings:
+		p.configure(modelSettings(e.goal).File(p.T, p.Agent.Tenant))
+	case invalidSettings:
+		p.configure(bed.Settings{Public: "stepz: []"}.File(p.T, p.Agent.Tenant))
+	case enableAgain:
+		p.insist(p.Agent.Enable)
+	case disableEvent:
+		p.insist(p.Agent.Disable)
+	case versionChange:
+		p.changeVersion(e.version)
+	case removalEvent:
+		p.remove()
+		bed.Must(p.T, os.RemoveAll(p.ProbeFile("boots")))
+	case signalEvent:
+		p.signal(before.takesSignal())
+	case releaseEvent:
+		p.Release()
+	case crashEvent:
+		p.crash()
+	case rebootEvent:
+		p.boot(p.Machine.Reboot)
+	case powerCutEvent:
+		p.boot(p.Machine.PowerCut)
+	}
+}
+
+// releaseOncePaused ends the slow step, for which `disable` waits.
+func (p *player) releaseOncePaused() {
+	bed.Eventually(p.T, func() error {
+		if !p.queueHas("paused") {
+			return errors.New("the run is not paused")
+		}
+		return nil
+	})
+	p.Release()
+}
+
+// queueHas tells when to go on, and is never what is checked.
+func (p *player) queueHas(key string) bool {
+	queue, _ := os.ReadFile(p.Machine.Path("var/lib/afterboot/checkpoint/queue.json"))
+	return strings.Contains(string(queue), `"`+key+`":`)
+}
+
+func (p *player) signal(taken bool) {
+	send := func(ctx context.Context) error { return p.afterboot(ctx, "signal", waitStep) }
+	if taken {
+		p.insist(send)
+	} else if send(p.T.Context()) == nil {
+		p.T.Fatal("a signal was taken that no wait of the settings in force can have")
+	}
+}
+
+func (p *player) crash() {
+	text, _ := os.ReadFile(p.Machine.Path("run/afterboot/runner.pid")) // none may have run in this boot
+	pids, err := p.Machine.Processes()
+	bed.Must(p.T, err)
+	if pid, _ := strconv.Atoi(string(text)); slices.Contains(pids, pid) && syscall.Kill(pid, syscall.SIGKILL) == nil {
+		p.note(runnerKilledLine + string(text))
+	}
+}
+
+// heldLine is the slow step's entry in the trace.
+const heldLine = "held"
+
+// modelSettings puts a step before the goal's that notes each boot. No step may run while a reboot is owed.
+func modelSettings(g *goal) bed.Settings {
+	const probe, owed = "$AFTERBOOT_ROOT/" + bed.ProbeDir, "$AFTERBOOT_ROOT/run/reboot-owed"
+	steps := []string{"steps:", "{name: tune, when: everyBoot, run: cat $AFTERBOOT_ROOT/" + sim.BootIDFile + " >>" + probe + "/boots}"}
+	for _, s := range g.steps {
+		script, more := "if test -e "+owed+"; then mark too-soon; fi; mark", ""
+		switch s.name {
+		case waitStep:
+			steps = append(steps, fmt.Sprintf("{name: %s, wait: {}, revision: %d}", s.name, s.version))
+			continue
+		case plainStep:
+			more = ", when: " + s.when
+		case followStep:
+			more = ", rerunAfter: " + plainStep
+		case failingStep:
+			script += fmt.Sprint("; test $VERSION != ", badVersion)
+		case rebootStep:
+			script, more = "mark; touch "+owed, ", reboot: after"
+		case slowStep:
+			script += "; echo " + heldLine + " >>$AFTERBOOT_ROOT/faults/trace; hold; rm " + probe + "/released"
+		}
+		steps = append(steps, fmt.Sprintf("{name: %s, run: %q, env: {VERSION: %d}%s}", s.name, script, s.version, more))
+	}
+	return bed.Settings{Public: strings.Join(steps, "\n- ")}
+}
+
+// agrees says how the machine differs from the model, as it may until it has come to rest.
+func (p *player) agrees(marks []string) error {
+	m, trace := &p.model, p.trace()
+	// The ledger is read last, when nothing more can be added to it.
+	err := errors.Join(p.restsAsModelled(trace), p.reportsAsModelled(), p.servedThisBoot(trace))
+	if err := errors.Join(err, ranAsPromised(p.Marks()[p.marked:], marks, cutOff(trace[p.traced:]))); err != nil {
+		return fmt.Errorf("the model is %s (disabled: %t), but %w\n%s", m.standing, m.disabled, err, strings.Join(trace[p.traced:], "\n"))
+	}
+	return nil
+}
+
+func (p *player) restsAsModelled(trace []string) error {
+	switch m := &p.model; {
+	case !m.installed && bed.Exists(p.Machine.Path("var/lib/afterboot")):
+		return errors.New("the state is still there")
+	case m.standing == busy:
+		for _, line := range slices.Backward(trace) {
+			if line == heldLine {
+				return nil
+			} else if endsRunner(line) || strings.HasPrefix(line, "after run ") {
+				break
+			}
+		}
+		return errors.New("the slow step is not running")
+	case m.standing == waiting && !m.disabled:
+		if p.queueHas("waiting") {
+			return errors.New("the latest settings have not taken over")
+		}
+		if said, _ := p.Machine.Command(p.T.Context(), p.program(), "status").Output(); !strings.Contains(string(said), "afterboot signal "+waitStep) {
+			return fmt.Errorf("`afterboot status` says %s", said)
+		}
+		return nil
+	}
+	return p.idle()
+}
+
+func (p *player) reportsAsModelled() error {
+	m := &p.model
+	if !m.installed {
+		return nil
+	}
+	s, err := p.Agent.Status()
+	state, code := status.Transitioning, failure.Code(0)
+	switch {
+	case err != nil:
+		return err
+	case m.refused:
+		state, code = status.Error, failure.SettingsInvalid
+	case m.next != nil:
+	case m.standing == succeeded:
+		state = status.Success
+	case m.standing == failed:
+		state, code = status.Error, failure.CommandFailed
+	}
+	if s.State != state || s.Code != int(code) {
+		return fmt.Errorf("the status is %s", bed.ShowStatus(s))
+	}
+	// Every sequence number that is not under way, or about to be, has had its answer.
+	paths, err := filepath.Glob(filepath.Join(p.Agent.Handler.Dir, "status", "*.status"))
+	for _, path := range paths {
+		live := slices.ContainsFunc([]*goal{m.current, m.next}, func(g *goal) bool { return g != nil && path == p.Agent.Handler.StatusPath(g.sequence) })
+		if older, err := status.Read(path); err != nil || !live && !sim.Final(older) {
+			return errors.Join(err, fmt.Errorf("%s is %s", filepath.Base(path), bed.ShowStatus(older)))
+		}
+	}
+	return err
+}
+
+// servedThisBoot checks that the everyBoot step has run in this boot, and once but for being cut off.
+func (p *player) servedThisBoot(trace []string) error {
+	boot, _ := os.ReadFile(p.Machine.Path(sim.BootIDFile))
+	served, _ := os.ReadFile(p.ProbeFile("boots"))
+	runs := strings.Count(string(served), string(boot))
+	if due := p.model.current != nil && !p.model.disabled; due && runs == 0 || runs > 1+cutOff(trace)["tune"] {
+		return fmt.Errorf("the everyBoot step has run %d times in this boot", runs)
+	}
+	return nil
+}
