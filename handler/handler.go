@@ -22,15 +22,14 @@ import (
 // Handler carries out the guest agent's commands.
 type Handler struct {
 	env      Environment
-	machine  *host.Machine
+	machine  host.Machine
 	sequence int
 	log      *logrus.Entry
 	closeLog func()
 }
 
-// Open returns the handler for one command, given the variables that the agent started it with.
-func Open(env Environment, environ []string, version string) (*Handler, error) {
-	machine := host.New(environ)
+// Open returns the handler for one command.
+func Open(env Environment, machine host.Machine, version string) (*Handler, error) {
 	sequence, err := env.Sequence(machine.Env().Get)
 	if err != nil {
 		return nil, err

@@ -14,8 +14,7 @@ import (
 
 // Run is the process that Enable leaves behind. It does the steps, and
 // keeps its log and events where the agent that sent them looks for those.
-func Run(ctx context.Context, environ []string, version string) error {
-	machine := host.New(environ)
+func Run(ctx context.Context, machine host.Machine, version string) error {
 	err := runner.Run(ctx, machine, runner.Kubernetes, func(req request.Request) (logrus.FieldLogger, func()) {
 		if req.Agent == nil {
 			return openLog(filepath.Join(machine.LogDir(), "runner.log"), "", version, 0)

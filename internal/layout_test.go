@@ -49,13 +49,14 @@ func under(name string, places ...string) bool {
 
 func TestImportsPointOneWay(t *testing.T) {
 	importers := map[string][]string{
-		"handler":          {"cmd"},
-		"internal/runner":  {"cmd", "handler"},
-		"internal/step":    {"cmd", "internal/runner", "internal/step", "internal/sim"},
-		"internal/sim":     {"cmd/afterboot-sim", "internal/sim"},
-		"internal/growth":  nil,
-		"internal/mutate":  nil,
-		"integration-test": nil,
+		"handler":             {"cmd"},
+		"internal/runner":     {"cmd", "handler"},
+		"internal/step":       {"cmd", "internal/runner", "internal/step", "internal/sim"},
+		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},
+		"internal/host/linux": {"internal/app", "cmd/afterboot/machine_linux.go", "internal/host/linux", "internal/sim"},
+		"internal/growth":     nil,
+		"internal/mutate":     nil,
+		"integration-test":    nil,
 	}
 	eachImport(t, func(name, imported string) {
 		for target, allowed := range importers {
@@ -77,7 +78,7 @@ func TestThePlanImportsNoMeansOfIO(t *testing.T) {
 }
 
 func TestOnlyHostKnowsLinux(t *testing.T) {
-	linux := []string{"internal/host", "internal/sim", "cmd/afterboot-sim"}
+	linux := []string{"internal/host/linux", "internal/sim", "cmd/afterboot-sim"}
 	// These name only signals and error numbers that Go has on every system.
 	portable := []string{"cmd/afterboot/main.go", "internal/failure/failure.go", "internal/reserve/reserve.go"}
 	eachImport(t, func(name, imported string) {

@@ -1,14 +1,8 @@
 package settings
 
 import (
-	"crypto/rsa"
-	"crypto/x509"
+	"crypto"
 	"encoding/json"
-	"encoding/pem"
-	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/cms"
@@ -25,9 +19,8 @@ type Envelope struct {
 }
 
 const (
-	adviceRewrite     = "Update the extension, so that the guest agent writes the settings again."
-	adviceReencrypt   = "Update the extension with its protected settings, so that Azure encrypts them again."
-	adviceCertificate = "Check the guest agent's log for a failed certificate download, then restart the agent or reapply the VM."
+	adviceRewrite   = "Update the extension, so that the guest agent writes the settings again."
+	adviceReencrypt = "Update the extension with its protected settings, so that Azure encrypts them again."
 )
 
 var hexadecimal = lazy.Compile(`^[0-9A-Fa-f]+$`)
@@ -95,6 +88,12 @@ func ReadEnvelope(path string) (*Envelope, error) {
 // Open decrypts the protected section with the key that the agent keeps in certDir, which is the
 // parent of the handler's directory. The agent can deliver settings before their key.
 func (e *Envelope) Open(certDir string) (Sections, error) {
+	return e.OpenWith(func(thumbprint string) (crypto.Decrypter, error) { return cms.ReadKey(certDir, thumbprint) })
+}
+
+// OpenWith is Open for keys that are kept elsewhere, as in a certificate store.
+// FindKey is given the certificate's thumbprint, in upper case.
+func (e *Envelope) OpenWith(findKey func(thumbprint string) (crypto.Decrypter, error)) (Sections, error) {
 	if len(e.Protected) == 0 {
 		return Sections{Public: e.Public}, nil
 	}
@@ -103,7 +102,7 @@ func (e *Envelope) Open(certDir string) (Sections, error) {
 			"cannot decrypt the protected settings: their certificate thumbprint is missing or not hexadecimal")
 	}
 	thumbprint := strings.ToUpper(e.Thumbprint)
-	key, err := readKey(certDir, thumbprint)
+	key, err := findKey(thumbprint)
 	if err != nil {
 		return Sections{}, err
 	}
@@ -113,33 +112,4 @@ func (e *Envelope) Open(certDir string) (Sections, error) {
 			"cannot decrypt the protected section with certificate %s: %v", thumbprint, err)
 	}
 	return Sections{Public: e.Public, Protected: protected}, nil
-}
-
-func readKey(certDir, thumbprint string) (*rsa.PrivateKey, error) {
-	data, err := os.ReadFile(filepath.Join(certDir, thumbprint+".prv"))
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
-			"the key of certificate %s, which opens the protected settings, is not in %s", thumbprint, certDir)
-	case err != nil:
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
-			"cannot read the key of certificate %s: %v", thumbprint, err)
-	}
-	block, rest := pem.Decode(data)
-	for block != nil && !strings.HasSuffix(block.Type, "PRIVATE KEY") {
-		block, rest = pem.Decode(rest)
-	}
-	if block == nil {
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
-			"the key of certificate %s in %s is empty or half-written", thumbprint, certDir)
-	}
-	if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
-		return key, nil
-	}
-	parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
-	if key, ok := parsed.(*rsa.PrivateKey); err == nil && ok {
-		return key, nil
-	}
-	return nil, failure.New(failure.DecryptionFailed, adviceCertificate,
-		"the key of certificate %s in %s is not an unencrypted RSA key", thumbprint, certDir)
 }

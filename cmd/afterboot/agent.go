@@ -22,7 +22,7 @@ func (a *app) agentCommands() []*cobra.Command {
 			if err != nil {
 				return err
 			}
-			h, err := handler.Open(env, a.machine.Env(), version)
+			h, err := handler.Open(env, a.machine, version)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ func (a *app) agentCommands() []*cobra.Command {
 
 func (a *app) runnerCommand() *cobra.Command {
 	run := &cobra.Command{Use: host.RunnerCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		err := handler.Run(cmd.Context(), a.machine.Env(), version)
+		err := handler.Run(cmd.Context(), a.machine, version)
 		if errors.Is(err, runner.ErrStopped) {
 			return exitUnfinished
 		}
@@ -49,7 +49,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	}}
 	// It outlasts SIGTERM, since its daemon would die of SIGPIPE, and ends when the daemon does.
 	run.AddCommand(&cobra.Command{Use: host.LogCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-		return output.Continue(host.HandedOver(), os.Stdin)
+		return output.Continue(a.machine.HandedOver(), os.Stdin)
 	}})
 	return run
 }

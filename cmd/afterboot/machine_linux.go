@@ -9,18 +9,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/internal/terminal"
 )
 
 // platform is what the commands that act on this machine share.
 type platform struct {
-	machine  *host.Machine
+	machine  host.Machine
 	terminal *terminal.Terminal
 }
 
 func newPlatform() platform {
-	return platform{machine: host.New(os.Environ()), terminal: terminal.New(os.Stdout, os.Getenv)}
+	return platform{machine: linux.New(os.Environ()), terminal: terminal.New(os.Stdout, os.Getenv)}
 }
 
 func (a *app) addMachineCommands(root *cobra.Command) {

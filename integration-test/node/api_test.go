@@ -16,6 +16,8 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/cluster"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -34,6 +36,7 @@ func newKubeClient(t *testing.T, hold settings.Hold) *kubeClient {
 		Settings: settings.Kubernetes{Hold: hold, Taint: settings.DefaultTaint},
 		VM:       "this-vm",
 		Path:     func(path string) string { return filepath.Join(k.Root, path) },
+		Kubelet:  linux.New(host.Env{"AFTERBOOT_ROOT=" + k.Root}),
 		Getenv:   func(string) string { return "" },
 	}
 	if hold == settings.HoldTaint {

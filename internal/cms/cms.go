@@ -6,10 +6,10 @@ package cms
 
 import (
 	"bytes"
+	"crypto"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/des"
-	"crypto/rsa"
 	"errors"
 	"fmt"
 
@@ -36,7 +36,7 @@ var ciphers = map[string]struct {
 
 // Decrypt returns the content of an envelope. It tries the key on every recipient, so it needs no
 // certificate and does not care whether recipients are named by issuer or by key id.
-func Decrypt(envelope []byte, key *rsa.PrivateKey) ([]byte, error) {
+func Decrypt(envelope []byte, key crypto.Decrypter) ([]byte, error) {
 	packet, err := ber.DecodePacketErr(envelope)
 	if err != nil {
 		return nil, errMalformed

@@ -22,6 +22,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -148,7 +149,7 @@ func (b *bed) getenv(name string) string { return b.env[name] }
 // fetcher returns a new Fetcher that records its pauses instead of taking them,
 // and that can reach no server but the bed's.
 func (b *bed) fetcher() *Fetcher {
-	f := New(Config{Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Getenv: b.getenv})
+	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Getenv: b.getenv})
 	b.Cleanup(f.Close)
 	f.pause = func(_ context.Context, d time.Duration) {
 		b.mu.Lock()

@@ -32,6 +32,7 @@ import (
 //
 // Anything in it may be missing or damaged, at the cost of a download.
 type cache struct {
+	machine      Machine
 	dir          string
 	boot         string
 	bound, spare int64
@@ -59,8 +60,8 @@ type version struct {
 	ForCustomScript bool `json:"forCustomScript,omitempty"`
 }
 
-func newCache(dir, boot string) *cache {
-	return &cache{dir: dir, boot: boot, bound: cacheBound, spare: spareSpace, active: map[string]bool{}}
+func newCache(machine Machine, dir, boot string) *cache {
+	return &cache{machine: machine, dir: dir, boot: boot, bound: cacheBound, spare: spareSpace, active: map[string]bool{}}
 }
 
 func (c *cache) path(name string) string { return filepath.Join(c.dir, name) }

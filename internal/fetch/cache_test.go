@@ -11,13 +11,14 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
 func TestAPinnedFileCostsOneDownloadEver(t *testing.T) {
 	b := newBed(t)
 	file := pinned(b.blobs.file("c/a"), "hello")
-	f := New(Config{Settings: b.settings, CacheDir: b.cacheDir, Getenv: b.getenv})
+	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Getenv: b.getenv})
 	if got, err := f.Digest(t.Context(), file, true, nil); got != file.SHA256 || err != nil {
 		t.Fatalf("got %q, %v", got, err)
 	}

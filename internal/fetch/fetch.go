@@ -12,12 +12,21 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
+// Machine is what a Fetcher needs of the host.
+type Machine interface {
+	host.Files
+	host.Disks
+	host.Network
+}
+
 // Config is what a Fetcher works from.
 type Config struct {
+	Machine  Machine
 	Settings *settings.Settings
 	// CacheDir is created, with mode 0700, when it is first needed.
 	CacheDir string
@@ -65,7 +74,7 @@ type Fetcher struct {
 // New returns a Fetcher. It does no I/O.
 func New(config Config) *Fetcher {
 	f := &Fetcher{
-		config: config, cache: newCache(config.CacheDir, config.Boot), pause: retry.Pause, now: time.Now,
+		config: config, cache: newCache(config.Machine, config.CacheDir, config.Boot), pause: retry.Pause, now: time.Now,
 		gates: map[string]*gate{}, flights: map[string]*flight{},
 	}
 	if id := config.Settings.ManagedIdentity; id != nil {

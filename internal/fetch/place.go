@@ -44,7 +44,7 @@ func (f *Fetcher) place(folder *archive.Folder, file settings.File, digest strin
 		err = fmt.Errorf("cannot place %s: %w", file.Name, err)
 	}
 	// What an earlier step left running may hold a link, and write while this reads.
-	if !lent && !sameContent(state, stateOf(cached.Stat())) {
+	if !lent && !sameContent(state, f.cache.stateOf(cached.Stat())) {
 		return fmt.Errorf("cannot place %s: %w", file.Name, ErrEdited)
 	}
 	return err

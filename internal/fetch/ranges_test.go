@@ -21,6 +21,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -216,7 +217,7 @@ func TestAnUnfinishedFileGoesWhenItLeavesTheSettings(t *testing.T) {
 }
 
 func TestARecordListsOnlyBytesThatWereSynced(t *testing.T) {
-	c := newCache(t.TempDir(), "boot")
+	c := newCache(linux.New(nil), t.TempDir(), "boot")
 	part := c.newPartial("key")
 	defer part.close(false)
 	check(errors.Join(part.restart(), part.split("e", 10), part.writeAt([]byte("ab"), 0)))

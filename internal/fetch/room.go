@@ -4,8 +4,6 @@ import (
 	"errors"
 	"os"
 	"strings"
-
-	"github.com/afterboot/afterboot/internal/host"
 )
 
 const (
@@ -27,7 +25,7 @@ func (c *cache) reserve(size int64) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if wanted := c.reserved + size; size >= sealedSize {
-		if free, known := host.FreeSpace(c.dir); known && free-wanted < c.spare || c.size()+wanted > c.bound {
+		if free, known := c.machine.FreeSpace(c.dir); known && free-wanted < c.spare || c.size()+wanted > c.bound {
 			return errNoRoom
 		}
 	}

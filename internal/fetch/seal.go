@@ -31,12 +31,11 @@ type seal struct {
 
 func sealName(digest string) string { return "seal-" + digest }
 
-func stateOf(info fs.FileInfo, err error) host.FileState {
+func (c *cache) stateOf(info fs.FileInfo, err error) host.FileState {
 	if err != nil {
 		return host.FileState{}
 	}
-	state, _ := host.StateOf(info)
-	return state
+	return c.machine.StateOf(info)
 }
 
 // sameContent overlooks Changed, which moves when a step's folder, and its link to the content, is removed.
@@ -57,7 +56,7 @@ func (c *cache) inspect(digest string) (*os.File, host.FileState, seal, error) {
 	if data, err := os.ReadFile(c.path(sealName(digest))); err != nil || json.Unmarshal(data, &s) != nil {
 		s = seal{}
 	}
-	return file, stateOf(file.Stat()), s, nil
+	return file, c.stateOf(file.Stat()), s, nil
 }
 
 // putSeal vouches for content in this state. An edit within the same tick of the clock would leave
@@ -69,7 +68,7 @@ func (c *cache) putSeal(digest string, state host.FileState) bool {
 		if os.RemoveAll(path) != nil || err != nil || c.boot == "" || state.Size < sealedSize || os.WriteFile(path, data, 0o600) != nil {
 			break
 		}
-		if stateOf(os.Stat(path)).Changed > state.Changed {
+		if c.stateOf(os.Stat(path)).Changed > state.Changed {
 			return true
 		}
 		time.Sleep(time.Millisecond)
@@ -86,7 +85,7 @@ func (c *cache) admit(path, digest string) error {
 	if err := os.Rename(path, c.path(contentName(digest))); err != nil {
 		return err
 	}
-	c.putSeal(digest, stateOf(os.Stat(c.path(contentName(digest)))))
+	c.putSeal(digest, c.stateOf(os.Stat(c.path(contentName(digest)))))
 	return nil
 }
 
@@ -134,12 +133,12 @@ func hashes(ctx context.Context, file *os.File, digest string, copyTo io.Writer)
 func (c *cache) lend(file *os.File, digest string, sealed seal, path string, mode fs.FileMode) bool {
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
-	if c.boot == "" || sealed.Boot != c.boot || !host.Unshared(file) ||
-		!sameContent(stateOf(file.Stat()), sealed.State) || !sameContent(stateOf(os.Stat(file.Name())), sealed.State) ||
+	if c.boot == "" || sealed.Boot != c.boot || !c.machine.Unshared(file) ||
+		!sameContent(c.stateOf(file.Stat()), sealed.State) || !sameContent(c.stateOf(os.Stat(file.Name())), sealed.State) ||
 		os.Link(file.Name(), path) != nil {
 		return false
 	}
-	if file.Chmod(mode) == nil && c.putSeal(digest, stateOf(file.Stat())) {
+	if file.Chmod(mode) == nil && c.putSeal(digest, c.stateOf(file.Stat())) {
 		return true
 	}
 	_ = os.Remove(path) // or else the copy takes its place

@@ -47,7 +47,7 @@ func TestAnUntouchedLargeFileIsLinkedAgainWithoutBeingRead(t *testing.T) {
 	// Only damage under a seal can show that nothing is hashed.
 	overwrite(path, 0)
 	f := b.fetcher()
-	f.cache.putSeal(digest, stateOf(os.Stat(path)))
+	f.cache.putSeal(digest, f.cache.stateOf(os.Stat(path)))
 	check(f.Ensure(t.Context(), b.web.file("a"), digest, nil))
 	check(os.Remove(path)) // as when the step's folder is emptied
 	must(f.Place(settings.File{Name: "a"}, digest, root, nil))
@@ -102,7 +102,7 @@ func TestWhateverAStepDoesToItsFileTheNextGetsTheOriginal(t *testing.T) {
 
 func TestASealIsRefusedUntilTheClockHasPassedTheLastChange(t *testing.T) {
 	b, root := newBed(t), newRoot(t)
-	state := stateOf(os.Stat(b.stage(root, "a", bulky, nil)))
+	state := b.fetcher().cache.stateOf(os.Stat(b.stage(root, "a", bulky, nil)))
 	state.Changed += time.Hour.Nanoseconds()
 	if b.fetcher().cache.putSeal(digestOf(bulky), state) {
 		t.Error("it was sealed")

@@ -8,6 +8,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -62,7 +63,7 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 			}
 		}
 		var got string
-		chosen, err := New(Config{Settings: s}).sourceOf(file)
+		chosen, err := New(Config{Machine: linux.New(nil), Settings: s}).sourceOf(file)
 		switch chosen := chosen.(type) {
 		case *webSource:
 			got = names[chosen.credential]

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -190,7 +191,7 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // transferFrom returns a transfer that takes real pauses, for a test in simulated time.
 func transferFrom(open sourceFunc, report func(Progress)) *transfer {
-	f := New(Config{Settings: &settings.Settings{CommandToExecute: "true"}})
+	f := New(Config{Machine: linux.New(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
 	t := must(f.newTransfer(settings.File{URI: "https://files.test/a"}, report))
 	t.source = open
 	return t

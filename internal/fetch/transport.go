@@ -51,7 +51,7 @@ func (f *Fetcher) sharedTransport() (transport *http.Transport, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.transport == nil {
-		f.transport, err = newTransport(f.config.Settings, f.config.Getenv, bundledAuthorities())
+		f.transport, err = newTransport(f.config.Settings, f.config.Getenv, bundledAuthorities(f.config.Machine))
 	}
 	return f.transport, err
 }
@@ -68,7 +68,7 @@ func (f *Fetcher) renewTransport(used *http.Transport, err error) *http.Transpor
 		return f.transport
 	}
 	system := systemAuthorities()
-	system.AppendCertsFromPEM(host.Authorities())
+	system.AppendCertsFromPEM(f.config.Machine.Authorities())
 	roots, err := authorities(system, f.config.Settings.CACertificates, f.config.Getenv)
 	if err != nil || roots.Equal(used.TLSClientConfig.RootCAs) {
 		return nil
@@ -102,8 +102,8 @@ func systemAuthorities() *x509.CertPool {
 
 // bundledAuthorities reads only the system's bundle, which is a third of the work
 // and nearly always the same set. Where it is not, renewTransport finds the rest.
-func bundledAuthorities() *x509.CertPool {
-	if pool := x509.NewCertPool(); pool.AppendCertsFromPEM(host.Authorities()) {
+func bundledAuthorities(machine host.Network) *x509.CertPool {
+	if pool := x509.NewCertPool(); pool.AppendCertsFromPEM(machine.Authorities()) {
 		return pool
 	}
 	return systemAuthorities()

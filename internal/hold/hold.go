@@ -10,6 +10,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -32,17 +33,10 @@ type Node interface {
 	Tell(ctx context.Context, progress kube.Progress) error
 }
 
-// Kubelet is the kubelet's unit. See host.Machine for each method.
-type Kubelet interface {
-	HoldKubelet() (running bool, err error)
-	KubeletHeld() bool
-	ReleaseKubelet() (installed bool, err error)
-}
-
 // Config is what a Keeper works with.
 type Config struct {
 	Store   *checkpoint.Store
-	Kubelet Kubelet
+	Kubelet host.Kubelet
 	Connect func(settings.Kubernetes) Node
 	// Wanted is the request's kubernetes key, or nil.
 	Wanted  *settings.Kubernetes

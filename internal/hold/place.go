@@ -69,7 +69,7 @@ func (k *Keeper) begin(ctx context.Context) error {
 
 func (k *Keeper) holdKubelet() error {
 	running, err := k.Kubelet.HoldKubelet()
-	if errors.Is(err, host.ErrNoSystemd) {
+	if errors.Is(err, host.ErrNoServiceManager) {
 		return failure.New(failure.HoldFailed, "Use another hold.", "the kubelet cannot be held: %v", err)
 	} else if err != nil {
 		return failure.New(failure.HoldFailed, "Check that systemd's unit folder is writable.", "the kubelet cannot be held: %v", err)

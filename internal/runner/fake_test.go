@@ -20,6 +20,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/settings"
@@ -30,6 +31,8 @@ import (
 //
 //	exit N [on ATTEMPT]   sleep DURATION   echo TEXT   reboot   touch NAME   test NAME
 type vm struct {
+	host.Machine // for what is not acted out
+
 	t   *testing.T
 	dir string
 
@@ -53,6 +56,7 @@ func test(t *testing.T, body func(*vm)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		m := &vm{t: t, dir: t.TempDir(), id: "vm-1", files: map[string]bool{}, sequence: -1}
+		m.Machine = linux.New(host.Env{"AFTERBOOT_ROOT=" + m.dir})
 		m.cluster.vm = m
 		defer m.stop()
 		body(m)
@@ -124,7 +128,7 @@ func (m *vm) Flush() error {
 }
 
 func (m *vm) FindRuntime(settings.Runtime, bool, host.Env) (host.Runtime, error) {
-	return host.Runtime{}, errors.ErrUnsupported
+	return nil, errors.ErrUnsupported
 }
 
 func (m *vm) Awaited(condition string) string {

@@ -31,14 +31,14 @@ type job struct {
 func newJob(m Machine, s *settings.Settings, env host.Env, readOnly bool) job {
 	if s.Proxy == "" {
 		s = new(*s) // the caller's settings stay as they were written
-		s.Proxy = host.AgentProxy(env, m.Path)
+		s.Proxy = m.AgentProxy(env)
 	}
 	j := job{machine: m, settings: s, env: env, images: pull.Store{Dir: imagesDir(m), ReadOnly: readOnly}}
 	j.vault = vault.New(vault.Config{Settings: s, Once: readOnly, Getenv: env.Get})
 	j.registry = registry.New(registry.Config{Settings: s, Once: readOnly, Getenv: env.Get})
 	boot, _ := m.BootID() // without it the cache is only slower
 	j.fetcher = fetch.New(fetch.Config{
-		Settings: s, CacheDir: cacheDir(m), Boot: boot, ReadOnly: readOnly, Artifacts: artifact.Reader{Registry: j.registry}, Getenv: env.Get,
+		Machine: m, Settings: s, CacheDir: cacheDir(m), Boot: boot, ReadOnly: readOnly, Artifacts: artifact.Reader{Registry: j.registry}, Getenv: env.Get,
 	})
 	return j
 }

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"github.com/afterboot/afterboot/internal/hold"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/settings"
@@ -10,7 +9,9 @@ import (
 // Machine is what this package needs of the host. See host.Machine for each method.
 type Machine interface {
 	command.Machine
-	hold.Kubelet
+	host.Kubelet
+	host.KubeletSetup
+	host.Network
 	places
 	power
 	provisioning
@@ -18,8 +19,6 @@ type Machine interface {
 	installation
 	FindRuntime(kind settings.Runtime, node bool, env host.Env) (host.Runtime, error)
 	Lasts(file string) bool
-	Flush() error
-	EndLeftovers()
 	StaysUp() bool
 }
 

@@ -27,7 +27,7 @@ func (j job) keeper(store *checkpoint.Store, cluster Cluster, request int) (*hol
 	return hold.Open(hold.Config{
 		Store: store, Kubelet: j.machine, Wanted: j.settings.Kubernetes, Request: request,
 		Connect: func(k settings.Kubernetes) hold.Node {
-			return keyedNode{cluster, kube.Config{Settings: k, VM: vm, Path: j.machine.Path, Getenv: j.env.Get}, j.vault}
+			return keyedNode{cluster, kube.Config{Settings: k, VM: vm, Path: j.machine.Path, Kubelet: j.machine, Getenv: j.env.Get}, j.vault}
 		},
 	})
 }

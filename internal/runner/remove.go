@@ -12,7 +12,6 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/step/command"
 )
@@ -100,7 +99,7 @@ func displaceRunner(ctx context.Context, m Machine, lock *flock.Flock) error {
 				return err
 			}
 			asked = pid
-			return host.Terminate(pid)
+			return m.Terminate(pid)
 		})
 		return taken, err
 	})

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/afterboot/afterboot/internal/host"
 )
 
 const ownWorkDir = "afterboot-work"
@@ -43,7 +41,7 @@ func (j job) noteWorkDir() {
 func emptyWorkDirs(m Machine) error {
 	err := m.RemoveTree(workDir(m))
 	for _, dir := range otherWorkDirs(m) {
-		if host.SameDisk(dir, m.StateDir()) {
+		if m.SameDisk(dir, m.StateDir()) {
 			err = errors.Join(err, m.RemoveTree(dir))
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/mutate"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/settings"
@@ -38,7 +39,7 @@ func TestAnyTextInABlobsNameArrivesAsItIsAndLeavesTheSASAlone(t *testing.T) {
 	}))
 	defer storage.Close()
 	getenv := func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] }
-	fetcher := fetch.New(fetch.Config{CacheDir: t.TempDir(), Getenv: getenv, Settings: &settings.Settings{
+	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), CacheDir: t.TempDir(), Getenv: getenv, Settings: &settings.Settings{
 		StorageEndpoints: []string{storage.URL},
 		CACertificates:   []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: storage.Certificate().Raw}))},
 	}})

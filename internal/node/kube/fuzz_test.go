@@ -7,6 +7,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/afterboot/afterboot/internal/host/linux/unit"
 	"github.com/afterboot/afterboot/internal/mutate"
 )
 
@@ -28,7 +29,8 @@ func FuzzRegistration(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		n, known := findKubelet(func(name string) string { return path("/" + strings.TrimPrefix(name, "/")) }).registration()
+		locate := func(name string) string { return path("/" + strings.TrimPrefix(name, "/")) }
+		n, known := Config{Path: locate, Kubelet: unitFiles(locate)}.findKubelet().registration()
 		if !known {
 			if parts[0]+"|" == unit && "|"+parts[2] == config && parts[1] == "# none\nB=" {
 				t.Error("the seed is in doubt")
@@ -47,3 +49,9 @@ func FuzzRegistration(f *testing.F) {
 		}
 	})
 }
+
+// unitFiles is a kubelet whose unit is where the function puts it.
+type unitFiles func(string) string
+
+func (u unitFiles) KubeletCommand() []string { return unit.Command("kubelet.service", u) }
+func (unitFiles) Kubeconfigs() []string      { return nil }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -28,7 +29,8 @@ type Config struct {
 	// VM is this VM's id, under which its cordon is recorded.
 	VM string
 	// Path says where a host path is.
-	Path func(string) string
+	Path    func(string) string
+	Kubelet host.KubeletSetup
 	// Getenv gives the proxy variables.
 	Getenv func(string) string
 }

@@ -15,7 +15,6 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/proxy"
 )
 
@@ -37,7 +36,7 @@ func (c Config) kubeletClient(k *kubelet) (*client, error) {
 }
 
 func (c Config) findKubeconfig(k *kubelet) (string, error) {
-	places, resolve := host.Kubeconfigs(), c.Path
+	places, resolve := c.Kubelet.Kubeconfigs(), c.Path
 	if given := c.Settings.Kubeconfig; given != "" {
 		places, resolve = []string{given}, c.locate
 	} else if flag := k.flag("kubeconfig"); flag != "" && !slices.Contains(places, flag) {

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/afterboot/afterboot/internal/host/unit"
 )
 
 // kubelet is how this machine's kubelet is configured.
@@ -19,10 +17,10 @@ type kubelet struct {
 	path  func(string) string
 }
 
-func findKubelet(hostPath func(string) string) *kubelet {
-	k := &kubelet{path: hostPath}
+func (c Config) findKubelet() *kubelet {
+	k := &kubelet{path: c.Path}
 	// A wrapper script could pass any flags.
-	if command := unit.Command("kubelet.service", hostPath); len(command) > 0 && path.Base(command[0]) == "kubelet" {
+	if command := c.Kubelet.KubeletCommand(); len(command) > 0 && path.Base(command[0]) == "kubelet" {
 		k.flags = parseFlags(command[1:])
 	}
 	return k

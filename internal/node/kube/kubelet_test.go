@@ -7,6 +7,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 )
 
 const unitPath = "/etc/systemd/system/kubelet.service"
@@ -26,7 +29,7 @@ func (d disk) config(t *testing.T) Config {
 			t.Fatal(err)
 		}
 	}
-	return Config{Path: func(path string) string { return root + path }, Getenv: func(string) string { return "" }}
+	return Config{Kubelet: linux.New(host.Env{"AFTERBOOT_ROOT=" + root}), Path: func(path string) string { return root + path }, Getenv: func(string) string { return "" }}
 }
 
 func starting(args string) string { return "[Service]\nExecStart=/usr/bin/kubelet " + args + "\n" }
@@ -84,7 +87,7 @@ func TestTheRegistrationIsReadFromTheKubeletsUnit(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			got, known := findKubelet(c.disk.config(t).Path).registration()
+			got, known := c.disk.config(t).findKubelet().registration()
 			if !known {
 				t.Fatal("it is not known")
 			}
@@ -115,7 +118,7 @@ func TestARegistrationInAnyDoubtIsUnknown(t *testing.T) {
 		"a cordon of the kubelet's":  {unitPath: starting("--register-schedulable=false")},
 		"variables from the manager": {unitPath: starting("$A") + "PassEnvironment=A"},
 	} {
-		if got, known := findKubelet(d.config(t).Path).registration(); known {
+		if got, known := d.config(t).findKubelet().registration(); known {
 			t.Errorf("with %s it is %+v", name, got)
 		}
 	}

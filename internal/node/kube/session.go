@@ -23,7 +23,7 @@ type session struct {
 }
 
 func (c Config) open() (*session, error) {
-	s := &session{hold: c.hold(), kubelet: findKubelet(c.Path)}
+	s := &session{hold: c.hold(), kubelet: c.findKubelet()}
 	s.reporter, s.noKubelet = c.kubeletClient(s.kubelet)
 	var err error
 	if s.name, err = c.nodeName(s.reporter, s.kubelet); err != nil {

@@ -11,7 +11,7 @@ import (
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/blobdir"
-	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -54,7 +54,7 @@ func systemRoots() []byte {
 	if roots, err := os.ReadFile(os.Getenv("SSL_CERT_FILE")); err == nil {
 		return roots
 	}
-	return host.Authorities()
+	return linux.New(nil).Authorities()
 }
 
 // blobFolder is what --blobs names.

@@ -9,13 +9,13 @@ import (
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
-	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
 // openCheckpoint gives the handler's own records.
 func openCheckpoint(machine *sim.Machine) (*checkpoint.Store, error) {
-	handler := host.New(machine.Environ())
+	handler := linux.New(machine.Environ())
 	vm, err := handler.VMID()
 	if err != nil {
 		return nil, err

@@ -23,9 +23,9 @@ import (
 
 // Machine is where commands run.
 type Machine interface {
-	Run(ctx context.Context, c host.Command) (host.Exit, error)
-	LookupUser(name string) (host.User, error)
-	RemoveTree(dir string) error
+	host.Processes
+	host.Files
+	host.Disks
 }
 
 // Action runs one step's script.
@@ -85,8 +85,8 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 		return step.ErrRebootAndRerun
 	case exit.Code == 0 || slices.Contains(a.Step.SuccessCodes, exit.Code):
 		return nil
-	case exit.Code == exitBrokenPipe && c.Strict():
-		return failure.New(failure.CommandFailed, brokenPipeAdvice, "the script %s: a command in a pipeline was ended by SIGPIPE", describe(exit))
+	case exit.Meaning != "":
+		return failure.New(failure.CommandFailed, exit.Advice, "the script %s: %s", describe(exit), exit.Meaning)
 	}
 	return failure.New(failure.CommandFailed, a.advice(), "the script %s%s", describe(exit), a.diskFault(exit))
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/command"
@@ -29,8 +30,8 @@ func action(t *testing.T, public, protected string, env ...string) *command.Acti
 	}
 	root := t.TempDir()
 	a := &command.Action{
-		Machine: host.New(host.Env{"AFTERBOOT_ROOT=" + root}), Settings: s, Dir: filepath.Join(root, "work", "it's here"), Env: env,
-		Fetcher: fetch.New(fetch.Config{Settings: s, CacheDir: filepath.Join(root, "cache"), Getenv: host.Env{}.Get}),
+		Machine: linux.New(host.Env{"AFTERBOOT_ROOT=" + root}), Settings: s, Dir: filepath.Join(root, "work", "it's here"), Env: env,
+		Fetcher: fetch.New(fetch.Config{Machine: linux.New(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Getenv: host.Env{}.Get}),
 		Secrets: vault.New(vault.Config{Settings: s, Getenv: host.Env{}.Get}),
 	}
 	if a.Step = command.CustomScriptStep(s); !s.IsCustomScript() {

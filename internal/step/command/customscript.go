@@ -65,7 +65,7 @@ func (c CustomScript) Run(ctx context.Context, attempt step.Attempt) error {
 		return err
 	case exit.Code == settings.ExitReboot:
 		return step.ErrRebootAndRerun
-	case exit.Code == exitCannotExecute && command.Style == host.Program && host.DiskAt(c.Dir).NoExec:
+	case exit.Barred && command.Style == host.Program:
 		return failure.New(failure.CannotStart, "Name another place as workDir.", "the script cannot be run, as %s is mounted noexec", c.Dir)
 	}
 	return failure.New(failure.CommandFailed, c.advice(),

@@ -11,12 +11,7 @@ import (
 )
 
 func (a *Action) environment(attempt step.Attempt) host.Env {
-	env := a.Env.WithStandardPath()
-	for name, value := range map[string]string{"HOME": a.user.Home, "USER": a.user.Name, "LOGNAME": a.user.Name} {
-		if env.Get(name) == "" { // only Custom Script inherits these
-			env = env.With(name, value)
-		}
-	}
+	env := a.Machine.LoginEnv(a.Env, a.user)
 	own := a.ownVariables()
 	for name, value := range own {
 		env = env.With(name, value)

@@ -6,15 +6,6 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// A shell's statuses for a program that it found and could not run, and for one that SIGPIPE ended.
-const (
-	exitCannotExecute = 126
-	exitBrokenPipe    = 141
-)
-
-const brokenPipeAdvice = "A reader such as head or grep -q left early, which fails the pipeline since run has pipefail. " +
-	"Let the reader take all of its input, or put `set +o pipefail` before that line."
-
 func (a *Action) advice() string {
 	usual := "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and update the extension."
 	if hint := a.Fetcher.WebPageHint(a.files, a.digests); hint != "" {
@@ -33,8 +24,8 @@ func describe(exit host.Exit) string {
 // diskFault returns a clause about the step's folder, if that may be why a script failed. The
 // script's own complaint says only "Permission denied", or is lost with the log on a full disk.
 func (a *Action) diskFault(exit host.Exit) string {
-	switch disk := host.DiskAt(a.Dir); {
-	case disk.NoExec && exit.Code == exitCannotExecute:
+	switch disk := a.Machine.DiskAt(a.Dir); {
+	case exit.Barred:
 		return ", and " + a.Dir + " is mounted noexec: start its files through their interpreter, or name another place as workDir"
 	case disk.ReadOnly:
 		return ", and the disk that holds " + a.Dir + " is read-only"

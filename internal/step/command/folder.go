@@ -44,7 +44,7 @@ func (a *Action) Unpack(ctx context.Context, d plan.Decision, progress func(fetc
 
 // Vacate takes all that is Afterboot's out of the steps' folders under parent, and removes each folder that is then empty.
 // Custom Script's folder goes whole, as it would with the next command.
-func Vacate(m Machine, parent string) error {
+func Vacate(m host.Files, parent string) error {
 	entries, _ := os.ReadDir(parent)
 	var err error
 	for _, entry := range entries {
@@ -60,7 +60,7 @@ func Vacate(m Machine, parent string) error {
 	return err
 }
 
-func vacateFolder(m Machine, folder string) error {
+func vacateFolder(m host.Files, folder string) error {
 	dir, err := os.OpenRoot(folder)
 	if err != nil {
 		return err

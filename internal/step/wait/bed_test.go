@@ -19,6 +19,7 @@ import (
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/settings"
@@ -148,7 +149,7 @@ func newBed(t *testing.T) *bed {
 	b.Getenv = func(name string) string {
 		return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": b.metadata.URL}[name]
 	}
-	b.Fetcher = fetch.New(fetch.Config{Settings: b.Settings, Getenv: b.Getenv})
+	b.Fetcher = fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.Settings, Getenv: b.Getenv})
 	b.Secrets = vault.New(vault.Config{Settings: b.Settings, Getenv: b.Getenv})
 	b.pause = func(ctx context.Context, d time.Duration) { retry.Pause(ctx, d/500) }
 	return b

@@ -1,0 +1,94 @@
+// Package host declares what Afterboot needs of the system that it runs on, as small interfaces
+// and the plain values that they pass. A package below it implements them for one system.
+package host
+
+import (
+	"crypto"
+	"time"
+)
+
+// Machine is the computer that Afterboot runs on. A package takes only the parts that it needs.
+type Machine struct {
+	Places
+	Identity
+	Processes
+	Files
+	Disks
+	Service
+	Power
+	Provisioning
+	Carriers
+	Network
+	Keys
+	Kubelet
+	KubeletSetup
+	Runtimes
+	Wording
+}
+
+// Places says where things are.
+type Places interface {
+	// Env returns this process's variables.
+	Env() Env
+	// Path returns where an absolute path of the machine is, given AFTERBOOT_ROOT.
+	Path(path string) string
+	// StateDir is the folder that outlasts reboots and upgrades.
+	StateDir() string
+	// RunDir is the folder that ends with the boot.
+	RunDir() string
+	// LogDir takes the runner's log when no guest agent names a folder for it.
+	LogDir() string
+	// Lasts reports whether a file is in a folder that neither a reboot nor a carrier clears.
+	Lasts(file string) bool
+}
+
+// Identity tells this machine from its backups and from images of it.
+type Identity interface {
+	// VMID differs between VMs, even those made from one image.
+	VMID() (string, error)
+	// NoteInstallation marks the guest agent's folder, and describes this installation in the file note.
+	// If either fails, an image looks like a backup, which is the safe mistake.
+	NoteInstallation(note string)
+	// MadeFromImage reports whether this installation has been deprovisioned since the note was written.
+	// Without a note, it goes by whether the installation is younger than the state.
+	MadeFromImage(note string, stateBegan time.Time) bool
+	// UnmarkAgentFolder takes the mark away.
+	UnmarkAgentFolder() error
+}
+
+// Network is the machine's own configuration for reaching servers.
+type Network interface {
+	// AgentProxy returns the URL of the guest agent's proxy. It is "" if there is none, or if env names a proxy.
+	AgentProxy(env Env) string
+	// Authorities returns the system's certificate authorities as they are now, in PEM.
+	// It is nil on a system that verifies certificates itself.
+	Authorities() []byte
+}
+
+// Keys has the private keys that the guest agent has been given.
+type Keys interface {
+	// Key returns the key of a certificate, or a failure that is fit to show.
+	// CertDir is the agent's folder, for a system that keeps keys in files.
+	Key(certDir, thumbprint string) (crypto.Decrypter, error)
+}
+
+// Wording supplies the parts of messages that differ between systems.
+type Wording interface {
+	Words() Words
+}
+
+// Words are names and commands that a message tells a person about.
+type Words struct {
+	// ServiceManager is the name of what starts the runner at boot.
+	ServiceManager string
+	// ShowServiceLog is the command that shows what the runner's service printed.
+	ShowServiceLog string
+	// ShowKubelet is the command that shows the state of the kubelet's service.
+	ShowKubelet string
+	// LastingPlace ends the sentence "Keep the file ...", for a file that is private and lasts.
+	LastingPlace string
+	// AsAdministrator is what goes before a command to give it all rights.
+	AsAdministrator string
+	// Deprovision is the command that prepares the machine for being captured as an image.
+	Deprovision string
+}

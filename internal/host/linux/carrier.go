@@ -1,0 +1,159 @@
+//go:build linux
+
+package linux
+
+import (
+	"encoding/json"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// ancestor is this process, or one that it descends from.
+type ancestor struct {
+	host.ProcessID
+	age              time.Duration
+	name             string
+	env              host.Env
+	program, workDir string
+}
+
+const (
+	// extensionLimit is how long Azure waits for an extension.
+	extensionLimit = 90 * time.Minute
+	// cloudInitPatience is for a script that waits for cloud-init in its own way. cloud-init has
+	// no limit, but a guest agent that is told to wait for it gives up after an hour.
+	cloudInitPatience = 30 * time.Minute
+
+	// The guest agent gives these to every handler, which passes them on to its script.
+	handlerDirVariable = "AZURE_GUEST_AGENT_EXTENSION_PATH"
+	instanceVariable   = "ConfigExtensionName"
+	sequenceVariable   = "ConfigSequenceNumber"
+)
+
+// FindCarrier returns what is waiting for this process, or nil. If kind is not "" there is one of that kind, seen or not.
+func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
+	boot, err := m.BootID()
+	if err != nil {
+		return nil, err
+	}
+	lineage, err := lineage()
+	if err != nil {
+		return nil, err
+	}
+	self := lineage[0]
+	slices.Reverse(lineage) // the outermost process of a carrier is the last to end
+	handler, cloudInit := slices.IndexFunc(lineage, ancestor.isHandler), slices.IndexFunc(lineage, ancestor.isCloudInit)
+	if kind == "" && handler >= 0 {
+		kind = host.Extension
+	} else if kind == "" && (cloudInit >= 0 || inCloudInitUnit()) && m.CloudInitAtWork() {
+		kind = host.CloudInit
+	}
+
+	c := &host.Carrier{Kind: kind, Boot: boot, Process: self.ProcessID}
+	switch kind {
+	case host.CloudInit:
+		c.Name, c.Patience = "cloud-init", cloudInitPatience
+		if cloudInit >= 0 {
+			c.Process = lineage[cloudInit].ProcessID
+			c.HoldsUpRunner = m.hasSystemd() && m.cloudInitHoldsNetwork()
+		}
+	case host.Extension:
+		c.Name, c.Patience, c.Grace = "the extension", withMargin(extensionLimit), m.uploadGrace()
+		if handler >= 0 {
+			h := lineage[handler]
+			c.Name, c.Process, c.Patience = h.extensionName(), h.ProcessID, withMargin(h.timeLimit())-h.age
+		}
+	default:
+		return nil, nil
+	}
+	return c, nil
+}
+
+// CalledByCloudInit reports whether cloud-init is at work, and is among this process's ancestors.
+func (m *machine) CalledByCloudInit() bool {
+	lineage, _ := lineage()
+	return slices.ContainsFunc(lineage, ancestor.isCloudInit) && m.CloudInitAtWork()
+}
+
+// CalledByExtension reports whether an extension's handler is among this process's ancestors.
+func (m *machine) CalledByExtension() bool {
+	lineage, _ := lineage()
+	return slices.ContainsFunc(lineage, ancestor.isHandler)
+}
+
+// isHandler needs more than the variable, which is also inherited by any daemon that a script has left behind.
+func (a ancestor) isHandler() bool {
+	dir := a.env.Get(handlerDirVariable)
+	if !filepath.IsAbs(dir) {
+		return false
+	}
+	dir, err := filepath.EvalSymlinks(dir)
+	return err == nil && (a.workDir == dir || within(dir, a.program))
+}
+
+func (a ancestor) isCloudInit() bool { return a.name == "cloud-init" }
+
+// cloudInitUnit matches the units of all its stages, and the one that does their work from version 24.3 on.
+var cloudInitUnit = lazy.Compile(`(?m)/cloud-(init(-local|-network|-main)?|config|final)\.service$`)
+
+// inCloudInitUnit finds cloud-init behind a script that has been sent to the background.
+func inCloudInitUnit() bool {
+	cgroups, _ := os.ReadFile("/proc/self/cgroup")
+	return cloudInitUnit().Match(cgroups)
+}
+
+// extensionName drops the version from the name of a handler's folder.
+func (a ancestor) extensionName() string {
+	name := path.Base(a.env.Get(handlerDirVariable))
+	if at := strings.LastIndexByte(name, '-'); at > 0 {
+		return name[:at]
+	}
+	return name
+}
+
+// timeLimit is Azure's, or the timeoutInSeconds after which a managed Run Command kills its script.
+func (a ancestor) timeLimit() time.Duration {
+	file := a.env.Get(instanceVariable) + "." + a.env.Get(sequenceVariable) + ".settings"
+	envelope, err := settings.ReadEnvelope(filepath.Join(a.env.Get(handlerDirVariable), "config", file))
+	var public struct{ TimeoutInSeconds int32 }
+	if err != nil || json.Unmarshal(envelope.Public, &public) != nil || public.TimeoutInSeconds <= 0 {
+		return extensionLimit
+	}
+	return min(time.Duration(public.TimeoutInSeconds)*time.Second, extensionLimit)
+}
+
+// withMargin leaves a carrier time to end its script and report.
+func withMargin(limit time.Duration) time.Duration { return limit - min(limit/5, 2*time.Minute) }
+
+// uploadGrace is five turns of the guest agent's loop, each of which uploads every extension's status.
+func (m *machine) uploadGrace() time.Duration {
+	seconds, err := strconv.ParseUint(m.agentConfig().get("Extensions.GoalStatePeriod"), 10, 16)
+	if err != nil {
+		seconds = 6
+	}
+	return 5 * time.Duration(seconds) * time.Second
+}
+
+// ResumesAtBoot reports whether the runner starts by itself after a reboot.
+func (m *machine) ResumesAtBoot() bool { return m.hasSystemd() }
+
+// Lasts reports whether a file is in a folder that neither a reboot nor a carrier clears.
+func (m *machine) Lasts(file string) bool {
+	target, err := filepath.EvalSymlinks(file)
+	lasting := func(path string) bool {
+		return slices.ContainsFunc([]string{"/etc", "/opt", "/root"}, func(dir string) bool {
+			resolved, err := filepath.EvalSymlinks(m.Path(dir))
+			return within(m.Path(dir), path) || err == nil && within(resolved, path)
+		})
+	}
+	return err == nil && lasting(file) && lasting(target)
+}

@@ -1,0 +1,50 @@
+//go:build linux
+
+package linux
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+func TestAnExtensionsGraceFollowsTheAgentsPeriod(t *testing.T) {
+	for conf, want := range map[string]time.Duration{
+		"":                                  30 * time.Second,
+		"# Extensions.GoalStatePeriod=60\n": 30 * time.Second,
+		"Extensions.GoalStatePeriod=soon\n": 30 * time.Second,
+		"Logs.Verbose=n\nExtensions.GoalStatePeriod = 12 # slower\n": time.Minute,
+	} {
+		m := newMachine(host.Env{rootVariable + "=" + t.TempDir()})
+		if err := os.Mkdir(m.Path("/etc"), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(m.Path("/etc/waagent.conf"), []byte(conf), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if c, err := m.FindCarrier(host.Extension); err != nil || c.Grace != want {
+			t.Errorf("%q: got %+v, %v; want a grace of %s", conf, c, err, want)
+		}
+	}
+}
+
+func TestACarrierKeepsTimeToReport(t *testing.T) {
+	for limit, want := range map[time.Duration]time.Duration{extensionLimit: 88 * time.Minute, time.Minute: 48 * time.Second} {
+		if got := withMargin(limit); got != want {
+			t.Errorf("of %s it waits %s, want %s", limit, got, want)
+		}
+	}
+}
+
+func TestAProcessIsNotTakenForAnEarlierOneWithItsNumber(t *testing.T) {
+	all, err := lineage()
+	if err != nil {
+		t.Fatal(err)
+	}
+	m, self := newMachine(nil), all[0].ProcessID
+	if self.PID != os.Getpid() || !m.Alive(self) || m.Alive(host.ProcessID{PID: self.PID, Born: "0"}) {
+		t.Errorf("process %d is known as %+v", os.Getpid(), self)
+	}
+}

@@ -1,0 +1,134 @@
+//go:build linux
+
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/fault"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// Flush puts all that has been written to local file systems on disk. Unlike sync(2)
+// it leaves network file systems alone, where one dead server would block it for ever.
+// If only disks fail that hold neither the system nor the state, the error is ErrOtherDisk.
+func (m *machine) Flush() error {
+	defer fault.Around("flush", "")()
+	mounts, err := readMounts()
+	if err != nil {
+		return err
+	}
+	return m.flush(mounts, syncfs)
+}
+
+func (m *machine) flush(mounts []mount, sync func(point string) (opened bool, err error)) (other error) {
+	flushed := map[string]bool{}
+	for _, mount := range mounts {
+		if !mount.onLocalDisk() || flushed[mount.device] {
+			continue
+		}
+		opened, err := sync(mount.point)
+		if flushed[mount.device] = opened; err == nil || errors.Is(err, unix.EROFS) {
+			continue
+		}
+		if slices.ContainsFunc([]string{"/etc", "/usr", m.StateDir()}, func(path string) bool { return within(mount.point, path) }) {
+			return fmt.Errorf("cannot flush %s: %w", mount.point, err)
+		}
+		other = fmt.Errorf("cannot flush %s: %w; %w", mount.point, err, host.ErrOtherDisk)
+	}
+	return other
+}
+
+func syncfs(point string) (opened bool, err error) {
+	fd, err := unix.Open(point, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false, nil // a mounted file, or a folder that is gone or closed to this user
+	}
+	defer unix.Close(fd)
+	return true, unix.Syncfs(fd)
+}
+
+// RemoveTree deletes a folder, unless something other than a script is mounted in it: a step
+// that built a chroot may have left the machine's own files bound there.
+func (m *machine) RemoveTree(dir string) error {
+	parent, err := filepath.EvalSymlinks(filepath.Dir(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	resolved := filepath.Join(parent, filepath.Base(dir))
+	if _, err := os.Lstat(resolved); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	mounts, err := readMounts()
+	if err != nil {
+		return err
+	}
+	mounts = slices.DeleteFunc(mounts, func(mount mount) bool { return !within(resolved, mount.point) })
+	for _, mount := range mounts {
+		if !isOwnMount(mount.point) {
+			return fmt.Errorf("cannot empty %s: unmount %s first", dir, mount.point)
+		}
+	}
+	for _, mount := range mounts {
+		unmount(mount.point)
+	}
+	defer fault.Around("empty", dir)()
+	return os.RemoveAll(resolved)
+}
+
+type mount struct{ device, point, kind, source string }
+
+func (m mount) onLocalDisk() bool {
+	switch m.kind {
+	case "overlay", "zfs", "virtiofs":
+		return true
+	case "squashfs", "iso9660", "udf":
+		return false
+	}
+	return strings.HasPrefix(m.source, "/dev/") || m.point == "/"
+}
+
+func readMounts() ([]mount, error) {
+	data, err := os.ReadFile("/proc/self/mountinfo")
+	if err != nil {
+		return nil, fmt.Errorf("cannot list the mounts: %w", err)
+	}
+	return parseMounts(string(data)), nil
+}
+
+func parseMounts(mountinfo string) []mount {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	var mounts []mount
+	for line := range strings.Lines(mountinfo) {
+		before, after, _ := strings.Cut(line, " - ")
+		// Only a plain space parts fields: the kernel does not escape other white space.
+		if where, what := strings.Split(before, " "), strings.Split(after, " "); len(where) >= 5 && len(what) >= 2 {
+			mounts = append(mounts, mount{device: where[2], point: unescape.Replace(where[4]), kind: what[0], source: what[1]})
+		}
+	}
+	return mounts
+}
+
+// DiskAt describes the file system that holds path. What cannot be found out is left zero.
+func (*machine) DiskAt(path string) host.Disk {
+	var stat unix.Statfs_t
+	if unix.Statfs(path, &stat) != nil {
+		return host.Disk{}
+	}
+	const crumbs = 64 << 10 // a write fails before the very last block has gone
+	return host.Disk{
+		Full:     stat.Blocks > 0 && int64(stat.Bfree)*stat.Bsize < crumbs || stat.Files > 0 && stat.Ffree == 0,
+		ReadOnly: stat.Flags&unix.ST_RDONLY != 0,
+		NoExec:   stat.Flags&unix.ST_NOEXEC != 0,
+	}
+}

@@ -1,0 +1,125 @@
+//go:build linux
+
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/moby/sys/atomicwriter"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/fault"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// program is Afterboot's own copy of itself. The one that the agent unpacked goes
+// with each upgrade, and one that a person ran may be in a folder that a reboot empties.
+func (m *machine) program() string { return filepath.Join(m.StateDir(), "bin", "afterboot") }
+
+// links put the program on PATH. On RHEL and SUSE, sudo does not look in /usr/local/bin.
+func (m *machine) links() []string {
+	return []string{m.Path("/usr/local/bin/afterboot"), m.Path("/usr/bin/afterboot")}
+}
+
+// Install makes this very binary the runner, puts it on PATH and has it start at boot.
+func (m *machine) Install() error {
+	if err := m.copyProgram(); err != nil {
+		return fmt.Errorf("cannot install the runner: %w", err)
+	}
+	if err := m.canRunProgramsNow(); err != nil {
+		return err
+	}
+	// The links are a convenience: /usr may be read-only, or have an afterboot of its own.
+	_ = durable.MkdirAll(m.Path("/usr/local/bin"), 0o755) // which a minimal image may lack
+	for _, link := range m.links() {
+		_ = os.Symlink(m.program(), link)
+	}
+	return m.installService()
+}
+
+// Preinstall does the slow part of a first Install, the copy. It never replaces
+// a runner, as only Install's caller knows that this version can read the state.
+func (m *machine) Preinstall() error {
+	if exists(m.program()) {
+		return nil
+	}
+	if err := durable.MkdirAll(m.StateDir(), 0o711); err != nil {
+		return err
+	}
+	return m.copyProgram()
+}
+
+func (m *machine) copyProgram() error {
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return err
+	}
+	defer self.Close()
+	mine, err := self.Stat()
+	if err != nil {
+		return err
+	}
+	if theirs, err := os.Stat(m.program()); err == nil && theirs.Size() == mine.Size() && theirs.ModTime().Equal(mine.ModTime()) {
+		return nil
+	}
+	dir := filepath.Dir(m.program())
+	if err := durable.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	defer fault.Around("install", m.program())()
+	copied, err := atomicwriter.New(m.program(), 0o755)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(copied, self)
+	if err := errors.Join(err, copied.Close()); err != nil {
+		return err
+	}
+	return errors.Join(os.Chtimes(m.program(), mine.ModTime(), mine.ModTime()), durable.SyncDir(dir))
+}
+
+// Uninstall undoes Install, but for the copy, which goes with the state folder.
+// It stops a runner that systemd started.
+func (m *machine) Uninstall() error {
+	for _, link := range m.links() {
+		if target, _ := os.Readlink(link); target != m.program() {
+			continue
+		}
+		if err := os.Remove(link); err != nil {
+			return err
+		}
+	}
+	return m.removeService()
+}
+
+// StartRunner starts the runner without waiting for it. A second one exits at once.
+func (m *machine) StartRunner() error {
+	if m.hasSystemd() {
+		_, err := tool(m.env, "systemctl", "start", "--no-block", serviceName)
+		return err
+	}
+	runner := exec.Command(m.program(), host.RunnerCommand)
+	runner.Env = m.env.Essential()
+	defer fault.Around("start", m.program())()
+	return detach(runner)
+}
+
+// Replaced reports whether another binary has been installed since this one started.
+func (m *machine) Replaced() bool {
+	mine, err := os.Stat("/proc/self/exe")
+	if err != nil {
+		return false
+	}
+	installed, err := os.Stat(m.program())
+	return err == nil && !os.SameFile(mine, installed)
+}
+
+// BecomeInstalled turns this process into the installed runner. It returns only on failure.
+func (m *machine) BecomeInstalled() error {
+	return become(m.program(), []string{m.program(), host.RunnerCommand}, m.env)
+}

@@ -1,0 +1,75 @@
+//go:build linux
+
+package linux
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/linux/unit"
+)
+
+const kubeletService = "kubelet.service"
+
+// A condition, unlike a dependency, blocks nobody: `systemctl start kubelet` returns at once and boot goes on.
+const kubeletDropIn = `# Written by Afterboot, which removes it once its last step has succeeded. See: afterboot status
+[Unit]
+ConditionPathExists=!/
+`
+
+// Kubeconfigs returns where AKS, kubeadm, RKE2 and k3s keep the kubelet's.
+func (*machine) Kubeconfigs() []string {
+	return []string{
+		"/var/lib/kubelet/kubeconfig",
+		"/etc/kubernetes/kubelet.conf",
+		"/var/lib/rancher/rke2/agent/kubelet.kubeconfig",
+		"/var/lib/rancher/k3s/agent/kubelet.kubeconfig",
+	}
+}
+
+func (m *machine) kubeletHold() string {
+	return m.Path(filepath.Join(unitDir, kubeletService+".d", "90-afterboot-hold.conf"))
+}
+
+// HoldKubelet keeps the kubelet from starting, in this boot and later ones, also if it is
+// not installed yet. It reports whether the kubelet is running already, and never stops it.
+func (m *machine) HoldKubelet() (running bool, err error) {
+	if !m.hasSystemd() {
+		return false, fmt.Errorf("%w: it does not run systemd", host.ErrNoServiceManager)
+	}
+	if err := durable.MkdirAll(filepath.Dir(m.kubeletHold()), 0o755); err != nil {
+		return false, err
+	}
+	if err := durable.WriteFile(m.kubeletHold(), []byte(kubeletDropIn), 0o644); err != nil {
+		return false, err
+	}
+	if err := m.reloadUnits(); err != nil {
+		return false, err
+	}
+	state, _ := tool(m.env, "systemctl", "is-active", kubeletService)
+	return state == "active", nil
+}
+
+// KubeletHeld reports whether HoldKubelet is in force.
+func (m *machine) KubeletHeld() bool { return exists(m.kubeletHold()) }
+
+// ReleaseKubelet undoes HoldKubelet and starts the kubelet. It reports whether there is one.
+func (m *machine) ReleaseKubelet() (installed bool, err error) {
+	if err := durable.Remove(m.kubeletHold()); err != nil {
+		return false, err
+	}
+	_ = os.Remove(filepath.Dir(m.kubeletHold())) // unless others have drop-ins there
+	if err := m.reloadUnits(); err != nil || !m.hasSystemd() {
+		return false, err
+	}
+	if state, _ := tool(m.env, "systemctl", "show", "--property=LoadState", kubeletService); state == "LoadState=not-found" {
+		return false, nil
+	}
+	_, err = tool(m.env, "systemctl", "start", "--no-block", kubeletService)
+	return true, err
+}
+
+func (m *machine) KubeletCommand() []string { return unit.Command(kubeletService, m.Path) }

@@ -1,0 +1,159 @@
+//go:build linux
+
+// Package linux is all that Afterboot knows about Linux: paths, identity, processes, systemd and reboots.
+package linux
+
+import (
+	"crypto"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/cms"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// machine implements every part of host.Machine. The interfaces say what its methods do; the comments here say how.
+type machine struct {
+	root string
+	env  host.Env
+}
+
+// New returns the machine as seen by a process with these variables.
+// AFTERBOOT_ROOT, if it is among them, prefixes every host path.
+func New(env host.Env) host.Machine {
+	m := newMachine(env)
+	return host.Machine{
+		Places: m, Identity: m, Processes: m, Files: m, Disks: m, Service: m, Power: m, Provisioning: m,
+		Carriers: m, Network: m, Keys: m, Kubelet: m, KubeletSetup: m, Runtimes: m, Wording: m,
+	}
+}
+
+func newMachine(env host.Env) *machine {
+	root := env.Get(rootVariable)
+	if root != "" {
+		if absolute, err := filepath.Abs(root); err == nil {
+			root = absolute
+		}
+		env = env.With(rootVariable, root)
+	}
+	return &machine{root: root, env: env}
+}
+
+// Env returns this process's variables.
+func (m *machine) Env() host.Env { return m.env }
+
+// Path returns where an absolute host path is, given AFTERBOOT_ROOT.
+func (m *machine) Path(path string) string {
+	if m.root == "" || within(m.root, path) {
+		return path
+	}
+	return filepath.Join(m.root, path)
+}
+
+const stateDir = "/var/lib/afterboot"
+
+// StateDir is the folder that outlasts reboots and upgrades.
+func (m *machine) StateDir() string { return m.Path(stateDir) }
+
+// RunDir is the folder that lives in memory and ends with the boot.
+func (m *machine) RunDir() string { return m.Path("/run/afterboot") }
+
+// LogDir takes the runner's log when no guest agent names a folder for it.
+func (m *machine) LogDir() string { return m.Path("/var/log/afterboot") }
+
+// BootID differs from one boot to the next.
+func (m *machine) BootID() (string, error) {
+	id, err := m.firstOf("/proc/sys/kernel/random/boot_id")
+	if err != nil {
+		return "", fmt.Errorf("cannot tell which boot this is: %w", err)
+	}
+	return id, nil
+}
+
+// VMID differs between VMs, even those made from one image.
+func (m *machine) VMID() (string, error) {
+	id, err := m.firstOf("/sys/class/dmi/id/product_uuid", machineIDFile)
+	if err != nil {
+		return "", fmt.Errorf("cannot tell which VM this is: %w", err)
+	}
+	return canonicalUUID(id), nil
+}
+
+// canonicalUUID hides how a kernel spells the DMI UUID. Kernels differ in its case and in the byte
+// order of its first three fields, and a step that upgrades the kernel must not look like a new VM.
+func canonicalUUID(id string) string {
+	id = strings.ToLower(id)
+	if len(id) != 36 {
+		return id
+	}
+	swapped := id[6:8] + id[4:6] + id[2:4] + id[0:2] + "-" + id[11:13] + id[9:11] + "-" + id[16:18] + id[14:16] + id[18:]
+	return min(id, swapped)
+}
+
+// Uptime is how long ago the kernel started, or zero if that cannot be read.
+func (m *machine) Uptime() time.Duration {
+	text, _ := m.firstOf("/proc/uptime")
+	first, _, _ := strings.Cut(text, " ")
+	seconds, _ := strconv.ParseFloat(first, 64)
+	return time.Duration(seconds * float64(time.Second))
+}
+
+// firstOf reads the first of these files that has content: under the root, else at its real path.
+func (m *machine) firstOf(paths ...string) (string, error) {
+	for _, root := range []string{m.root, ""} {
+		for _, path := range paths {
+			data, err := os.ReadFile(root + path)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return "", err
+			}
+			if text := strings.TrimSpace(string(data)); text != "" {
+				return text, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("nothing in %s", strings.Join(paths, " or "))
+}
+
+func (m *machine) has(path string) bool { return exists(m.Path(path)) }
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// within reports whether path is dir or lies below it.
+func within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// StaysUp reports whether systemd says that the machine is not going down. Without systemd nothing says so.
+func (m *machine) StaysUp() bool {
+	if !m.hasSystemd() {
+		return false
+	}
+	state, _ := tool(m.env, "systemctl", "is-system-running")
+	return slices.Contains([]string{"initializing", "starting", "running", "degraded", "maintenance"}, state)
+}
+
+func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {
+	return cms.ReadKey(certDir, thumbprint)
+}
+
+func (*machine) Words() host.Words {
+	return host.Words{
+		ServiceManager:  "systemd",
+		ShowServiceLog:  "journalctl -u afterboot",
+		ShowKubelet:     "systemctl status kubelet",
+		LastingPlace:    "under /etc, /opt or /root with mode 600",
+		AsAdministrator: "sudo",
+		Deprovision:     "waagent -deprovision",
+	}
+}

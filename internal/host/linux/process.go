@@ -1,0 +1,183 @@
+//go:build linux
+
+package linux
+
+import (
+	"bytes"
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// termGrace is how long processes have between SIGTERM and SIGKILL.
+const termGrace = 10 * time.Second
+
+// family identifies the processes of the command that is running, for a runner that follows a crash.
+type family struct {
+	Tag    string `json:"tag"`
+	Leader int    `json:"leader"`
+	Born   string `json:"born"` // the leader's start time, as process ids are reused
+	// Mount is where its script is mounted, if that is so.
+	Mount string `json:"mount,omitempty"`
+}
+
+func (m *machine) familyFile() string { return filepath.Join(m.RunDir(), "command.json") }
+
+func (m *machine) remember(f family) error {
+	data, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
+		return err
+	}
+	if err := os.WriteFile(m.familyFile()+".new", data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(m.familyFile()+".new", m.familyFile())
+}
+
+// EndLeftovers ends what remains of a command whose runner died.
+func (m *machine) EndLeftovers() {
+	var f family
+	if data, err := os.ReadFile(m.familyFile()); err == nil && json.Unmarshal(data, &f) == nil && f.Tag != "" {
+		if leader, _ := inspect(f.Leader); f.Born != "" && leader.born == f.Born {
+			f.end(f.Leader)
+		} else {
+			f.end()
+		}
+	}
+	if f.Mount != "" {
+		unmount(f.Mount)
+	}
+	_ = os.Remove(m.familyFile())
+}
+
+// lives reports whether any process of the family is left.
+func (f family) lives() bool {
+	if f.Leader == 0 {
+		return false
+	}
+	members, _ := f.members([]int{f.Leader})
+	return len(members) > 0
+}
+
+// end stops every process that carries the tag or shares a session with one that does, or is in one of sessions.
+func (f family) end(sessions ...int) {
+	start := time.Now()
+	for round := 0; time.Since(start) < 2*termGrace; round++ {
+		var members []int
+		if members, sessions = f.members(sessions); len(members) == 0 {
+			return
+		}
+		for _, pid := range members {
+			if round == 0 {
+				_ = syscall.Kill(pid, syscall.SIGTERM)
+			} else if time.Since(start) > termGrace {
+				_ = syscall.Kill(pid, syscall.SIGKILL)
+			}
+		}
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// members returns the family's living processes, and sessions extended by those that they are in.
+func (f family) members(sessions []int) (pids, allSessions []int) {
+	self, _ := inspect(os.Getpid())
+	tag := []byte(tagVariable + "=" + f.Tag + "\x00")
+	var others []process
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name())
+		p, alive := inspect(pid)
+		if !alive || p.session == self.session {
+			continue
+		}
+		others = append(others, p)
+		environ, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
+		if bytes.Contains(environ, tag) && !slices.Contains(sessions, p.session) {
+			sessions = append(sessions, p.session)
+		}
+	}
+	// Oldest first, so that a shell cannot go on to its next line when its child is ended.
+	slices.SortFunc(others, func(a, b process) int { return a.pid - b.pid })
+	for _, p := range others {
+		if slices.Contains(sessions, p.session) {
+			pids = append(pids, p.pid)
+		}
+	}
+	return pids, sessions
+}
+
+type process struct {
+	pid, session int
+	born         string
+}
+
+// inspect reads /proc/PID/stat. A zombie is described, but is not alive.
+func inspect(pid int) (p process, alive bool) {
+	data, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if err != nil {
+		return process{}, false
+	}
+	// The fields are counted from the end of the name, which may itself hold spaces and brackets.
+	const state, session, startTime = 0, 3, 19
+	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	if len(fields) <= startTime {
+		return process{}, false
+	}
+	p = process{pid: pid, born: fields[startTime]}
+	p.session, _ = strconv.Atoi(fields[session])
+	return p, fields[state] != "Z"
+}
+
+// clockTick is the unit of the times in /proc, on every architecture that Go supports.
+const clockTick = 10 * time.Millisecond
+
+func (p process) age() time.Duration {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // which every kernel has; a container may replace /proc/uptime
+	ticks, _ := strconv.ParseInt(p.born, 10, 64)
+	return time.Duration(now.Nano()) - time.Duration(ticks)*clockTick
+}
+
+// Terminate asks a process to end, and does not wait for that.
+func (*machine) Terminate(pid int) error {
+	p, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	return p.Signal(syscall.SIGTERM)
+}
+
+// detach starts a process that outlives this one.
+func detach(cmd *exec.Cmd) error {
+	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go cmd.Wait() //nolint:errcheck // only to reap it
+	return nil
+}
+
+// dieWithParent has the kernel kill cmd, which has yet to start, if this process dies before release is called.
+// The kernel goes by the thread that starts it, so that is kept from ending.
+func dieWithParent(cmd *exec.Cmd) (release func()) {
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread()
+	return runtime.UnlockOSThread
+}
+
+func become(path string, args []string, env host.Env) error { return syscall.Exec(path, args, env) }

@@ -1,0 +1,53 @@
+//go:build linux
+
+package linux
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// Reboot asks once for a reboot, through the first program on env's PATH that speaks for the init system.
+// A refusal stands: a cruder way could override what is holding the reboot back.
+func (m *machine) Reboot(env host.Env) error {
+	for _, way := range [][]string{{"systemctl", "reboot"}, {"shutdown", "-r", "now"}, {"reboot"}} {
+		_, err := tool(env, way[0], way[1:]...)
+		if err == nil || m.ShuttingDown() {
+			return nil
+		}
+		missing := errors.Is(err, exec.ErrNotFound)
+		notInCharge := way[0] == "systemctl" && !m.hasSystemd()
+		if !missing && !notInCharge {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: no systemctl, shutdown or reboot works here", host.ErrNoWayToReboot)
+}
+
+// FlagReboot asks for a reboot the way Debian's packages do, which kured and login messages act on.
+func (m *machine) FlagReboot() error {
+	return durable.WriteFile(m.Path("/run/reboot-required"), []byte("*** System restart required ***\n"), 0o644)
+}
+
+// ShuttingDown reports whether systemd has begun to take the machine down.
+func (m *machine) ShuttingDown() bool {
+	if !m.hasSystemd() {
+		return false
+	}
+	if state, _ := tool(m.env, "systemctl", "is-system-running"); state == "stopping" {
+		return true
+	}
+	// An inhibitor, such as the kubelet's or unattended-upgrades', holds a shutdown
+	// in logind for a while, during which systemd itself knows nothing of it.
+	if inhibitors, _ := os.ReadDir(m.Path("/run/systemd/inhibit")); len(inhibitors) == 0 {
+		return false
+	}
+	answer, _ := tool(m.env, "busctl", "--timeout=5", "get-property", "org.freedesktop.login1",
+		"/org/freedesktop/login1", "org.freedesktop.login1.Manager", "PreparingForShutdown")
+	return answer == "b true"
+}

@@ -1,0 +1,106 @@
+//go:build linux
+
+package linux
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lazy"
+)
+
+// rebootFlags are the files by which Debian's and SUSE's packages ask for a reboot.
+var rebootFlags = []string{"/run/reboot-required", "/var/run/reboot-required", "/run/reboot-needed"}
+
+// kernelFlaggers set Debian's flag for a new kernel. Where there is none, nothing does.
+var kernelFlaggers = []string{"/etc/kernel/postinst.d/update-notifier", "/etc/kernel/postinst.d/unattended-upgrades"}
+
+// containerMarks show a machine whose kernel is not its own, so that a reboot would not change it.
+var containerMarks = []string{"/run/systemd/container", "/run/.containerenv", "/.dockerenv"}
+
+// RebootRequired reports whether installed updates need a reboot.
+func (m *machine) RebootRequired(env host.Env) bool {
+	if slices.ContainsFunc(rebootFlags, m.has) {
+		return true
+	}
+	if required, answered := askNeedsRestarting(env); answered {
+		return required
+	}
+	if slices.ContainsFunc(kernelFlaggers, m.has) || slices.ContainsFunc(containerMarks, m.has) {
+		return false
+	}
+	return m.hasNewKernel()
+}
+
+// rebootVerdict tells a package manager's yes from its lack of the plugin, which exits with 1 too.
+var rebootVerdict = lazy.Compile(`(?i)reboot is (required|suggested)`)
+
+func askNeedsRestarting(env host.Env) (required, answered bool) {
+	_, err := tool(env, "needs-restarting", "-r")
+	if err == nil {
+		return false, true
+	}
+	if exit, ran := errors.AsType[*exec.ExitError](err); ran && exit.ExitCode() == 1 {
+		return true, true // or it broke, and then only a reboot makes sure
+	}
+	inEnglish := env.With("LC_ALL", "C").With("LANGUAGE", "")
+	for _, manager := range []string{"dnf", "tdnf"} {
+		output, err := tool(inEnglish, manager, "needs-restarting", "-r")
+		switch {
+		case err == nil:
+			return false, true
+		case rebootVerdict.MatchString(output):
+			return true, true
+		}
+	}
+	return false, false
+}
+
+// hasNewKernel reports whether a kernel that is newer than the running one has been installed in this boot.
+// One that was there before has been passed over by the boot loader, and would be again at every reboot.
+func (m *machine) hasNewKernel() bool {
+	running, err := m.firstOf("/proc/sys/kernel/osrelease")
+	if err != nil {
+		return false
+	}
+	now := time.Now()
+	booted := now.Add(-m.Uptime())
+	entries, _ := os.ReadDir(m.Path("/boot"))
+	for _, entry := range entries {
+		release, isKernel := kernelRelease(entry.Name())
+		info, err := entry.Info()
+		if !isKernel || err != nil {
+			continue
+		}
+		state := stateOf(info)
+		installed := time.Unix(0, state.Changed) // a package keeps the time of modification from its build
+		inThisBoot := installed.After(booted) && !installed.After(now)
+		if inThisBoot && slices.Compare(numbersIn(release), numbersIn(running)) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// kernelRelease takes the release from the name of a kernel's image.
+func kernelRelease(name string) (release string, isKernel bool) {
+	kind, release, _ := strings.Cut(name, "-")
+	return release, kind == "vmlinuz" || kind == "Image"
+}
+
+// releaseNumbers ends at the first word, such as the "el9" of 5.14.0-427.13.1.el9_4.x86_64.
+var releaseNumbers = lazy.Compile(`^\d+([.-]\d+)*`)
+
+func numbersIn(release string) (numbers []int) {
+	for field := range strings.FieldsFuncSeq(releaseNumbers().FindString(release), func(r rune) bool { return r == '.' || r == '-' }) {
+		number, _ := strconv.Atoi(field)
+		numbers = append(numbers, number)
+	}
+	return numbers
+}

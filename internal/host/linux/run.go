@@ -1,0 +1,138 @@
+//go:build linux
+
+package linux
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/fault"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// lastWords is how long a cancelled command has to end by itself. A script whose last line
+// is `reboot` is about to, and its success should be recorded rather than cut off.
+const lastWords = 500 * time.Millisecond
+
+// A shell's statuses for a program that it found and could not run, and for one that SIGPIPE ended.
+const (
+	exitCannotExecute = 126
+	exitBrokenPipe    = 141
+)
+
+const brokenPipeAdvice = "A reader such as head or grep -q left early, which fails the pipeline since run has pipefail. " +
+	"Let the reader take all of its input, or put `set +o pipefail` before that line."
+
+// Run runs a command in a session of its own, with no standard input, until its first process ends.
+// What that leaves behind lives on. If ctx ends first, so do all its processes, and the error is ctx's cause.
+func (m *machine) Run(ctx context.Context, c host.Command) (host.Exit, error) {
+	run := m.run
+	if c.StandIn != nil {
+		run = m.runInStandIn
+	}
+	exit, err := run(ctx, c)
+	exit.Barred = exit.Code == exitCannotExecute && m.DiskAt(c.Dir).NoExec
+	if exit.Code == exitBrokenPipe && isStrict(c) {
+		exit.Meaning = "a command in a pipeline was ended by SIGPIPE"
+		exit.Advice = brokenPipeAdvice
+	}
+	return exit, err
+}
+
+func (m *machine) run(ctx context.Context, c host.Command) (host.Exit, error) {
+	script, err := m.saveScript(c)
+	if err != nil {
+		return host.Exit{}, err
+	}
+	family := family{Tag: rand.Text(), Mount: script.mount}
+	defer func() { script.release(c.Style, family) }()
+
+	args := arguments(c, script.path)
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.Dir, cmd.Env = c.Dir, c.Env.With(tagVariable, family.Tag)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: credential(c.User)}
+
+	var relays []*relay
+	defer func() {
+		var closing sync.WaitGroup
+		for _, r := range relays {
+			closing.Go(func() { r.finish(m.env) })
+		}
+		closing.Wait()
+	}()
+	for _, to := range []io.Writer{c.Stdout, c.Stderr} {
+		if to == nil {
+			continue
+		}
+		r, err := newRelay(to, c.User)
+		if err != nil {
+			return host.Exit{}, err
+		}
+		relays = append(relays, r)
+	}
+	cmd.Stdout, cmd.Stderr = relays[0].entrance, relays[len(relays)-1].entrance
+
+	if err := m.remember(family); err != nil {
+		return host.Exit{}, err
+	}
+	defer os.Remove(m.familyFile())
+	defer fault.Around("run", c.Dir)()
+	if err := cmd.Start(); err != nil {
+		return host.Exit{}, err
+	}
+	fault.At("during", "run", c.Dir)
+	leader, _ := inspect(cmd.Process.Pid)
+	family.Leader, family.Born = cmd.Process.Pid, leader.born
+	_ = m.remember(family) // the tag, noted above, finds all but those that clear their environment
+	return wait(ctx, cmd, family)
+}
+
+func wait(ctx context.Context, cmd *exec.Cmd, family family) (host.Exit, error) {
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		if errors.Is(context.Cause(ctx), host.ErrAbandoned) {
+			return host.Exit{}, host.ErrAbandoned
+		}
+		select {
+		case err = <-ended:
+			if err != nil {
+				family.end(family.Leader)
+				return host.Exit{}, context.Cause(ctx)
+			}
+		case <-time.After(lastWords):
+			family.end(family.Leader)
+			return host.Exit{}, context.Cause(ctx)
+		}
+	}
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+		return host.Exit{}, err
+	}
+	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+		return host.Exit{Code: -1, Signal: unix.SignalName(status.Signal())}, nil
+	}
+	return host.Exit{Code: cmd.ProcessState.ExitCode()}, nil
+}
+
+func credential(u host.User) *syscall.Credential {
+	if u.IsSelf() {
+		return nil
+	}
+	c := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
+	for _, group := range u.Groups {
+		c.Groups = append(c.Groups, uint32(group))
+	}
+	return c
+}

@@ -1,0 +1,75 @@
+package host
+
+import (
+	"fmt"
+	"time"
+)
+
+// Provisioning knows of other software that sets the machine up.
+type Provisioning interface {
+	// Awaited returns what a waitFor condition is still waiting for, or "" once it holds.
+	Awaited(condition string) string
+	// CloudInitAtWork reports whether a stage of cloud-init is running, or is still to come in this boot.
+	CloudInitAtWork() bool
+	// CloudInitFinished reports whether cloud-init has run to its end in this boot.
+	CloudInitFinished() bool
+	// HeldPackageLock returns a lock that a package manager holds, if there is one.
+	HeldPackageLock() (PackageLock, bool)
+}
+
+// PackageLock is a lock that shows a package manager at work.
+type PackageLock struct {
+	Path string
+	// Holder is for messages, such as "apt-get, process 812". It is "" if the process cannot be seen from here.
+	Holder string
+}
+
+func (l PackageLock) String() string {
+	if l.Holder == "" {
+		return "the package lock " + l.Path
+	}
+	return fmt.Sprintf("the package lock %s (held by %s)", l.Path, l.Holder)
+}
+
+// Carriers finds what has called this process.
+type Carriers interface {
+	// FindCarrier returns what is waiting for this process, or nil. If kind is not "" there is one of that kind, seen or not.
+	FindCarrier(kind CarrierKind) (*Carrier, error)
+	// CalledByCloudInit reports whether cloud-init is at work, and is among this process's ancestors.
+	CalledByCloudInit() bool
+	// CalledByExtension reports whether an extension's handler is among this process's ancestors.
+	CalledByExtension() bool
+	// Alive reports whether a process of this boot still runs.
+	Alive(id ProcessID) bool
+}
+
+// CarrierKind says what has called `afterboot apply`.
+type CarrierKind string
+
+// The kinds of carrier. Extension covers Custom Script and both kinds of Run Command.
+const (
+	CloudInit CarrierKind = "cloud-init"
+	Extension CarrierKind = "extension"
+)
+
+// Carrier is a part of provisioning that has called `afterboot apply`, and that a reboot would cut off.
+type Carrier struct {
+	Kind CarrierKind `json:"kind"`
+	// Name is for messages, such as "Microsoft.Azure.Extensions.CustomScript".
+	Name string `json:"name"`
+	// Process is the carrier's own, or else that of `apply`. It is of this Boot only.
+	Boot    string    `json:"boot"`
+	Process ProcessID `json:"process"`
+	// Grace is how long its status may take to reach Azure once that process has ended.
+	Grace time.Duration `json:"grace,omitempty"`
+	// Patience is how much longer it can be kept waiting, as of when it was found.
+	Patience time.Duration `json:"-"`
+	// HoldsUpRunner says that the runner's service cannot start until the carrier has gone on.
+	HoldsUpRunner bool `json:"-"`
+}
+
+// ProcessID names one process, although its number will be used again.
+type ProcessID struct {
+	PID  int    `json:"pid"`
+	Born string `json:"born"`
+}
