@@ -16,7 +16,7 @@ type VM struct {
 	Agent *sim.Agent
 }
 
-// sharedTenant serves every vm, as making a key takes longer than many a test.
+// sharedTenant serves every VM, as making a key takes longer than many a test.
 var sharedTenant = sync.OnceValues(sim.NewTenant)
 
 // NewVM returns a machine that does not have the extension yet.
@@ -97,8 +97,6 @@ func (v VM) AwaitPowerRequest() {
 		v.T.Fatalf("no reboot was asked for: %s", ShowStatus(s))
 	}
 }
-
-// These tests are about which version of a file or a secret a step gets, when that changes under it.
 
 // Reboot restarts the machine, and again for as long as a step asks for that.
 func (v VM) Reboot() status.Status {

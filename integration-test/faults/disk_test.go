@@ -188,11 +188,11 @@ func TestASuccessStaysOneOnAFullDiskHoweverLongItsReport(t *testing.T) {
 
 func TestASuccessStaysOneWhenItCannotBeNoted(t *testing.T) {
 	t.Parallel()
-	for _, record := range []string{"report.json", "run.json"} {
+	for _, record := range []string{bed.ReportRecord, bed.RunRecord} {
 		v := bed.NewVM(t)
 		v.Send(bed.Settings{Public: heldThenNext})
 		awaitHeld(v)
-		path := v.Machine.Path(bed.StateDir, "checkpoint", record)
+		path := v.Record(record)
 		betweenWrites(v, func() { bed.Must(t, unix.Mount(path, path, "", unix.MS_BIND, "")) }) // so that it cannot be replaced
 		t.Cleanup(func() { bed.Must(t, unix.Unmount(path, unix.MNT_DETACH)) })
 		v.Release()
@@ -238,7 +238,7 @@ func TestAFinalStatusThatFindsNoRoomIsWrittenOnceThereIsSome(t *testing.T) {
 func TestAnOutcomeThatCannotBeSavedIsKeptUntilItCanBe(t *testing.T) {
 	t.Parallel()
 	full := func(d bed.Disk) {
-		bed.RemoveAll(d.T, filepath.Join(d.Dir, "checkpoint/.reserve-*"))
+		bed.RemoveAll(d.T, filepath.Join(d.Dir, "checkpoint", bed.ReservePieces))
 		d.FillBlocks()
 	}
 	for name, c := range map[string]struct {

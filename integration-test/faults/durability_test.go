@@ -19,7 +19,7 @@ func TestNoStepStartsBeforeTheCheckpointIsOnDiskAndNoneIsRecordedBeforeItsWork(t
 	calls := traceCalls(v, `steps: [{name: a, run: mark}, {name: b, run: mark}]`)
 	v.WantMarks("a", "b")
 
-	checkpoint := v.Machine.Path("var/lib/afterboot/checkpoint")
+	checkpoint := v.Machine.Path(bed.CheckpointDir)
 	synced, unsyncedNames := map[string]bool{}, map[string]string{}
 	wantAllOnDisk := func(when string) {
 		for dir, name := range unsyncedNames {
@@ -39,14 +39,14 @@ func TestNoStepStartsBeforeTheCheckpointIsOnDiskAndNoneIsRecordedBeforeItsWork(t
 			wantAllOnDisk("when a step ran")
 			unflushed, steps = true, steps+1
 		case c.name == "execve" || !strings.HasPrefix(last, checkpoint):
-		case filepath.Base(last) == "report.json": // written while steps run, and nothing rests on it
+		case filepath.Base(last) == bed.ReportRecord: // written while steps run, and nothing rests on it
 		case c.name == "mkdirat":
 			unsyncedNames[filepath.Dir(last)] = last
 		default:
 			if unsyncedNames[filepath.Dir(last)] = last; !synced[c.paths[0]] {
 				t.Errorf("%s took its name before its content was synced", last)
 			}
-			if filepath.Dir(last) == filepath.Join(checkpoint, "steps") {
+			if filepath.Dir(last) == v.Record(bed.StepRecordsDir) {
 				if records++; unflushed {
 					t.Errorf("%s was written before the step's work was flushed", last)
 				}

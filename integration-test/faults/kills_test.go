@@ -68,7 +68,7 @@ func (c *trial) send(s bed.Settings) {
 // start sends a machine's first settings, where the story is about what the runner makes of them.
 func (c *trial) start(s bed.Settings) {
 	c.t.Helper()
-	c.beginAt("after write /var/lib/afterboot/checkpoint/run.json")
+	c.beginAt(bed.AfterWriteOf(bed.RunRecord))
 	c.onKill = func() { c.told, _ = c.Agent.Status() }
 	c.prepare(s)
 }

@@ -96,18 +96,12 @@ func (p *player) act(e event, before model) {
 // releaseOncePaused ends the slow step, for which `disable` waits.
 func (p *player) releaseOncePaused() {
 	bed.Eventually(p.T, func() error {
-		if !p.queueHas("paused") {
+		if !p.IsPaused() {
 			return errors.New("the run is not paused")
 		}
 		return nil
 	})
 	p.Release()
-}
-
-// queueHas tells when to go on, and is never what is checked.
-func (p *player) queueHas(key string) bool {
-	queue, _ := os.ReadFile(p.Machine.Path("var/lib/afterboot/checkpoint/queue.json"))
-	return strings.Contains(string(queue), `"`+key+`":`)
 }
 
 func (p *player) signal(taken bool) {
@@ -182,7 +176,7 @@ func (p *player) restsAsModelled(trace []string) error {
 		}
 		return errors.New("the slow step is not running")
 	case m.standing == waiting && !m.disabled:
-		if p.queueHas("waiting") {
+		if p.HasQueuedSettings() {
 			return errors.New("the latest settings have not taken over")
 		}
 		if said, _ := p.Machine.Command(p.T.Context(), p.program(), "status").Output(); !strings.Contains(string(said), "afterboot signal "+waitStep) {

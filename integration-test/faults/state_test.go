@@ -34,7 +34,7 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 	bed.Must(t, err)
 	bed.WantSuccess(t, v.Finish())
 	// As a node's release and an upload leave them.
-	for _, name := range []string{"hold.json", "uploads.json"} {
+	for _, name := range []string{bed.HoldRecord, bed.UploadsRecord} {
 		bed.Must(t, os.WriteFile(v.Record(name), []byte("{}\n"), 0o600))
 	}
 	records := v.Records()
@@ -48,7 +48,7 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 		for how, damage := range damages {
 			t.Log(name, how)
 			bed.Must(t, os.WriteFile(v.Record(name), damage(whole), 0o600))
-			if name == "report.json" { // it is worked out again
+			if name == bed.ReportRecord { // it is worked out again
 				bed.Must(t, v.Agent.Enable(t.Context()))
 				bed.WantSuccess(t, v.Finish())
 				continue
@@ -83,14 +83,14 @@ func TestDamageWhileAStepRunsStillEndsInAStatus(t *testing.T) {
 	v := bed.NewVM(t)
 	v.Send(bed.Settings{Public: heldThenNext})
 	awaitHeld(v)
-	whole, err := os.ReadFile(v.Record("queue.json"))
+	whole, err := os.ReadFile(v.Record(bed.QueueRecord))
 	bed.Must(t, err)
-	bed.Must(t, os.Truncate(v.Record("queue.json"), 9))
+	bed.Must(t, os.Truncate(v.Record(bed.QueueRecord), 9))
 	v.Release()
-	bed.WantFailure(t, v.Finish(), failure.StateUnreadable, "queue.json is damaged")
+	bed.WantFailure(t, v.Finish(), failure.StateUnreadable, bed.QueueRecord+" is damaged")
 	v.WantMarks("long")
 
-	bed.Must(t, os.WriteFile(v.Record("queue.json"), whole, 0o600))
+	bed.Must(t, os.WriteFile(v.Record(bed.QueueRecord), whole, 0o600))
 	bed.Must(t, v.Agent.Enable(t.Context()))
 	bed.WantSuccess(t, v.Finish())
 	v.WantMarks("long", "next")
@@ -98,7 +98,7 @@ func TestDamageWhileAStepRunsStillEndsInAStatus(t *testing.T) {
 
 func TestDamageIsFoundAtABootWithNoAgent(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"queue.json", "run.json", "steps/long.json"} {
+	for _, name := range []string{bed.QueueRecord, bed.RunRecord, bed.StepRecord("long")} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			v := bed.NewVM(t)
@@ -110,7 +110,7 @@ func TestDamageIsFoundAtABootWithNoAgent(t *testing.T) {
 			if said, err := v.Afterboot("run"); err == nil || !bed.ContainsAll(said, name+" is damaged", "afterboot clean") {
 				t.Errorf("the runner ended with %v: %s", err, said)
 			}
-			if name != "queue.json" { // which alone knows where the status is
+			if name != bed.QueueRecord { // which alone knows where the status is
 				bed.WantFailure(t, v.Await(sim.Final), failure.StateUnreadable, name)
 			}
 			v.WantMarks("long")
@@ -201,7 +201,7 @@ func TestTheDeadlineCountsABootWhicheverWayTheClockJumped(t *testing.T) {
 func TestAWaitsTimeoutEndsItWhicheverWayTheClockJumped(t *testing.T) {
 	eachClockJump(t, func(t *testing.T, v bed.VM, years int) {
 		v.Send(bed.Settings{Public: "steps: [{name: gate, wait: {}, timeout: 3s}]"})
-		bed.Eventually(t, func() error { _, err := os.Stat(v.Record("waits/gate.json")); return err })
+		bed.Eventually(t, func() error { _, err := os.Stat(v.Record(bed.WaitRecord("gate"))); return err })
 		bed.Must(t, v.Machine.PowerCut())
 		jumpClock(v, years)
 		bed.Must(t, v.Agent.Enable(t.Context()))

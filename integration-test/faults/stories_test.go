@@ -217,7 +217,7 @@ func rerunStory(c *trial) {
 	c.eventually(c.idle)
 	bed.WantSuccess(c.t, c.finish())
 	trace := c.trace()
-	if slices.Contains(trace[slices.Index(trace, beginLine):], "after write /var/lib/afterboot/checkpoint/queue.json") {
+	if slices.Contains(trace[slices.Index(trace, beginLine):], bed.AfterWriteOf(bed.QueueRecord)) {
 		c.wantRan("asked", "other", "asked")
 	} else {
 		c.wantRan("asked", "other")

@@ -10,11 +10,12 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/status"
 )
 
-const checkpointDir = "/var/lib/afterboot/checkpoint"
+const checkpointDir = "/" + bed.CheckpointDir
 
 // promise judges one sequence number by the guest's events, and by its disk whenever it is off.
 type promise struct {

@@ -17,6 +17,8 @@ import (
 	"github.com/afterboot/afterboot/status"
 )
 
+// These tests are about which version of a file or a secret a step gets, when that changes under it.
+
 // rerun asks for a step again, and does not wait for the run.
 func rerun(v bed.VM, step string) {
 	cmd := v.Machine.Command(v.T.Context(), bed.Binary(v.T), "rerun", step)
