@@ -32,7 +32,7 @@ func NewSimulated(t *testing.T) Simulated {
 }
 
 // ShowLogs prints the end of each of the handler's logs on the disk at root.
-func ShowLogs(t *testing.T, root string) {
+func ShowLogs(t testing.TB, root string) {
 	logs, _ := filepath.Glob(filepath.Join(root, "var/log/azure/*/*.log"))
 	for _, path := range logs {
 		log, _ := os.ReadFile(path)

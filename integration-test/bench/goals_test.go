@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
@@ -72,25 +71,6 @@ func BenchmarkCommand(b *testing.B) {
 		wantFile(b, v.Machine.Path("ran"))
 		return took
 	})
-}
-
-// BenchmarkSteps times whole lists. What a list takes beyond the list of one is the cost of its further steps.
-func BenchmarkSteps(b *testing.B) {
-	for _, list := range []struct{ length, samples int }{{1, 9}, {100, 7}, {1000, 3}} {
-		b.Run(strconv.Itoa(list.length), func(b *testing.B) {
-			var public section
-			for i := range list.length {
-				public.Steps = append(public.Steps, step{Name: fmt.Sprint("step-", i), Run: "true"})
-			}
-			measure(b, list.samples, func() time.Duration {
-				v := newVM(b)
-				defer v.discard()
-				took := v.deploy(&public, nil)
-				wantFile(b, v.Machine.Path(stateDir, "logs", public.Steps[list.length-1].Name+".log"))
-				return took
-			})
-		})
-	}
 }
 
 // BenchmarkMemory has the step read the runner's peak resident size, once the file is in place.

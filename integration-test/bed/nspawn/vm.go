@@ -58,8 +58,8 @@ func BootVM(t *testing.T) VM {
 }
 
 // UnpackExtension makes the package ready to be enabled.
-func (g VM) UnpackExtension() {
-	t := g.T
+func (g *Guest) UnpackExtension() {
+	t := g.t
 	bed.Must(t, os.Mkdir(g.Root+LibDir, 0o700))
 	bed.Unpack(t, g.Root+HandlerDir)
 	for _, dir := range []string{HandlerDir + "/status", logDir + "/events"} {

@@ -25,6 +25,14 @@ func rows(r results) []row {
 	changed.afterboot += figure(", %.0f body bytes", sent)
 	changed.limit, changed.goal, changed.met = "", changed.goal+", no body", changed.met && sent == 0
 
+	atMost := func(work, benchmark, other string, factor float64) row {
+		took, ratio := r.ms(benchmark), r.value(benchmark, "ratio")
+		return row{
+			work: work, afterboot: duration(took) + figure(", %.2f times "+other, ratio),
+			goal: fmt.Sprint(factor, " times"), met: ratio <= factor,
+		}
+	}
+
 	command, early := r.ms("Command"), r.value("EarlyStart/unreachable_for_0s", "median-ms")
 	at100, at1000 := (r.ms("Steps/100")-r.ms("Steps/1"))/99, (r.ms("Steps/1000")-r.ms("Steps/1"))/999
 	small, large := r.value("Memory/16MiB", "peak-MiB"), r.value("Memory/512MiB", "peak-MiB")
@@ -36,6 +44,9 @@ func rows(r results) []row {
 		faster("One file of 256 MiB", "LargeFile", "afterboot", 8),
 		changed,
 		{work: "One protected command", afterboot: duration(command), goal: "under 45 ms", met: command < 45},
+		atMost("100 trivial steps", "StepsAgainstShell/plain", "a shell loop", 1.25),
+		atMost("100 trivial steps, under systemd", "StepsAgainstShell/systemd", "a shell loop", 1.25),
+		atMost("An update in which 100 steps are unchanged", "StepsUnchanged", "an update of one step", 1.5),
 		{work: "Each further step, at 100", afterboot: duration(at100), goal: "under 10 ms", met: at100 < 10},
 		{
 			work: "Each further step, at 1,000", afterboot: duration(at1000), goal: "under 10 ms, and no more than at 100",
