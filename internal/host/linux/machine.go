@@ -10,7 +10,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,6 +22,8 @@ import (
 type machine struct {
 	root string
 	env  host.Env
+	// systemd is its own socket, which needs no other service to be up.
+	systemd, systemBus bus
 }
 
 // New returns the machine as seen by a process with these variables.
@@ -43,7 +44,10 @@ func newMachine(env host.Env) *machine {
 		}
 		env = env.With(rootVariable, root)
 	}
-	return &machine{root: root, env: env}
+	m := &machine{root: root, env: env}
+	m.systemd = bus{socket: m.Path("/run/systemd/private")}
+	m.systemBus = bus{socket: m.Path("/run/dbus/system_bus_socket"), brokered: true}
+	return m
 }
 
 // Env returns this process's variables.
@@ -132,15 +136,6 @@ func exists(path string) bool {
 func within(dir, path string) bool {
 	relative, err := filepath.Rel(dir, path)
 	return err == nil && filepath.IsLocal(relative)
-}
-
-// StaysUp reports whether systemd says that the machine is not going down. Without systemd nothing says so.
-func (m *machine) StaysUp() bool {
-	if !m.hasSystemd() {
-		return false
-	}
-	state, _ := tool(m.env, "systemctl", "is-system-running")
-	return slices.Contains([]string{"initializing", "starting", "running", "degraded", "maintenance"}, state)
 }
 
 func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {

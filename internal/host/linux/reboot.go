@@ -34,12 +34,19 @@ func (m *machine) FlagReboot() error {
 	return durable.WriteFile(m.Path("/run/reboot-required"), []byte("*** System restart required ***\n"), 0o644)
 }
 
-// ShuttingDown reports whether systemd has begun to take the machine down.
+// systemState is what `systemctl is-system-running` prints, or "" without systemd.
+func (m *machine) systemState() string {
+	state, _ := m.systemd.property("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager.SystemState").(string)
+	return state
+}
+
+func (m *machine) StaysUp() bool {
+	state := m.systemState()
+	return state != "" && state != "stopping"
+}
+
 func (m *machine) ShuttingDown() bool {
-	if !m.hasSystemd() {
-		return false
-	}
-	if state, _ := tool(m.env, "systemctl", "is-system-running"); state == "stopping" {
+	if m.systemState() == "stopping" {
 		return true
 	}
 	// An inhibitor, such as the kubelet's or unattended-upgrades', holds a shutdown
@@ -47,7 +54,6 @@ func (m *machine) ShuttingDown() bool {
 	if inhibitors, _ := os.ReadDir(m.Path("/run/systemd/inhibit")); len(inhibitors) == 0 {
 		return false
 	}
-	answer, _ := tool(m.env, "busctl", "--timeout=5", "get-property", "org.freedesktop.login1",
-		"/org/freedesktop/login1", "org.freedesktop.login1.Manager", "PreparingForShutdown")
-	return answer == "b true"
+	preparing, _ := m.systemBus.property("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager.PreparingForShutdown").(bool)
+	return preparing
 }

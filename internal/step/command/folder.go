@@ -84,7 +84,8 @@ func (a *Action) openFolder(path string) (*os.Root, error) {
 	if err := durable.MkdirAll(filepath.Dir(path), 0o711); err != nil {
 		return nil, err
 	}
-	if err := durable.MkdirAll(path, 0o700); err != nil {
+	// The flush that follows the step's work covers the folder too.
+	if err := durable.MkdirUnsynced(path, 0o700); err != nil {
 		return nil, err
 	}
 	if !a.user.IsSelf() {
