@@ -6,124 +6,87 @@ import "strconv"
 type Code int
 
 // Settings.
-const (
-	SettingsUnreadable Code = 10 // missing, half-written or changed behind a request's back
-	SettingsInvalid    Code = 11
-	CertificateMissing Code = 12
-	DecryptionFailed   Code = 13
-	Superseded         Code = 14
+var (
+	SettingsUnreadable = define(10, "SettingsUnreadable") // missing, half-written or changed behind a request's back
+	SettingsInvalid    = define(11, "SettingsInvalid")
+	CertificateMissing = define(12, "CertificateMissing")
+	DecryptionFailed   = define(13, "DecryptionFailed")
+	Superseded         = define(14, "Superseded")
 )
 
 // Files.
-const (
-	UntrustedSource     Code = 20
-	HashMismatch        Code = 21
-	AccessDenied        Code = 22
-	FileNotFound        Code = 23
-	DownloadFailed      Code = 24
-	IdentityUnavailable Code = 25
-	ArchiveInvalid      Code = 26
+var (
+	UntrustedSource     = define(20, "UntrustedSource")
+	HashMismatch        = define(21, "HashMismatch")
+	AccessDenied        = define(22, "AccessDenied")
+	FileNotFound        = define(23, "FileNotFound")
+	DownloadFailed      = define(24, "DownloadFailed")
+	IdentityUnavailable = define(25, "IdentityUnavailable")
+	ArchiveInvalid      = define(26, "ArchiveInvalid")
 )
 
 // Steps.
-const (
-	CommandFailed    Code = 30
-	CannotStart      Code = 31
-	CheckFailed      Code = 32
-	TimedOut         Code = 33
-	Interrupted      Code = 34
-	DeadlineExceeded Code = 35
+var (
+	CommandFailed    = define(30, "CommandFailed")
+	CannotStart      = define(31, "CannotStart")
+	CheckFailed      = define(32, "CheckFailed")
+	TimedOut         = define(33, "TimedOut")
+	Interrupted      = define(34, "Interrupted")
+	DeadlineExceeded = define(35, "DeadlineExceeded")
 )
 
 // Reboots.
-const (
-	TooManyReboots Code = 40
-	RebootFailed   Code = 41
-	RebootDeferred Code = 42
+var (
+	TooManyReboots = define(40, "TooManyReboots")
+	RebootFailed   = define(41, "RebootFailed")
+	RebootDeferred = define(42, "RebootDeferred")
 )
 
 // The machine.
-const (
-	StateUnreadable Code = 50
-	MachineError    Code = 51
-	InternalError   Code = 52
-	StateRestored   Code = 53
+var (
+	StateUnreadable = define(50, "StateUnreadable")
+	MachineError    = define(51, "MachineError")
+	InternalError   = define(52, "InternalError")
+	StateRestored   = define(53, "StateRestored")
 )
 
 // Waits.
-const (
-	Rejected     Code = 60
-	NotifyFailed Code = 61
-	PollFailed   Code = 62
-	ListenFailed Code = 63
+var (
+	Rejected     = define(60, "Rejected")
+	NotifyFailed = define(61, "NotifyFailed")
+	PollFailed   = define(62, "PollFailed")
+	ListenFailed = define(63, "ListenFailed")
 )
 
 // Kubernetes.
-const (
-	KubernetesUnavailable Code = 70
-	KubernetesDenied      Code = 71
-	HoldFailed            Code = 72
+var (
+	KubernetesUnavailable = define(70, "KubernetesUnavailable")
+	KubernetesDenied      = define(71, "KubernetesDenied")
+	HoldFailed            = define(72, "HoldFailed")
 )
 
 // Images.
-const (
-	ImageNotFound      Code = 80
-	PlatformMissing    Code = 81
-	ImageInvalid       Code = 82
-	ExtractFailed      Code = 83
-	RuntimeUnavailable Code = 84
-	LoadFailed         Code = 85
+var (
+	ImageNotFound      = define(80, "ImageNotFound")
+	PlatformMissing    = define(81, "PlatformMissing")
+	ImageInvalid       = define(82, "ImageInvalid")
+	ExtractFailed      = define(83, "ExtractFailed")
+	RuntimeUnavailable = define(84, "RuntimeUnavailable")
+	LoadFailed         = define(85, "LoadFailed")
 )
 
 // Secrets and logs.
-const (
-	SecretNotFound Code = 90
-	VaultFailed    Code = 91
-	UploadFailed   Code = 92 // only ever in a warning
+var (
+	SecretNotFound = define(90, "SecretNotFound")
+	VaultFailed    = define(91, "VaultFailed")
+	UploadFailed   = define(92, "UploadFailed") // only ever in a warning
 )
 
-var names = map[Code]string{
-	SettingsUnreadable:    "SettingsUnreadable",
-	SettingsInvalid:       "SettingsInvalid",
-	CertificateMissing:    "CertificateMissing",
-	DecryptionFailed:      "DecryptionFailed",
-	Superseded:            "Superseded",
-	UntrustedSource:       "UntrustedSource",
-	HashMismatch:          "HashMismatch",
-	AccessDenied:          "AccessDenied",
-	FileNotFound:          "FileNotFound",
-	DownloadFailed:        "DownloadFailed",
-	IdentityUnavailable:   "IdentityUnavailable",
-	ArchiveInvalid:        "ArchiveInvalid",
-	CommandFailed:         "CommandFailed",
-	CannotStart:           "CannotStart",
-	CheckFailed:           "CheckFailed",
-	TimedOut:              "TimedOut",
-	Interrupted:           "Interrupted",
-	DeadlineExceeded:      "DeadlineExceeded",
-	TooManyReboots:        "TooManyReboots",
-	RebootFailed:          "RebootFailed",
-	StateUnreadable:       "StateUnreadable",
-	MachineError:          "MachineError",
-	InternalError:         "InternalError",
-	StateRestored:         "StateRestored",
-	RebootDeferred:        "RebootDeferred",
-	Rejected:              "Rejected",
-	NotifyFailed:          "NotifyFailed",
-	PollFailed:            "PollFailed",
-	ListenFailed:          "ListenFailed",
-	KubernetesUnavailable: "KubernetesUnavailable",
-	KubernetesDenied:      "KubernetesDenied",
-	HoldFailed:            "HoldFailed",
-	ImageNotFound:         "ImageNotFound",
-	PlatformMissing:       "PlatformMissing",
-	ImageInvalid:          "ImageInvalid",
-	ExtractFailed:         "ExtractFailed",
-	RuntimeUnavailable:    "RuntimeUnavailable",
-	LoadFailed:            "LoadFailed",
-	SecretNotFound:        "SecretNotFound",
-	VaultFailed:           "VaultFailed",
-	UploadFailed:          "UploadFailed",
+var names = map[Code]string{}
+
+func define(code Code, name string) Code {
+	names[code] = name
+	return code
 }
 
 func (c Code) String() string {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -30,15 +31,8 @@ func NewAuthority() (*Authority, error) {
 	template := certificateTemplate("Afterboot simulator CA")
 	template.IsCA, template.BasicConstraintsValid = true, true
 	template.KeyUsage = x509.KeyUsageCertSign
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, fmt.Errorf("cannot make the authority's certificate: %w", err)
-	}
-	certificate, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the authority's certificate: %w", err)
-	}
-	return &Authority{certificate: certificate, key: key}, nil
+	certificate, err := selfSign(template, key)
+	return &Authority{certificate: certificate, key: key}, err
 }
 
 // PEM is the authority's certificate, for SSL_CERT_FILE or caCertificates.
@@ -97,6 +91,14 @@ func (a *Authority) Serve(handler http.Handler) (*httptest.Server, error) {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.StartTLS()
 	return server, nil
+}
+
+func selfSign(template *x509.Certificate, key crypto.Signer) (*x509.Certificate, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the certificate of the %s: %w", template.Subject.CommonName, err)
+	}
+	return x509.ParseCertificate(der)
 }
 
 func certificateTemplate(name string) *x509.Certificate {

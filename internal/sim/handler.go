@@ -11,6 +11,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/afterboot/afterboot/status"
 )
 
 // ExtensionName is the name under which the agent installs a handler.
@@ -51,7 +53,7 @@ func (h *Handler) SettingsPath(sequence int) string {
 
 // StatusPath is where the agent looks for a sequence number's status.
 func (h *Handler) StatusPath(sequence int) string {
-	return filepath.Join(h.Dir, "status", fmt.Sprintf("%d.status", sequence))
+	return status.Path(filepath.Join(h.Dir, "status"), sequence)
 }
 
 // HandlerFor says where a version is, or would be once unpacked.

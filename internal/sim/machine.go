@@ -19,7 +19,8 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sys/unix"
 
-	"github.com/afterboot/afterboot/internal/sim/mounts"
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/afterboot/afterboot/internal/sim/overlay"
 )
 
@@ -158,16 +159,16 @@ func (m *Machine) switchOff() error {
 	if err != nil {
 		return err
 	}
-	table, err := mounts.Read()
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(root))
 	if err != nil {
 		return err
 	}
-	for _, mount := range slices.Backward(table.Below(root)) {
-		if !strings.HasPrefix(filepath.Base(mount.Point), ".afterboot-") {
+	for _, mount := range slices.Backward(mounts) {
+		if !strings.HasPrefix(filepath.Base(mount.Mountpoint), ".afterboot-") {
 			continue
 		}
-		if err := unix.Unmount(mount.Point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
-			return fmt.Errorf("cannot detach %s: %w", mount.Point, err)
+		if err := unix.Unmount(mount.Mountpoint, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
+			return fmt.Errorf("cannot detach %s: %w", mount.Mountpoint, err)
 		}
 	}
 	return nil

@@ -3,14 +3,13 @@
 package sim
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"syscall"
 	"time"
+
+	"github.com/prometheus/procfs"
 )
 
 const (
@@ -23,22 +22,20 @@ func (m *Machine) marker() string { return "AFTERBOOT_ROOT=" + m.Root }
 // Processes lists the machine's live processes: those that were started with its AFTERBOOT_ROOT,
 // and their descendants. An orphan that has cleared its environment is recognised only by its Supervisor.
 func (m *Machine) Processes() ([]int, error) {
-	entries, err := os.ReadDir("/proc")
+	all, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list processes: %w", err)
 	}
 	var found []int
 	children := map[int][]int{}
-	for _, entry := range entries {
-		pid, err := strconv.Atoi(entry.Name())
-		if err != nil || pid == os.Getpid() {
-			continue
-		}
-		parent, alive := readParent(pid)
+	for _, process := range all {
+		pid := process.PID
+		parent, alive := readParent(process)
+		environ, _ := process.Environ() // another user's is closed
 		adopted := m.Supervisor != 0 && parent == m.Supervisor
 		switch {
-		case !alive:
-		case adopted || hasVariable(pid, m.marker()):
+		case !alive, pid == os.Getpid():
+		case adopted || slices.Contains(environ, m.marker()):
 			found = append(found, pid)
 		default:
 			children[parent] = append(children[parent], pid)
@@ -95,7 +92,7 @@ func (m *Machine) kill(known ...int) error {
 
 func survivors(pids []int, patience time.Duration) []int {
 	for deadline := time.Now().Add(patience); ; time.Sleep(processPoll) {
-		pids = slices.DeleteFunc(pids, func(pid int) bool { _, alive := readParent(pid); return !alive })
+		pids = slices.DeleteFunc(pids, hasEnded)
 		if len(pids) == 0 || time.Now().After(deadline) {
 			return pids
 		}
@@ -109,22 +106,17 @@ func signalAll(pids []int, signal syscall.Signal) {
 }
 
 // readParent counts a zombie as dead once its last thread, and with it its locks, have gone.
-func readParent(pid int) (parent int, alive bool) {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return 0, false
-	}
-	const state, ppid, threads = 0, 1, 17 // counted from after the name, which may hold anything
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= threads {
-		return 0, false
-	}
-	parent, _ = strconv.Atoi(fields[ppid])
-	dead := fields[state] == "X" || fields[state] == "Z" && fields[threads] == "1"
-	return parent, !dead
+func readParent(process procfs.Proc) (parent int, alive bool) {
+	stat, err := process.Stat()
+	dead := stat.State == "X" || (stat.State == "Z" && stat.NumThreads == 1)
+	return stat.PPID, err == nil && !dead
 }
 
-func hasVariable(pid int, variable string) bool {
-	environ, err := os.ReadFile(fmt.Sprintf("/proc/%d/environ", pid))
-	return err == nil && slices.Contains(strings.Split(string(environ), "\x00"), variable)
+func hasEnded(pid int) bool {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return true
+	}
+	_, alive := readParent(process)
+	return !alive
 }

@@ -31,13 +31,9 @@ func NewTenant() (*Tenant, error) {
 	}
 	template := certificateTemplate("Afterboot simulator tenant")
 	template.KeyUsage = x509.KeyUsageKeyEncipherment
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	certificate, err := selfSign(template, key)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make the tenant's certificate: %w", err)
-	}
-	certificate, err := x509.ParseCertificate(der)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the tenant's certificate: %w", err)
+		return nil, err
 	}
 	pkcs8, err := x509.MarshalPKCS8PrivateKey(key)
 	if err != nil {

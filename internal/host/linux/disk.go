@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
 	"github.com/afterboot/afterboot/internal/fault"
@@ -22,27 +23,30 @@ import (
 // If only disks fail that hold neither the system nor the state, the error is ErrOtherDisk.
 func (m *machine) Flush() error {
 	defer fault.Around("flush", "")()
-	mounts, err := readMounts()
+	mounts, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return err
 	}
 	return m.flush(mounts, syncfs)
 }
 
-func (m *machine) flush(mounts []mount, sync func(point string) (opened bool, err error)) (other error) {
-	flushed := map[string]bool{}
+func (m *machine) flush(mounts []*mountinfo.Info, sync func(point string) (opened bool, err error)) (other error) {
+	type device struct{ major, minor int }
+	flushed := map[device]bool{}
 	for _, mount := range mounts {
-		if !mount.onLocalDisk() || flushed[mount.device] {
+		disk := device{mount.Major, mount.Minor}
+		if !onLocalDisk(mount) || flushed[disk] {
 			continue
 		}
-		opened, err := sync(mount.point)
-		if flushed[mount.device] = opened; err == nil || errors.Is(err, unix.EROFS) {
+		opened, err := sync(mount.Mountpoint)
+		flushed[disk] = opened
+		if err == nil || errors.Is(err, unix.EROFS) {
 			continue
 		}
-		if slices.ContainsFunc([]string{"/etc", "/usr", m.StateDir()}, func(path string) bool { return within(mount.point, path) }) {
-			return fmt.Errorf("cannot flush %s: %w", mount.point, err)
+		if slices.ContainsFunc([]string{"/etc", "/usr", m.StateDir()}, func(path string) bool { return within(mount.Mountpoint, path) }) {
+			return fmt.Errorf("cannot flush %s: %w", mount.Mountpoint, err)
 		}
-		other = fmt.Errorf("cannot flush %s: %w; %w", mount.point, err, host.ErrOtherDisk)
+		other = fmt.Errorf("cannot flush %s: %w; %w", mount.Mountpoint, err, host.ErrOtherDisk)
 	}
 	return other
 }
@@ -69,54 +73,30 @@ func (m *machine) RemoveTree(dir string) error {
 	if _, err := os.Lstat(resolved); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	mounts, err := readMounts()
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(resolved))
 	if err != nil {
 		return err
 	}
-	mounts = slices.DeleteFunc(mounts, func(mount mount) bool { return !within(resolved, mount.point) })
 	for _, mount := range mounts {
-		if !isOwnMount(mount.point) {
-			return fmt.Errorf("cannot empty %s: unmount %s first", dir, mount.point)
+		if !isOwnMount(mount.Mountpoint) {
+			return fmt.Errorf("cannot empty %s: unmount %s first", dir, mount.Mountpoint)
 		}
 	}
 	for _, mount := range mounts {
-		unmount(mount.point)
+		unmount(mount.Mountpoint)
 	}
 	defer fault.Around("empty", dir)()
 	return os.RemoveAll(resolved)
 }
 
-type mount struct{ device, point, kind, source string }
-
-func (m mount) onLocalDisk() bool {
-	switch m.kind {
+func onLocalDisk(mount *mountinfo.Info) bool {
+	switch mount.FSType {
 	case "overlay", "zfs", "virtiofs":
 		return true
 	case "squashfs", "iso9660", "udf":
 		return false
 	}
-	return strings.HasPrefix(m.source, "/dev/") || m.point == "/"
-}
-
-func readMounts() ([]mount, error) {
-	data, err := os.ReadFile("/proc/self/mountinfo")
-	if err != nil {
-		return nil, fmt.Errorf("cannot list the mounts: %w", err)
-	}
-	return parseMounts(string(data)), nil
-}
-
-func parseMounts(mountinfo string) []mount {
-	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-	var mounts []mount
-	for line := range strings.Lines(mountinfo) {
-		before, after, _ := strings.Cut(line, " - ")
-		// Only a plain space parts fields: the kernel does not escape other white space.
-		if where, what := strings.Split(before, " "), strings.Split(after, " "); len(where) >= 5 && len(what) >= 2 {
-			mounts = append(mounts, mount{device: where[2], point: unescape.Replace(where[4]), kind: what[0], source: what[1]})
-		}
-	}
-	return mounts
+	return strings.HasPrefix(mount.Source, "/dev/") || mount.Mountpoint == "/"
 }
 
 // DiskAt describes the file system that holds path. What cannot be found out is left zero.

@@ -9,13 +9,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/afterboot/afterboot/internal/host"
 )
 
 func TestOnlyTheSystemsAndTheStatesDisksCanFailAFlush(t *testing.T) {
-	var mounts []mount
-	for _, point := range []string{"/data", "/", "/var", "/var/log"} {
-		mounts = append(mounts, mount{device: point, point: point, kind: "ext4", source: "/dev/disk"})
+	var mounts []*mountinfo.Info
+	for i, point := range []string{"/data", "/", "/var", "/var/log"} {
+		mounts = append(mounts, &mountinfo.Info{Minor: i, Mountpoint: point, FSType: "ext4", Source: "/dev/disk"})
 	}
 	for dead, other := range map[string]bool{"/": false, "/var": false, "/data": true, "/var/log": true} {
 		var tried []string

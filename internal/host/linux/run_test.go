@@ -18,6 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/moby/sys/mountinfo"
+
 	"github.com/afterboot/afterboot/internal/host"
 )
 
@@ -159,14 +161,16 @@ func TestAHeldDpkgLockIsAwaited(t *testing.T) {
 
 func TestOnlyLocalDisksAreFlushed(t *testing.T) {
 	var flushed []string
-	for _, mount := range parseMounts(`1 0 8:1 / / rw shared:1 - ext4 /dev/root rw
+	mounts, err := mountinfo.GetMountsFromReader(strings.NewReader(`1 0 8:1 / / rw shared:1 - ext4 /dev/root rw
 2 1 8:17 / /mnt/my\040disk rw - xfs /dev/sdb1 rw
 3 1 0:40 / /nfs rw - nfs4 server:/x rw
 4 1 7:0 / /snap/core ro - squashfs /dev/loop0 ro
 5 1 0:5 / /proc rw - proc proc rw
-`) {
-		if mount.onLocalDisk() {
-			flushed = append(flushed, mount.point)
+`), nil)
+	must(t, err)
+	for _, mount := range mounts {
+		if onLocalDisk(mount) {
+			flushed = append(flushed, mount.Mountpoint)
 		}
 	}
 	if got := strings.Join(flushed, ","); got != "/,/mnt/my disk" {

@@ -24,7 +24,7 @@ func (o *Overlay) mountProc() error {
 
 // mountSys shows the hardware and the control groups, for reading only.
 func (o *Overlay) mountSys() error {
-	if !o.mounts.Has("/sys") {
+	if !o.isMountPoint("/sys") {
 		return nil
 	}
 	if err := o.bindFolder("/sys", "/sys", unix.MS_REC); err != nil {
@@ -35,10 +35,10 @@ func (o *Overlay) mountSys() error {
 		return fmt.Errorf("cannot make /sys private: %w", err)
 	}
 	for _, mount := range slices.Backward(o.mounts) {
-		if !within("/sys", mount.Point) || !isOnWritableMount(o.inside(mount.Point)) {
+		if !within("/sys", mount.Mountpoint) || !isOnWritableMount(o.inside(mount.Mountpoint)) {
 			continue
 		}
-		if err := makeReadOnly(o.inside(mount.Point)); err != nil {
+		if err := makeReadOnly(o.inside(mount.Mountpoint)); err != nil {
 			return err
 		}
 	}

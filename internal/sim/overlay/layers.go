@@ -45,10 +45,10 @@ func (o *Overlay) mountRoot() error {
 // mountPoints returns those to copy, each before the ones inside it.
 func (o *Overlay) mountPoints() []string {
 	var points []string
-	for _, mount := range o.mounts.Below("/") {
+	for _, mount := range o.mounts {
 		// A look at an automount that is not in use would start it.
-		if !isMadeAnew(mount.Point) && mount.Kind != "autofs" {
-			points = append(points, mount.Point)
+		if mount.Mountpoint != "/" && !isMadeAnew(mount.Mountpoint) && mount.FSType != "autofs" {
+			points = append(points, mount.Mountpoint)
 		}
 	}
 	slices.Sort(points)
@@ -91,7 +91,7 @@ func (o *Overlay) copyFolder(dir string) error {
 		return err
 	}
 	// In a user namespace the kernel overlays no folder with a mount in it, lest that show what the mount hides.
-	if o.inUserNamespace && len(o.mounts.Below(dir)) > 0 {
+	if o.inUserNamespace && o.hasMountBelow(dir) {
 		return o.copyEachEntry(dir)
 	}
 	if err := o.mountLayer(dir); err != nil {
@@ -110,7 +110,7 @@ func (o *Overlay) copyEachEntry(dir string) error {
 	}
 	for _, entry := range entries {
 		path := filepath.Join(dir, entry.Name())
-		if isMadeAnew(path) || o.mounts.Has(path) {
+		if isMadeAnew(path) || o.isMountPoint(path) {
 			continue
 		}
 		if err := o.copyEntry(path); err != nil {

@@ -12,11 +12,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/afterboot/afterboot/internal/sim/mounts"
+	"github.com/moby/sys/mountinfo"
 )
 
 // Config names real paths, which exist and lead through no link.
@@ -37,14 +38,14 @@ type Overlay struct {
 	LeftEmpty []error
 
 	config          Config
-	mounts          mounts.Table // the computer's
+	mounts          []*mountinfo.Info // the computer's
 	inUserNamespace bool
 	layers          int
 }
 
 // Mount makes the copy. The caller closes it.
 func Mount(config Config) (*Overlay, error) {
-	table, err := mounts.Read()
+	table, err := mountinfo.GetMounts(nil)
 	if err != nil {
 		return nil, err
 	}
@@ -145,6 +146,14 @@ func (o *Overlay) keepNameServers() error {
 		return nil
 	}
 	return o.copyFile(target, path)
+}
+
+func (o *Overlay) isMountPoint(path string) bool {
+	return slices.ContainsFunc(o.mounts, func(mount *mountinfo.Info) bool { return mount.Mountpoint == path })
+}
+
+func (o *Overlay) hasMountBelow(dir string) bool {
+	return slices.ContainsFunc(o.mounts, func(mount *mountinfo.Info) bool { return mount.Mountpoint != dir && within(dir, mount.Mountpoint) })
 }
 
 func inUserNamespace() bool {

@@ -7,7 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/afterboot/afterboot/internal/sim/mounts"
+	"github.com/moby/sys/mountinfo"
 )
 
 // makeScratch returns the real path of dir, or of a temporary folder if dir is "".
@@ -31,12 +31,12 @@ func makeScratch(dir string) (string, error) {
 }
 
 func removeScratch(dir string) error {
-	table, err := mounts.Read()
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
 	if err != nil {
 		return fmt.Errorf("cannot remove %s: %w", dir, err)
 	}
 	// A script that builds a chroot binds real folders into its own.
-	if len(table.Below(dir)) > 0 {
+	if len(mounts) > 0 {
 		return fmt.Errorf("cannot remove %s: a script has mounted something in it", dir)
 	}
 	if err := os.RemoveAll(dir); err != nil {
