@@ -3,8 +3,6 @@ package settings
 // Limits, far above real use, that bound the cost of checking and running settings.
 // Those on their size and nesting are in package document.
 const (
-	// MaxSteps is the length of the longest list of steps.
-	MaxSteps = maxItems
 	// maxItems is the most entries in any one list or map, unless its field has a smaller "most" tag.
 	maxItems = 1000
 	// maxDownloads is the most files and images in all steps together. Each is held against every trusted source.

@@ -61,7 +61,7 @@ func DiskAdvice(err error) string {
 	}
 	switch {
 	case reserve.Full(err):
-		return "Free space on " + disk + " (see `df -h` and `df -i`), then update the extension."
+		return "Free space on " + disk + " (it may be out of blocks or of inodes), then update the extension."
 	case errors.Is(err, syscall.EROFS):
 		return "Make " + disk + " writable, then update the extension."
 	}

@@ -41,4 +41,4 @@ type Disks interface {
 }
 
 // Disk is what a file system may have against a step.
-type Disk struct{ Full, ReadOnly, NoExec bool }
+type Disk struct{ Full, ReadOnly bool }

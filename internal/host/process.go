@@ -74,8 +74,8 @@ type StandIn struct {
 type Exit struct {
 	Code   int    // -1 after a signal
 	Signal string // the signal's name
-	// Barred says that a program could not be run, since the command's folder allows none.
-	Barred bool
+	// Barred is set if a program could not be run because the command's folder allows none. It says why, as a clause.
+	Barred string
 	// Meaning explains a Code that the system gives by itself, as a clause. Advice says what to do about it.
 	Meaning, Advice string
 }

@@ -4,6 +4,7 @@ package linux
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path"
 	"path/filepath"
@@ -39,7 +40,6 @@ const (
 	sequenceVariable   = "ConfigSequenceNumber"
 )
 
-// FindCarrier returns what is waiting for this process, or nil. If kind is not "" there is one of that kind, seen or not.
 func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 	boot, err := m.BootID()
 	if err != nil {
@@ -78,13 +78,11 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 	return c, nil
 }
 
-// CalledByCloudInit reports whether cloud-init is at work, and is among this process's ancestors.
 func (m *machine) CalledByCloudInit() bool {
 	lineage, _ := lineage()
 	return slices.ContainsFunc(lineage, ancestor.isCloudInit) && m.CloudInitAtWork()
 }
 
-// CalledByExtension reports whether an extension's handler is among this process's ancestors.
 func (m *machine) CalledByExtension() bool {
 	lineage, _ := lineage()
 	return slices.ContainsFunc(lineage, ancestor.isHandler)
@@ -143,10 +141,8 @@ func (m *machine) uploadGrace() time.Duration {
 	return 5 * time.Duration(seconds) * time.Second
 }
 
-// ResumesAtBoot reports whether the runner starts by itself after a reboot.
 func (m *machine) ResumesAtBoot() bool { return m.hasSystemd() }
 
-// Lasts reports whether a file is in a folder that neither a reboot nor a carrier clears.
 func (m *machine) Lasts(file string) bool {
 	target, err := filepath.EvalSymlinks(file)
 	lasting := func(path string) bool {
@@ -156,4 +152,42 @@ func (m *machine) Lasts(file string) bool {
 		})
 	}
 	return err == nil && lasting(file) && lasting(target)
+}
+
+var parentLine = lazy.Compile(`(?m)^PPid:\s*(\d+)$`)
+
+// lineage returns this process and then its ancestors, with as much as may be read of each.
+func lineage() ([]ancestor, error) {
+	var all []ancestor
+	for pid := os.Getpid(); pid > 0; {
+		p, alive := inspect(pid)
+		dir := "/proc/" + strconv.Itoa(pid) + "/"
+		read := func(name string) string {
+			data, _ := os.ReadFile(dir + name)
+			return string(data)
+		}
+		parent := parentLine().FindStringSubmatch(read("status"))
+		if !alive || parent == nil {
+			break
+		}
+		a := ancestor{
+			ProcessID: host.ProcessID{PID: pid, Born: p.born},
+			age:       p.age(),
+			name:      strings.TrimSpace(read("comm")),
+			env:       strings.Split(read("environ"), "\x00"),
+		}
+		a.program, _ = os.Readlink(dir + "exe")
+		a.workDir, _ = os.Readlink(dir + "cwd")
+		all = append(all, a)
+		pid, _ = strconv.Atoi(parent[1])
+	}
+	if len(all) == 0 {
+		return nil, errors.New("cannot find this process in /proc")
+	}
+	return all, nil
+}
+
+func (m *machine) Alive(id host.ProcessID) bool {
+	p, alive := inspect(id.PID)
+	return alive && p.born == id.Born
 }

@@ -15,10 +15,8 @@ var cloudInitStages = []string{
 	"cloud-init-local.service", "cloud-init.service", "cloud-init-network.service", "cloud-config.service", "cloud-final.service",
 }
 
-// CloudInitFinished reports whether cloud-init has run to its end in this boot.
 func (m *machine) CloudInitFinished() bool { return m.has("/run/cloud-init/result.json") }
 
-// CloudInitAtWork reports whether a stage of cloud-init is running, or is still to come in this boot.
 func (m *machine) CloudInitAtWork() bool {
 	enabled := m.has("/run/cloud-init/enabled") || m.has(cloudInitStatus)
 	return enabled && !m.CloudInitFinished() && !m.cloudInitStagesAreOver()

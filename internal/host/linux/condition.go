@@ -4,7 +4,6 @@ package linux
 
 import "github.com/afterboot/afterboot/settings"
 
-// Awaited returns what a waitFor condition is still waiting for, or "" once it holds.
 func (m *machine) Awaited(condition string) string {
 	switch condition {
 	case settings.WaitCloudInit:

@@ -18,9 +18,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// Flush puts all that has been written to local file systems on disk. Unlike sync(2)
-// it leaves network file systems alone, where one dead server would block it for ever.
-// If only disks fail that hold neither the system nor the state, the error is ErrOtherDisk.
+// Flush, unlike sync(2), leaves network file systems alone, where one dead server would block it for ever.
 func (m *machine) Flush() error {
 	defer fault.Around("flush", "")()
 	mounts, err := mountinfo.GetMounts(nil)
@@ -60,8 +58,7 @@ func syncfs(point string) (opened bool, err error) {
 	return true, unix.Syncfs(fd)
 }
 
-// RemoveTree deletes a folder, unless something other than a script is mounted in it: a step
-// that built a chroot may have left the machine's own files bound there.
+// RemoveTree unmounts scripts and nothing else: a step that built a chroot may have left the machine's own files bound there.
 func (m *machine) RemoveTree(dir string) error {
 	parent, err := filepath.EvalSymlinks(filepath.Dir(dir))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -99,7 +96,6 @@ func onLocalDisk(mount *mountinfo.Info) bool {
 	return strings.HasPrefix(mount.Source, "/dev/") || mount.Mountpoint == "/"
 }
 
-// DiskAt describes the file system that holds path. What cannot be found out is left zero.
 func (*machine) DiskAt(path string) host.Disk {
 	var stat unix.Statfs_t
 	if unix.Statfs(path, &stat) != nil {
@@ -107,8 +103,7 @@ func (*machine) DiskAt(path string) host.Disk {
 	}
 	const crumbs = 64 << 10 // a write fails before the very last block has gone
 	return host.Disk{
-		Full:     stat.Blocks > 0 && int64(stat.Bfree)*stat.Bsize < crumbs || stat.Files > 0 && stat.Ffree == 0,
+		Full:     (stat.Blocks > 0 && int64(stat.Bfree)*stat.Bsize < crumbs) || (stat.Files > 0 && stat.Ffree == 0),
 		ReadOnly: stat.Flags&unix.ST_RDONLY != 0,
-		NoExec:   stat.Flags&unix.ST_NOEXEC != 0,
 	}
 }

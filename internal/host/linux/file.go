@@ -12,7 +12,6 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// StateOf returns the state in what Stat gave, if the system tells it.
 func (*machine) StateOf(info fs.FileInfo) host.FileState { return stateOf(info) }
 
 func stateOf(info fs.FileInfo) host.FileState {
@@ -23,7 +22,6 @@ func stateOf(info fs.FileInfo) host.FileState {
 	return host.FileState{Inode: stat.Ino, Size: stat.Size, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano()}
 }
 
-// Unshared reports whether a file is known to have one name, and to be open, mapped or running nowhere else.
 func (*machine) Unshared(file *os.File) bool {
 	var stat unix.Stat_t
 	if unix.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink != 1 {
@@ -37,13 +35,11 @@ func (*machine) Unshared(file *os.File) bool {
 	return err == nil
 }
 
-// SameDisk reports whether two paths are known to be on one file system.
 func (*machine) SameDisk(a, b string) bool {
 	var first, second unix.Stat_t
 	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
 }
 
-// FreeSpace returns how many bytes anyone may still write to the file system that holds path, if that is known.
 func (*machine) FreeSpace(path string) (int64, bool) {
 	var stat unix.Statfs_t
 	if unix.Statfs(path, &stat) != nil {

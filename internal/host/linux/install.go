@@ -26,7 +26,6 @@ func (m *machine) links() []string {
 	return []string{m.Path("/usr/local/bin/afterboot"), m.Path("/usr/bin/afterboot")}
 }
 
-// Install makes this very binary the runner, puts it on PATH and has it start at boot.
 func (m *machine) Install() error {
 	if err := m.copyProgram(); err != nil {
 		return fmt.Errorf("cannot install the runner: %w", err)
@@ -42,8 +41,6 @@ func (m *machine) Install() error {
 	return m.installService()
 }
 
-// Preinstall does the slow part of a first Install, the copy. It never replaces
-// a runner, as only Install's caller knows that this version can read the state.
 func (m *machine) Preinstall() error {
 	if exists(m.program()) {
 		return nil
@@ -83,8 +80,6 @@ func (m *machine) copyProgram() error {
 	return errors.Join(os.Chtimes(m.program(), mine.ModTime(), mine.ModTime()), durable.SyncDir(dir))
 }
 
-// Uninstall undoes Install, but for the copy, which goes with the state folder.
-// It stops a runner that systemd started.
 func (m *machine) Uninstall() error {
 	for _, link := range m.links() {
 		if target, _ := os.Readlink(link); target != m.program() {
@@ -97,7 +92,6 @@ func (m *machine) Uninstall() error {
 	return m.removeService()
 }
 
-// StartRunner starts the runner without waiting for it. A second one exits at once.
 func (m *machine) StartRunner() error {
 	if m.hasSystemd() {
 		_, err := tool(m.env, "systemctl", "start", "--no-block", serviceName)
@@ -109,7 +103,6 @@ func (m *machine) StartRunner() error {
 	return detach(runner)
 }
 
-// Replaced reports whether another binary has been installed since this one started.
 func (m *machine) Replaced() bool {
 	mine, err := os.Stat("/proc/self/exe")
 	if err != nil {
@@ -119,7 +112,6 @@ func (m *machine) Replaced() bool {
 	return err == nil && !os.SameFile(mine, installed)
 }
 
-// BecomeInstalled turns this process into the installed runner. It returns only on failure.
 func (m *machine) BecomeInstalled() error {
 	return become(m.program(), []string{m.program(), host.RunnerCommand}, m.env)
 }

@@ -31,8 +31,7 @@ func (m *machine) installation() installation {
 	return installation{MachineID: id, Marked: m.has(agentMark)}
 }
 
-// NoteInstallation marks the guest agent's folder, and describes this installation in the file note.
-// The flush after the next step syncs both. If either fails, an image looks like a backup, which is the safe mistake.
+// NoteInstallation leaves it to the flush after the next step to sync both files.
 func (m *machine) NoteInstallation(note string) {
 	if m.has(filepath.Dir(agentMark)) && !m.has(agentMark) {
 		_ = os.WriteFile(m.Path(agentMark), []byte(agentMarkText), 0o600)
@@ -43,8 +42,6 @@ func (m *machine) NoteInstallation(note string) {
 	}
 }
 
-// MadeFromImage reports whether this installation has been deprovisioned or given a new machine id since
-// the note was written. Without a note, it goes by whether the machine id is younger than the state.
 func (m *machine) MadeFromImage(note string, stateBegan time.Time) bool {
 	var then installation
 	if data, err := os.ReadFile(note); err != nil || json.Unmarshal(data, &then) != nil {
@@ -56,5 +53,4 @@ func (m *machine) MadeFromImage(note string, stateBegan time.Time) bool {
 	return deprovisioned || now.MachineID != then.MachineID
 }
 
-// UnmarkAgentFolder takes the mark away.
 func (m *machine) UnmarkAgentFolder() error { return durable.Remove(m.Path(agentMark)) }

@@ -34,8 +34,6 @@ func (m *machine) kubeletHold() string {
 	return m.Path(filepath.Join(unitDir, kubeletService+".d", "90-afterboot-hold.conf"))
 }
 
-// HoldKubelet keeps the kubelet from starting, in this boot and later ones, also if it is
-// not installed yet. It reports whether the kubelet is running already, and never stops it.
 func (m *machine) HoldKubelet() (running bool, err error) {
 	if !m.hasSystemd() {
 		return false, fmt.Errorf("%w: it does not run systemd", host.ErrNoServiceManager)
@@ -53,10 +51,8 @@ func (m *machine) HoldKubelet() (running bool, err error) {
 	return state == "active", nil
 }
 
-// KubeletHeld reports whether HoldKubelet is in force.
 func (m *machine) KubeletHeld() bool { return exists(m.kubeletHold()) }
 
-// ReleaseKubelet undoes HoldKubelet and starts the kubelet. It reports whether there is one.
 func (m *machine) ReleaseKubelet() (installed bool, err error) {
 	if err := durable.Remove(m.kubeletHold()); err != nil {
 		return false, err

@@ -50,10 +50,8 @@ func newMachine(env host.Env) *machine {
 	return m
 }
 
-// Env returns this process's variables.
 func (m *machine) Env() host.Env { return m.env }
 
-// Path returns where an absolute host path is, given AFTERBOOT_ROOT.
 func (m *machine) Path(path string) string {
 	if m.root == "" || within(m.root, path) {
 		return path
@@ -63,16 +61,12 @@ func (m *machine) Path(path string) string {
 
 const stateDir = "/var/lib/afterboot"
 
-// StateDir is the folder that outlasts reboots and upgrades.
 func (m *machine) StateDir() string { return m.Path(stateDir) }
 
-// RunDir is the folder that lives in memory and ends with the boot.
 func (m *machine) RunDir() string { return m.Path("/run/afterboot") }
 
-// LogDir takes the runner's log when no guest agent names a folder for it.
 func (m *machine) LogDir() string { return m.Path("/var/log/afterboot") }
 
-// BootID differs from one boot to the next.
 func (m *machine) BootID() (string, error) {
 	id, err := m.firstOf("/proc/sys/kernel/random/boot_id")
 	if err != nil {
@@ -81,7 +75,6 @@ func (m *machine) BootID() (string, error) {
 	return id, nil
 }
 
-// VMID differs between VMs, even those made from one image.
 func (m *machine) VMID() (string, error) {
 	id, err := m.firstOf("/sys/class/dmi/id/product_uuid", machineIDFile)
 	if err != nil {
@@ -101,7 +94,6 @@ func canonicalUUID(id string) string {
 	return min(id, swapped)
 }
 
-// Uptime is how long ago the kernel started, or zero if that cannot be read.
 func (m *machine) Uptime() time.Duration {
 	text, _ := m.firstOf("/proc/uptime")
 	first, _, _ := strings.Cut(text, " ")

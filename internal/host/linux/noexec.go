@@ -7,9 +7,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
-// CanRunPrograms fails if a hardening step has barred programs from where the runner is kept, now or from the next boot on.
 func (m *machine) CanRunPrograms() error {
 	if err := m.canRunProgramsNow(); err != nil {
 		return err
@@ -24,7 +25,7 @@ func (m *machine) CanRunPrograms() error {
 const norAnyExtension = "; nor can any extension if that covers the guest agent's folder"
 
 func (m *machine) canRunProgramsNow() error {
-	if m.DiskAt(m.StateDir()).NoExec {
+	if isNoExec(m.StateDir()) {
 		return fmt.Errorf("%s is mounted noexec, so the runner cannot be started%s", m.StateDir(), norAnyExtension)
 	}
 	return nil
@@ -58,4 +59,9 @@ func noExecIn(fstab, path string) string {
 		return ""
 	}
 	return point
+}
+
+func isNoExec(path string) bool {
+	var stat unix.Statfs_t
+	return unix.Statfs(path, &stat) == nil && stat.Flags&unix.ST_NOEXEC != 0
 }

@@ -49,7 +49,6 @@ func (m *machine) remember(f family) error {
 	return os.Rename(m.familyFile()+".new", m.familyFile())
 }
 
-// EndLeftovers ends what remains of a command whose runner died.
 func (m *machine) EndLeftovers() {
 	var f family
 	if data, err := os.ReadFile(m.familyFile()); err == nil && json.Unmarshal(data, &f) == nil && f.Tag != "" {
@@ -153,7 +152,6 @@ func (p process) age() time.Duration {
 	return time.Duration(now.Nano()) - time.Duration(ticks)*clockTick
 }
 
-// Terminate asks a process to end, and does not wait for that.
 func (*machine) Terminate(pid int) error {
 	p, err := os.FindProcess(pid)
 	if err != nil {

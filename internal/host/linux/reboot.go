@@ -12,8 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// Reboot asks once for a reboot, through the first program on env's PATH that speaks for the init system.
-// A refusal stands: a cruder way could override what is holding the reboot back.
+// Reboot goes through the first program on env's PATH that speaks for the init system.
 func (m *machine) Reboot(env host.Env) error {
 	for _, way := range [][]string{{"systemctl", "reboot"}, {"shutdown", "-r", "now"}, {"reboot"}} {
 		_, err := tool(env, way[0], way[1:]...)
@@ -29,7 +28,7 @@ func (m *machine) Reboot(env host.Env) error {
 	return fmt.Errorf("%w: no systemctl, shutdown or reboot works here", host.ErrNoWayToReboot)
 }
 
-// FlagReboot asks for a reboot the way Debian's packages do, which kured and login messages act on.
+// FlagReboot does as Debian's packages do.
 func (m *machine) FlagReboot() error {
 	return durable.WriteFile(m.Path("/run/reboot-required"), []byte("*** System restart required ***\n"), 0o644)
 }

@@ -24,7 +24,6 @@ var kernelFlaggers = []string{"/etc/kernel/postinst.d/update-notifier", "/etc/ke
 // containerMarks show a machine whose kernel is not its own, so that a reboot would not change it.
 var containerMarks = []string{"/run/systemd/container", "/run/.containerenv", "/.dockerenv"}
 
-// RebootRequired reports whether installed updates need a reboot.
 func (m *machine) RebootRequired(env host.Env) bool {
 	if slices.ContainsFunc(rebootFlags, m.has) {
 		return true

@@ -66,7 +66,6 @@ func (r *relay) finish(env host.Env) {
 // continuable is a log that another process can go on with, given the bytes that HandOver returns.
 type continuable interface{ HandOver() ([]byte, error) }
 
-// HandedOver returns the pipe through which LogCommand learns of its log and of the secrets.
 func (*machine) HandedOver() *os.File {
 	const firstExtraFile = 3
 	return os.NewFile(firstExtraFile, "handover")

@@ -32,15 +32,16 @@ const (
 const brokenPipeAdvice = "A reader such as head or grep -q left early, which fails the pipeline since run has pipefail. " +
 	"Let the reader take all of its input, or put `set +o pipefail` before that line."
 
-// Run runs a command in a session of its own, with no standard input, until its first process ends.
-// What that leaves behind lives on. If ctx ends first, so do all its processes, and the error is ctx's cause.
+// Run gives the command a session of its own.
 func (m *machine) Run(ctx context.Context, c host.Command) (host.Exit, error) {
 	run := m.run
 	if c.StandIn != nil {
 		run = m.runInStandIn
 	}
 	exit, err := run(ctx, c)
-	exit.Barred = exit.Code == exitCannotExecute && m.DiskAt(c.Dir).NoExec
+	if exit.Code == exitCannotExecute && isNoExec(c.Dir) {
+		exit.Barred = c.Dir + " is mounted noexec"
+	}
 	if exit.Code == exitBrokenPipe && isStrict(c) {
 		exit.Meaning = "a command in a pipeline was ended by SIGPIPE"
 		exit.Advice = brokenPipeAdvice

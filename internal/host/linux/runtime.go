@@ -65,7 +65,6 @@ func (m *machine) FindRuntime(kind settings.Runtime, node bool, env host.Env) (h
 
 func (r containerRuntime) Kind() settings.Runtime { return r.kind }
 
-// Probe returns why the runtime does not answer, or nil.
 func (r containerRuntime) Probe(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, toolTimeout)
 	defer cancel()
@@ -80,7 +79,6 @@ func (r containerRuntime) Probe(ctx context.Context) error {
 	return fmt.Errorf("%.300s", cmp.Or(strings.TrimRight(said[strings.LastIndex(said, "\n")+1:], "."), err.Error()))
 }
 
-// Load gives the runtime the archive that write streams. What it prints goes to output.
 func (r containerRuntime) Load(ctx context.Context, output io.Writer, write func(io.Writer) error) error {
 	defer fault.Around("load", string(r.kind))()
 	cmd := r.command(ctx, runtimeCommands[r.kind].load)

@@ -81,7 +81,7 @@ func (m *machine) saveInMemory(name string, c host.Command) (string, error) {
 		}
 	}
 	if c.Style != host.Line {
-		m.allowPrograms(all)
+		allowPrograms(all)
 	}
 	if err := errors.Join(os.RemoveAll(own), durable.MkdirUnsynced(own, 0o750)); err != nil {
 		return "", err
@@ -146,8 +146,8 @@ func mountOverLink(file, link string) error {
 }
 
 // allowPrograms lifts noexec from one folder, as far as it may. Most systems mount /run so.
-func (m *machine) allowPrograms(dir string) {
-	if !m.DiskAt(dir).NoExec || unix.Mount(dir, dir, "", unix.MS_BIND, "") != nil {
+func allowPrograms(dir string) {
+	if !isNoExec(dir) || unix.Mount(dir, dir, "", unix.MS_BIND, "") != nil {
 		return
 	}
 	if unix.Mount("", dir, "", unix.MS_REMOUNT|unix.MS_BIND|unix.MS_NOSUID|unix.MS_NODEV, "") != nil {

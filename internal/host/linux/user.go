@@ -15,7 +15,6 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// LookupUser finds an account by name or number; "" is this process's own.
 func (m *machine) LookupUser(name string) (host.User, error) {
 	if name == "" {
 		self := host.User{Name: strconv.Itoa(os.Geteuid()), Home: cmp.Or(m.env.Get("HOME"), "/"), UID: os.Geteuid(), GID: os.Getegid()}

@@ -65,8 +65,8 @@ func (c CustomScript) Run(ctx context.Context, attempt step.Attempt) error {
 		return err
 	case exit.Code == settings.ExitReboot:
 		return step.ErrRebootAndRerun
-	case exit.Barred && command.Style == host.Program:
-		return failure.New(failure.CannotStart, "Name another place as workDir.", "the script cannot be run, as %s is mounted noexec", c.Dir)
+	case exit.Barred != "" && command.Style == host.Program:
+		return failure.New(failure.CannotStart, "Name another place as workDir.", "the script cannot be run, as %s", exit.Barred)
 	}
 	return failure.New(failure.CommandFailed, c.advice(),
 		"failed to execute command: command terminated with exit status=%d%s", exit.Code, c.diskFault(exit))

@@ -25,8 +25,8 @@ func describe(exit host.Exit) string {
 // script's own complaint says only "Permission denied", or is lost with the log on a full disk.
 func (a *Action) diskFault(exit host.Exit) string {
 	switch disk := a.Machine.DiskAt(a.Dir); {
-	case exit.Barred:
-		return ", and " + a.Dir + " is mounted noexec: start its files through their interpreter, or name another place as workDir"
+	case exit.Barred != "":
+		return ", and " + exit.Barred + ": start its files through their interpreter, or name another place as workDir"
 	case disk.ReadOnly:
 		return ", and the disk that holds " + a.Dir + " is read-only"
 	case disk.Full:

@@ -3,8 +3,13 @@
 package linux
 
 import (
+	"net"
+	"net/url"
 	"os"
+	"strconv"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/host"
 )
 
 // agentConfig is the text of the guest agent's configuration.
@@ -37,4 +42,28 @@ func (c agentConfig) get(key string) string {
 		return ""
 	}
 	return value
+}
+
+func (m *machine) AgentProxy(env host.Env) string {
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
+		if env.Get(name) != "" {
+			return ""
+		}
+	}
+	return proxyIn(m.agentConfig())
+}
+
+// proxyIn needs both a host and a port, as the agent does.
+func proxyIn(config agentConfig) string {
+	name := config.get("HttpProxy.Host")
+	name = strings.Trim(strings.TrimPrefix(name, "http://"), "[]/")
+	port, err := strconv.ParseUint(config.get("HttpProxy.Port"), 10, 16)
+	if name == "" || err != nil {
+		return ""
+	}
+	proxy := "http://" + net.JoinHostPort(name, strconv.FormatUint(port, 10))
+	if _, err := url.Parse(proxy); err != nil {
+		return "" // the agent cannot reach it either
+	}
+	return proxy
 }

@@ -1,0 +1,12 @@
+package settings
+
+// These are compared with the paths in a person's own settings, on whatever system does the checking.
+
+// kubeletMade are files that appear only once the kubelet has run.
+var kubeletMade = []string{
+	"/var/lib/kubelet/pki/kubelet-client-current.pem", "/var/lib/kubelet/pods", "/var/lib/kubelet/plugins_registry",
+	"/var/lib/kubelet/device-plugins/kubelet.sock", "/var/lib/kubelet/pod-resources/kubelet.sock",
+}
+
+// bootstrapped are files that the kubelet writes if it bootstraps its credential, and otherwise is given.
+var bootstrapped = []string{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig"}
