@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -19,22 +18,6 @@ import (
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
-
-// Artifacts reads from registries. Each method is one try, whose error is a *retry.Obstacle or else final.
-type Artifacts interface {
-	Layers(ctx context.Context, artifact trust.Image) ([]Layer, error)
-	// Open returns a layer from start on, which is offset or 0. It is not verified.
-	Open(ctx context.Context, artifact trust.Image, sha256 string, offset int64) (body io.ReadCloser, start int64, err error)
-}
-
-// Layer is one file of an artifact. It is stored as JSON.
-type Layer struct {
-	Title  string `json:"title,omitempty"`
-	SHA256 string `json:"sha256"`
-	Size   int64  `json:"size"`
-	// Folder says that it is an archive of a folder that was pushed as such.
-	Folder bool `json:"folder,omitempty"`
-}
 
 // Expand returns the files that an entry stands for, which is what the other methods take: for a URL
 // that is the entry, and for an artifact its layers, named and pinned. Recheck is as for Digest.
@@ -53,21 +36,14 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 			return files, nil
 		}
 	}
-	tell := func(obstacle *failure.Error) {
-		if report != nil {
-			report(Progress{Name: artifact.String(), Total: -1, Obstacle: obstacle})
-		}
-	}
-	tell(nil)
 	var layers []Layer
-	err = retry.Loop{Once: f.config.ReadOnly, Blocked: tell, Pause: f.pause}.Run(ctx, func() (err error) {
-		layers, err = f.config.Artifacts.Layers(ctx, artifact)
+	err = Persist(ctx, retry.Loop{Once: f.config.ReadOnly, Pause: f.pause}, artifact.String(), report, func() (err error) {
+		layers, err = f.config.Registry.Files(ctx, artifact)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	tell(nil)
 	files, err := pick(file, artifact, layers)
 	if err == nil && !f.config.ReadOnly && (asked.update != known.Update || !slices.Equal(layers, known.Layers)) {
 		err = f.storeAnswer(asked, func(update string) error { return f.cache.storeListing(file, listing{layers, update}) })
@@ -137,34 +113,6 @@ func titles(layers []Layer) string {
 		quoted = append(quoted, fmt.Sprintf("%q", layer.Title))
 	}
 	return fmt.Sprintf("%.500s", strings.Join(quoted, ", "))
-}
-
-// layerSource is one layer of an artifact.
-type layerSource struct {
-	artifacts Artifacts
-	artifact  trust.Image
-	sha256    string
-	size      int64 // or -1
-}
-
-func (f *Fetcher) layerOf(file settings.File) (source, error) {
-	artifact, err := f.artifactOf(file)
-	l := layerSource{f.config.Artifacts, artifact, file.SHA256, -1}
-	// The entry that it came from had this pin, or none.
-	for _, layer := range slices.Concat(f.cache.listing(file).Layers, f.cache.listing(settings.File{URI: file.URI}).Layers) {
-		if layer.SHA256 == file.SHA256 {
-			l.size = layer.Size
-		}
-	}
-	return l, err
-}
-
-func (l layerSource) open(ctx context.Context, r request) (*stream, error) {
-	body, start, err := l.artifacts.Open(ctx, l.artifact, l.sha256, r.offset)
-	if err != nil {
-		return nil, err
-	}
-	return &stream{body: body, offset: start, total: l.size, etag: l.sha256}, nil // a digest is the strongest of ETags
 }
 
 // listing is what an artifact held when it was last looked at.

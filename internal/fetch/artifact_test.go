@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -27,7 +29,7 @@ type shelf struct {
 
 func layerSum(title string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(title+title))) }
 
-func (s *shelf) Layers(context.Context, trust.Image) (layers []Layer, _ error) {
+func (s *shelf) Files(context.Context, trust.Image) (layers []Layer, _ error) {
 	s.asked = append(s.asked, "manifest")
 	for _, title := range s.titles {
 		layers = append(layers, Layer{Title: title, SHA256: layerSum(title), Size: int64(2 * len(title))})
@@ -35,7 +37,9 @@ func (s *shelf) Layers(context.Context, trust.Image) (layers []Layer, _ error) {
 	return layers, nil
 }
 
-func (s *shelf) Open(_ context.Context, _ trust.Image, sum string, offset int64) (io.ReadCloser, int64, error) {
+func (s *shelf) Blob(_ context.Context, _ trust.Image, sum, byteRange string) (*http.Response, error) {
+	var offset int
+	_, _ = fmt.Sscanf(byteRange, "bytes=%d-", &offset)
 	for _, title := range s.titles {
 		if layerSum(title) != sum {
 			continue
@@ -45,11 +49,15 @@ func (s *shelf) Open(_ context.Context, _ trust.Image, sum string, offset int64)
 		if s.corrupt {
 			body = strings.NewReader(strings.ToUpper(title + title))
 		} else if s.cutOff {
-			s.cutOff, body = false, io.MultiReader(strings.NewReader(title), iotest.ErrReader(io.ErrUnexpectedEOF))
+			s.cutOff, body = false, io.MultiReader(strings.NewReader(title), iotest.ErrReader(web.Broken{Cause: io.ErrUnexpectedEOF}))
 		}
-		return io.NopCloser(body), offset, nil
+		size := 2 * len(title)
+		return &http.Response{
+			StatusCode: http.StatusPartialContent, ContentLength: int64(size - offset), Body: io.NopCloser(body),
+			Header: http.Header{"Content-Range": {fmt.Sprintf("bytes %d-%d/%d", offset, size-1, size)}},
+		}, nil
 	}
-	return nil, 0, os.ErrNotExist
+	return nil, os.ErrNotExist
 }
 
 // unpack takes an entry all the way into a folder, and returns the names there.
@@ -57,7 +65,7 @@ func (b *bed) unpack(s *shelf, entry settings.File, recheck bool) (names []strin
 	b.settings.TrustedSources = nil
 	f, dir := b.fetcher(), must(os.OpenRoot(b.TempDir()))
 	defer dir.Close()
-	f.config.Artifacts = s
+	f.config.Registry = s
 	files, err := f.Expand(b.Context(), entry, recheck, b.report)
 	if err != nil {
 		return nil, err
@@ -146,7 +154,7 @@ func TestAListOfStepsIsReadFromAnArtifactsOneFile(t *testing.T) {
 	b := newBed(t)
 	b.settings.TrustedSources = nil
 	f := b.fetcher()
-	f.config.Artifacts = &shelf{titles: []string{"a", "b"}}
+	f.config.Registry = &shelf{titles: []string{"a", "b"}}
 	want(t, []string{string(must(f.Read(t.Context(), settings.File{URI: artifactURI, Name: "b"}, nil)))}, "bb")
 	_, err := f.Read(t.Context(), settings.File{URI: artifactURI}, nil)
 	b.wantFailure(err, failure.SettingsInvalid, "holds 2 files")

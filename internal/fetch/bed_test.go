@@ -21,8 +21,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -33,7 +35,7 @@ const (
 )
 
 var (
-	someToken = "canary." + base64.RawURLEncoding.EncodeToString([]byte(`{"oid":"`+objectID+`"}`)) + ".c2ln"
+	someToken = base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"RS256"}`)) + "." + base64.RawURLEncoding.EncodeToString([]byte(`{"oid":"`+objectID+`"}`)) + ".canary00"
 	someKey   = "canary00"
 )
 
@@ -149,8 +151,9 @@ func (b *bed) getenv(name string) string { return b.env[name] }
 // fetcher returns a new Fetcher that records its pauses instead of taking them,
 // and that can reach no server but the bed's.
 func (b *bed) fetcher() *Fetcher {
-	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Getenv: b.getenv})
-	b.Cleanup(f.Close)
+	outside := web.Outside(b.settings, b.getenv, func() []byte { return nil })
+	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Web: outside, Metadata: identity.NewService(b.getenv)})
+	b.Cleanup(outside.Close)
 	f.pause = func(_ context.Context, d time.Duration) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -161,13 +164,11 @@ func (b *bed) fetcher() *Fetcher {
 	if f.now = b.now; f.identity != nil {
 		f.identity.Now = b.now
 	}
-	if transport, err := f.sharedTransport(); err == nil {
-		transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if b.routes[address] == "" {
-				return nil, errors.New("no route to " + address)
-			}
-			return new(net.Dialer).DialContext(ctx, network, b.routes[address])
+	outside.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if b.routes[address] == "" {
+			return nil, errors.New("no route to " + address)
 		}
+		return new(net.Dialer).DialContext(ctx, network, b.routes[address])
 	}
 	return f
 }

@@ -9,9 +9,11 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // The SDK asks for its newest service version, which a server that is behind refuses.
@@ -50,25 +52,8 @@ func (w *webSource) getBlob(ctx context.Context, r request) (*http.Response, err
 	return resp, nil
 }
 
-func (w *webSource) blobClient(ctx context.Context) (*blob.Client, error) {
-	options, key, err := w.blobAccess(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case key != nil:
-		return blob.NewClientWithSharedKeyCredential(w.blobURL(), key, &blob.ClientOptions{ClientOptions: options})
-	}
-	return blob.NewClientWithNoCredential(w.blobURL(), &blob.ClientOptions{ClientOptions: options})
-}
-
-func (w *webSource) blobURL() string {
-	u := *w.url
-	u.RawQuery = strings.ReplaceAll(u.RawQuery, ";", "%3B") // or the SDK drops that parameter
-	return u.String()
-}
-
-// blobAccess returns what a client of the SDK needs. The key is nil unless it is the credential.
-func (w *webSource) blobAccess(ctx context.Context) (options azcore.ClientOptions, key *blob.SharedKeyCredential, err error) {
+// blobClient can read a blob of any type.
+func (w *webSource) blobClient(ctx context.Context) (_ *blockblob.Client, err error) {
 	headers := storageHeaders{version: azureVersion}
 	if w.policy.IsStorageEndpoint(w.url) {
 		headers.version = endpointVersion
@@ -76,20 +61,26 @@ func (w *webSource) blobAccess(ctx context.Context) (options azcore.ClientOption
 	if w.credential == managedIdentity {
 		// The SDK's own token policy would let the server's challenge choose the audience.
 		if headers.token, err = w.fetcher.identity.Token(ctx, identity.StorageAudience); err != nil {
-			return options, nil, err
+			return nil, err
 		}
 	}
-	if s := w.fetcher.config.Settings; w.credential == accountKey {
-		if key, err = blob.NewSharedKeyCredential(s.StorageAccountName, s.StorageAccountKey); err != nil {
-			return options, nil, failure.New(failure.SettingsInvalid, "Copy the key from the storage account again.", "storageAccountKey is not base64")
-		}
-	}
-	return azcore.ClientOptions{
-		Transport:       w,
+	options := &blockblob.ClientOptions{ClientOptions: azcore.ClientOptions{
+		Transport:       w.client(),
 		Retry:           policy.RetryOptions{MaxRetries: -1},
-		Telemetry:       policy.TelemetryOptions{ApplicationID: userAgent},
+		Telemetry:       policy.TelemetryOptions{ApplicationID: web.UserAgent},
 		PerCallPolicies: []policy.Policy{headers},
-	}, key, nil
+	}}
+	u := *w.url
+	u.RawQuery = strings.ReplaceAll(u.RawQuery, ";", "%3B") // or the SDK drops that parameter
+	if w.credential != accountKey {
+		return blockblob.NewClientWithNoCredential(u.String(), options)
+	}
+	s := w.fetcher.config.Settings
+	key, err := blob.NewSharedKeyCredential(s.StorageAccountName, s.StorageAccountKey)
+	if err != nil {
+		return nil, failure.New(failure.SettingsInvalid, "Copy the key from the storage account again.", "storageAccountKey is not base64")
+	}
+	return blockblob.NewClientWithSharedKeyCredential(u.String(), key, options)
 }
 
 // storageHeaders is an SDK policy that runs before a request is signed.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
@@ -18,11 +19,11 @@ import (
 func TestAPinnedFileCostsOneDownloadEver(t *testing.T) {
 	b := newBed(t)
 	file := pinned(b.blobs.file("c/a"), "hello")
-	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Getenv: b.getenv})
+	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Metadata: identity.NewService(b.getenv)})
 	if got, err := f.Digest(t.Context(), file, true, nil); got != file.SHA256 || err != nil {
 		t.Fatalf("got %q, %v", got, err)
 	}
-	if _, err := os.Stat(b.cacheDir); err == nil || f.transport != nil || len(b.metadata.seen()) > 0 {
+	if _, err := os.Stat(b.cacheDir); err == nil || len(b.metadata.seen()) > 0 {
 		t.Error("the pin was not enough")
 	}
 	b.wantContent(file, "hello")

@@ -46,7 +46,7 @@ func TestSeventySecondsOfGoneFromTheMetadataServiceAreOutlasted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const outage, longestPause = 70 * time.Second, 30 * time.Second
 		f := b.fetcher()
-		defer f.Close()
+		defer f.config.Web.Close()
 		f.pause, f.now = retry.Pause, time.Now
 		start := time.Now()
 		time.AfterFunc(outage, func() { back.Store(true) })

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -10,17 +9,13 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
-	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 const (
-	networkAdvice         = "Check the VM's DNS, routes and firewall, and the proxy setting."
 	firewallAdvice        = "Let the VM's network through the storage account's firewall, or use a private endpoint."
 	serverAdvice          = "Check the server's health and its rate limits."
-	proxyAdvice           = "Check the proxy's user name and password, and that it allows this host. " + proxyOrigins
-	proxyDownAdvice       = "Check that the proxy is up, and that the VM can reach it. " + proxyOrigins
-	proxyOrigins          = "The proxy setting names it, or else HTTPS_PROXY, or else HttpProxy.Host in waagent.conf."
 	archivedAdvice        = "The blob is in the archive tier: move it to the hot or cool tier, which can take 15 hours, or upload it again."
 	accountKeyVaultAdvice = "Give the storage account back its access to the key in Key Vault that encrypts it."
 )
@@ -38,19 +33,14 @@ var storageAdvice = map[string]string{
 	"KeyVaultAccessTokenCannotBeAcquired": accountKeyVaultAdvice,
 }
 
-var storageCode = lazy.Compile(`^[A-Za-z0-9]{1,64}$`)
-
 // explain turns an answer that holds no file into an obstacle or a final failure.
 func (w *webSource) explain(resp *http.Response) error {
 	status, code := resp.StatusCode, resp.Header.Get(errorCodeHeader)
-	answer := answerText(status, code)
+	answer := web.StatusText(status, code)
 	switch {
-	case MayPass(status):
-		return &retry.Obstacle{
-			Failure: failure.New(failure.DownloadFailed, serverAdvice,
-				"cannot download %s: the server answered %s", w.display(), answer),
-			Wait: PauseAsked(resp.Header),
-		}
+	case web.MayPass(status):
+		return web.Busy(status, resp.Header, failure.New(failure.DownloadFailed, serverAdvice,
+			"cannot download %s: the server answered %s", w.display(), answer))
 	case status == http.StatusNotFound, status == http.StatusGone:
 		advice := "Check the URL, whose path is case-sensitive, and that the file was uploaded."
 		if need := w.missingCredential(); need != "" {
@@ -60,20 +50,13 @@ func (w *webSource) explain(resp *http.Response) error {
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, code == "PublicAccessNotPermitted", code == "InvalidAuthenticationInfo":
 		return w.denied(resp, code, answer)
 	case status == http.StatusProxyAuthRequired:
-		return failure.New(failure.DownloadFailed, proxyAdvice, "cannot download %s: the proxy answered %s", w.display(), answer)
+		return failure.New(failure.DownloadFailed, web.ProxyAdvice, "cannot download %s: the proxy answered %s", w.display(), answer)
 	}
 	advice := cmp.Or(storageAdvice[code], w.serviceAdvice(), "Check that the URL gives the file itself to a plain GET.")
 	if status == http.StatusNonAuthoritativeInfo { // with which Azure DevOps serves its sign-in page
 		advice = signInAdvice
 	}
 	return failure.New(failure.DownloadFailed, advice, "cannot download %s: the server answered %s", w.display(), answer)
-}
-
-func answerText(status int, code string) string {
-	if storageCode.MatchString(code) {
-		return fmt.Sprintf("%d %s", status, code)
-	}
-	return StatusText(status)
 }
 
 // access is something to do with a blob, and what a SAS or an identity needs for it.
@@ -93,7 +76,7 @@ func (w *webSource) denied(resp *http.Response, code, answer string) error {
 }
 
 func (w *webSource) refused(wanted access, resp *http.Response, code, answer string) error {
-	status, validity := resp.StatusCode, sasValidity(w.url, serverTime(resp.Header))
+	status, validity := resp.StatusCode, sasValidity(w.url, web.ServerTime(resp.Header))
 	var who, advice string
 	switch w.credential {
 	case anonymous:

@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -34,7 +33,7 @@ func (f *fallback) open(ctx context.Context, r request) (*stream, error) {
 	}
 	// A private blob can look missing to an anonymous request, so the identity's trouble is the one to act on.
 	why := failure.From(first)
-	return nil, reworded(first, failure.New(why.Code, why.Advice, "%s\nWithout credentials: %s", why, failure.From(second)))
+	return nil, retry.Reworded(first, failure.New(why.Code, why.Advice, "%s\nWithout credentials: %s", why, failure.From(second)))
 }
 
 // identityOnly is a blob that nothing vouches for but the identity's access to it. Anyone can publish a public blob.
@@ -46,18 +45,10 @@ func (i identityOnly) open(ctx context.Context, r request) (*stream, error) {
 		return s, err
 	}
 	why := failure.From(err)
-	return nil, reworded(err, failure.New(why.Code, why.Advice+" If the blob is public, give the file a sha256.", "%s", why))
+	return nil, retry.Reworded(err, failure.New(why.Code, why.Advice+" If the blob is public, give the file a sha256.", "%s", why))
 }
 
 func blamesIdentity(err error) bool {
 	code := codeOf(err)
 	return code == failure.AccessDenied || code == failure.IdentityUnavailable
-}
-
-// reworded returns why, as an obstacle if err is one.
-func reworded(err error, why *failure.Error) error {
-	if obstacle, ok := errors.AsType[*retry.Obstacle](err); ok {
-		return &retry.Obstacle{Failure: why, Wait: obstacle.Wait}
-	}
-	return why
 }

@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net/http"
 	"sync"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -21,7 +21,6 @@ import (
 type Machine interface {
 	host.Files
 	host.Disks
-	host.Network
 }
 
 // Config is what a Fetcher works from.
@@ -34,10 +33,10 @@ type Config struct {
 	Boot string
 	// ReadOnly is for looking ahead: nothing is stored or removed, and nothing is tried twice.
 	ReadOnly bool
-	// Artifacts reads oci:// files.
-	Artifacts Artifacts
-	// Getenv gives the proxy variables, SSL_CERT_FILE, SSL_CERT_DIR and AFTERBOOT_METADATA_ENDPOINT.
-	Getenv func(string) string
+	// Registry reads oci:// files and the layers of images.
+	Registry Registry
+	Web      *web.Client
+	Metadata *identity.Service
 }
 
 // Progress is the state of one download.
@@ -48,6 +47,21 @@ type Progress struct {
 	Obstacle *failure.Error
 	// Activity, if set, says what goes on in place of a download, such as "waiting for docker to come up".
 	Activity string
+}
+
+// Persist repeats try as the loop says. Report, which may be nil, hears under this name what stands in the way.
+func Persist(ctx context.Context, loop retry.Loop, name string, report func(Progress), try func() error) error {
+	loop.Blocked = func(obstacle *failure.Error) {
+		if report != nil {
+			report(Progress{Name: name, Total: -1, Obstacle: obstacle})
+		}
+	}
+	loop.Blocked(nil)
+	err := loop.Run(ctx, try)
+	if err == nil {
+		loop.Blocked(nil)
+	}
+	return err
 }
 
 // Fetcher gets files under one set of settings. It is safe for concurrent use.
@@ -62,10 +76,9 @@ type Fetcher struct {
 	now      func() time.Time
 	lanes    lanes
 
-	mu        sync.Mutex
-	transport *http.Transport  // nil until the first request
-	gates     map[string]*gate // by host
-	flights   map[string]*flight
+	mu      sync.Mutex
+	gates   map[string]*gate // by host
+	flights map[string]*flight
 
 	stamping sync.RWMutex // keeps AskAgain apart from storing an answer
 	stamp    stamp
@@ -78,18 +91,9 @@ func New(config Config) *Fetcher {
 		gates: map[string]*gate{}, flights: map[string]*flight{},
 	}
 	if id := config.Settings.ManagedIdentity; id != nil {
-		f.identity = identity.New(*id, config.Getenv)
+		f.identity = config.Metadata.Identity(id)
 	}
 	return f
-}
-
-// Close drops idle connections.
-func (f *Fetcher) Close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.transport != nil {
-		f.transport.CloseIdleConnections()
-	}
 }
 
 // Digest returns the SHA-256 of a file's content, in hex. For a pinned file that is its pin.
@@ -150,7 +154,11 @@ func (f *Fetcher) remember(file settings.File, got version, asked stamp) error {
 // Ensure makes sure that the cache holds the file's content with this digest, which came from
 // Digest. It checks what is there, and downloads again if that is missing, damaged or edited.
 func (f *Fetcher) Ensure(ctx context.Context, file settings.File, digest string, report func(Progress)) error {
-	if err := f.ensureContent(ctx, file, digest, report); err != nil {
+	t, err := f.newTransfer(file, report)
+	if err != nil {
+		return err
+	}
+	if err := f.ensure(ctx, t, digest); err != nil {
 		return err
 	}
 	if file.Extract && IsWebPage(f.cache.head(digest)) {
@@ -159,16 +167,12 @@ func (f *Fetcher) Ensure(ctx context.Context, file settings.File, digest string,
 	return nil
 }
 
-func (f *Fetcher) ensureContent(ctx context.Context, file settings.File, digest string, report func(Progress)) error {
-	t, err := f.newTransfer(file, report)
-	if err != nil {
-		return err
-	}
+func (f *Fetcher) ensure(ctx context.Context, t *transfer, digest string) error {
 	if f.config.ReadOnly {
 		return errors.New("cannot store a file: the cache is read-only")
 	}
 	if !f.cache.has(digest) {
-		f.join(ctx, file, report)
+		f.join(ctx, t.file, t.report)
 	}
 	if f.cache.intact(ctx, digest) {
 		return nil
@@ -189,15 +193,15 @@ func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err e
 	part := f.cache.newPartial(partialKey(t.file))
 	defer func() {
 		// What has arrived stays unless it is wrong, or the disk is the trouble.
-		code := codeOf(err)
-		part.close(err != nil && ctx.Err() != nil || code != 0 && code != failure.HashMismatch)
+		interrupted := err != nil && ctx.Err() != nil
+		part.close(interrupted || (codeOf(err) != 0 && !isWrongContent(err)))
 	}()
 	earlier, resumed := part.resume()
 	if resumed {
 		t.etag, t.progress.Total, t.progress.Done = earlier.ETag, earlier.Total, earlier.Held.size()
 	}
 	got, err = t.run(ctx, part)
-	if resumed && codeOf(err) == failure.HashMismatch { // the fault may be the disk's
+	if resumed && isWrongContent(err) { // the fault may be the disk's
 		t.etag = ""
 		got, err = t.run(ctx, part)
 	}
@@ -214,6 +218,10 @@ func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err e
 		return version{}, t.cannotStore(err)
 	}
 	return got, nil
+}
+
+func isWrongContent(err error) bool {
+	return failure.Has(err, failure.HashMismatch) || failure.Has(err, failure.ImageInvalid)
 }
 
 // Read returns the content of a list of steps. It is never written to disk, as it may hold SAS URLs.

@@ -20,11 +20,6 @@ const (
 	quietWait = 2 * time.Second
 )
 
-// throttled marks an obstacle with which a server asks for fewer requests.
-type throttled struct{ error }
-
-func (t throttled) Unwrap() error { return t.error }
-
 // gate makes all downloads from one host back off together. It is wide open until the host throttles a request.
 // Then it shuts for a while, and opens to one request at a time, and to one more for each round that succeeds.
 type gate struct {
@@ -84,9 +79,8 @@ func (g *gate) leave(round int, outcome error) {
 	defer g.mu.Unlock()
 	defer g.changed.send()
 	g.asking--
-	_, refused := errors.AsType[throttled](outcome)
 	switch obstacle, blocked := errors.AsType[*retry.Obstacle](outcome); {
-	case refused && blocked:
+	case blocked && obstacle.Throttled:
 		if round == g.round {
 			g.round, g.window, g.shut = round+1, 1, min(max(2*g.shut, minShut), maxShut)
 		}

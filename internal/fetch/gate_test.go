@@ -33,7 +33,7 @@ func (h *busyHost) open(context.Context, request) (*stream, error) {
 	h.mu.Unlock()
 	time.Sleep(30 * time.Millisecond)
 	if at < h.busyFor {
-		return nil, throttled{&retry.Obstacle{Failure: failure.New(failure.DownloadFailed, "Wait.", "busy"), Wait: h.retryAfter}}
+		return nil, &retry.Obstacle{Failure: failure.New(failure.DownloadFailed, "Wait.", "busy"), Wait: h.retryAfter, Throttled: true}
 	}
 	return &stream{body: io.NopCloser(strings.NewReader("a")), total: 1}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // maxGunzipped bounds what a few compressed bytes can make of the disk.
@@ -39,7 +40,7 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 		n, err = g.content.Read(p)
 	}
 	g.size += int64(n)
-	_, connectionBroke := errors.AsType[broken](err)
+	_, connectionBroke := errors.AsType[web.Broken](err)
 	switch {
 	case g.size > g.limit:
 		return 0, failure.New(failure.DownloadFailed, "Store the file without a Content-Encoding.",
@@ -47,7 +48,7 @@ func (g *gunzipper) Read(p []byte) (n int, err error) {
 	case err == nil, errors.Is(err, io.EOF), connectionBroke:
 		return n, err
 	case errors.Is(err, io.ErrUnexpectedEOF) && !g.sizeKnown:
-		return n, broken{err}
+		return n, web.Broken{Cause: err}
 	}
 	return n, failure.New(failure.DownloadFailed, "Upload the file again, or remove its Content-Encoding.",
 		"%s is served with Content-Encoding: gzip, which cannot be undone: %v", g.display, err)

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"net/url"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 const peekTimeout = time.Minute
@@ -33,7 +35,7 @@ func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse
 	}
 	ctx, cancel := context.WithTimeout(ctx, peekTimeout)
 	defer cancel()
-	source := &webSource{fetcher: f, policy: f.config.Settings.Trust(), url: u, credential: f.credentialFor(u), direct: true}
+	source := f.newWebSource(u, f.credentialFor(u), refuseRedirect)
 	s, err := source.open(ctx, request{})
 	if blocked, ok := errors.AsType[*retry.Obstacle](err); ok {
 		return Glimpse{RetryAfter: blocked.Wait}, blocked.Failure
@@ -43,8 +45,15 @@ func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse
 	defer s.body.Close()
 	body, err := io.ReadAll(io.LimitReader(s.body, limit))
 	if err != nil {
-		return Glimpse{}, failure.New(failure.DownloadFailed, networkAdvice,
-			"the download of %s broke off: %s", source.display(), withoutSecrets(err))
+		return Glimpse{}, failure.New(failure.DownloadFailed, web.NetworkAdvice,
+			"the download of %s broke off: %s", source.display(), web.WithoutSecrets(err))
 	}
-	return Glimpse{Body: body, ETag: s.etag, Date: s.date, Modified: s.modified}, nil
+	glimpse := Glimpse{Body: body, ETag: s.etag}
+	glimpse.Date, _ = http.ParseTime(s.header.Get("Date"))
+	glimpse.Modified, _ = http.ParseTime(s.header.Get("Last-Modified"))
+	return glimpse, nil
+}
+
+func refuseRedirect(*http.Request) error {
+	return failure.New(failure.DownloadFailed, "Use the URL that holds the content itself.", "it redirects, and no redirect is followed")
 }

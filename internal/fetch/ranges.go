@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 const (
@@ -95,7 +97,7 @@ func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFu
 				return
 			}
 			failed.CompareAndSwap(nil, &err)
-			if _, cut := errors.AsType[broken](err); !cut && !isObstacle(err) {
+			if _, cut := errors.AsType[web.Broken](err); !cut && !isObstacle(err) {
 				cancel(err)
 			}
 		})
@@ -127,7 +129,7 @@ func (t *transfer) fetchPiece(ctx context.Context, s *stream, part *partial, r r
 		}
 		at += int64(n)
 		if errors.Is(readErr, io.EOF) || errors.Is(readErr, io.ErrUnexpectedEOF) {
-			return broken{errors.New("a range ended early")}
+			return web.Broken{Cause: errors.New("a range ended early")}
 		} else if readErr != nil {
 			return readErr
 		}

@@ -3,9 +3,10 @@ package fetch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
 	"net/url"
-	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
@@ -28,16 +29,42 @@ type request struct {
 	unless  string // an ETag whose content is at hand
 }
 
+// byteRange is the value of a Range header, or empty for the whole file.
+func (r request) byteRange() string {
+	switch {
+	case r.ifMatch == "":
+		return ""
+	case r.length == 0:
+		return fmt.Sprintf("bytes=%d-", r.offset)
+	}
+	return fmt.Sprintf("bytes=%d-%d", r.offset, r.offset+r.length-1)
+}
+
 // stream is a file from offset on. That is 0 if the source ignored the request's.
 type stream struct {
-	body    io.ReadCloser
-	offset  int64
-	total   int64 // the whole file's size, or -1
-	etag    string
-	ranges  bool // the source offers any part of this version, to several requests at once
-	gzipped bool // it has that Content-Encoding
-	// These are by the server's clock, and zero if it did not give them.
-	date, modified time.Time
+	body   io.ReadCloser
+	offset int64
+	total  int64 // the whole file's size, or -1
+	etag   string
+	ranges bool // the source offers any part of this version, to several requests at once
+	header http.Header
+}
+
+// streamOf reads the headers of an answer of 200 or 206.
+func streamOf(resp *http.Response, r request) (*stream, error) {
+	s := &stream{
+		body: resp.Body, total: resp.ContentLength, etag: resp.Header.Get("ETag"), header: resp.Header,
+		ranges: resp.Header.Get("Accept-Ranges") == "bytes",
+	}
+	if resp.StatusCode == http.StatusOK || r.ifMatch == "" {
+		return s, nil
+	}
+	var last int64
+	_, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &s.offset, &last, &s.total)
+	if err != nil || s.offset != r.offset {
+		return nil, errCannotResume
+	}
+	return s, nil
 }
 
 var (
@@ -48,7 +75,8 @@ var (
 // sourceOf applies the trust rules to a file and picks its credential. It does no I/O.
 func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 	if _, ok := file.Artifact(); ok {
-		return f.layerOf(file)
+		image, err := f.artifactOf(file)
+		return layerSource{f.config.Registry, image, file.SHA256}, err
 	}
 	u, err := url.Parse(file.URI)
 	if err != nil || !trust.IsWeb(u) {
@@ -60,9 +88,11 @@ func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 	if err := policy.Check(u, pinned); err != nil {
 		return nil, err
 	}
-	with := func(u *url.URL, c credential) *webSource {
-		return &webSource{fetcher: f, policy: policy, url: u, pinned: pinned, credential: c}
+	redirects := func(next *http.Request) error {
+		next.Header.Del("Authorization") // even on the same host
+		return policy.CheckRedirect(next.URL, pinned)
 	}
+	with := func(u *url.URL, c credential) *webSource { return f.newWebSource(u, c, redirects) }
 	if s.IsCustomScript() {
 		// Custom Script reads with the key whatever else the URL says, so a stale SAS does no harm.
 		bare := &url.URL{Scheme: "https", Host: u.Host, Path: u.Path, RawPath: u.RawPath}

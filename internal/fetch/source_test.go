@@ -63,7 +63,7 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 			}
 		}
 		var got string
-		chosen, err := New(Config{Machine: linux.New(nil), Settings: s}).sourceOf(file)
+		chosen, err := New(Config{Machine: linux.New(nil), Settings: s, Metadata: identity.NewService(func(string) string { return "" })}).sourceOf(file)
 		switch chosen := chosen.(type) {
 		case *webSource:
 			got = names[chosen.credential]

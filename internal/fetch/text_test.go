@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -36,7 +37,7 @@ func TestTextInAFilesURLStaysInItsPlaceInTheRequest(t *testing.T) {
 		if _, got, _ := r.BasicAuth(); got != password || r.URL.Path != u.Path || r.URL.RawQuery != "q="+strings.ReplaceAll(query, " ", "%20") {
 			t.Errorf("the server got %s with the password %q", r.URL, got)
 		}
-		if len(r.Header) != 2 || r.UserAgent() != userAgent {
+		if len(r.Header) != 2 || r.UserAgent() != web.UserAgent {
 			t.Errorf("the headers are %v", r.Header)
 		}
 	})

@@ -18,6 +18,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -91,8 +92,8 @@ func (t *transfer) run(ctx context.Context, dst sink) (version, error) {
 			t.falseStarts++
 			err = t.attempt(ctx, dst)
 		}
-		if cut, ok := errors.AsType[broken](err); ok {
-			err = t.cutOff(cut.error)
+		if cut, ok := errors.AsType[web.Broken](err); ok {
+			err = t.cutOff(cut)
 		}
 		// Getting the same first bytes again and again is not progress.
 		if blocked, ok := errors.AsType[*retry.Obstacle](err); ok && t.progress.Done > furthest {
@@ -131,6 +132,17 @@ func (t *transfer) nextRequest(part *partial) request {
 	return request{unless: t.unless}
 }
 
+// open makes one request, in its turn. It is safe for concurrent use.
+func (t *transfer) open(ctx context.Context, r request) (*stream, error) {
+	leave, err := t.gate().enter(ctx, t.display)
+	if err != nil {
+		return nil, err
+	}
+	s, err := t.source.open(ctx, r)
+	leave(err)
+	return s, err
+}
+
 func (t *transfer) attempt(ctx context.Context, dst sink) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -144,7 +156,7 @@ func (t *transfer) attempt(ctx context.Context, dst sink) error {
 		return err
 	}
 	defer s.body.Close()
-	t.gunzipping = t.gunzips && s.gzipped
+	t.gunzipping = t.gunzips && strings.EqualFold(s.header.Get("Content-Encoding"), "gzip")
 	if t.gunzipping {
 		if r.ifMatch != "" {
 			return errCannotResume // the bytes at hand are from a download that kept the encoding
@@ -205,7 +217,7 @@ func (t *transfer) inOneStream(s *stream, dst sink) error {
 		case !errors.Is(readErr, io.EOF):
 			return readErr
 		case s.total >= 0 && t.progress.Done != s.total:
-			return broken{fmt.Errorf("the server announced %d bytes", s.total)}
+			return web.Broken{Cause: fmt.Errorf("the server announced %d bytes", s.total)}
 		default:
 			t.progress.Total = t.progress.Done
 			return nil
@@ -251,8 +263,7 @@ func (t *transfer) verify() (version, error) {
 	got := version{Digest: hex.EncodeToString(t.sum.Sum(nil)), ETag: t.etag, ForCustomScript: t.gunzips}
 	if pin := t.file.SHA256; pin != "" && got.Digest != pin {
 		if _, ok := t.file.Artifact(); ok {
-			return version{}, failure.New(failure.ImageInvalid, "Push the artifact again, and update the extension.",
-				"%s in %s is corrupt: the registry sent the SHA-256 %s for %s", t.file.Name, t.display, got.Digest, pin)
+			return version{}, t.corrupt("the SHA-256 " + got.Digest + " for " + pin)
 		}
 		if isStrayPage(t.file, t.head) {
 			return version{}, webPageFailure(failure.HashMismatch, t.file, "the file with the SHA-256 "+pin)
@@ -265,11 +276,19 @@ func (t *transfer) verify() (version, error) {
 }
 
 func (t *transfer) cutOff(err error) error {
-	return &retry.Obstacle{Failure: failure.New(failure.DownloadFailed, networkAdvice,
-		"the download of %s broke off after %d bytes: %s", t.display, t.progress.Done, withoutSecrets(err))}
+	return &retry.Obstacle{Failure: failure.New(failure.DownloadFailed, web.NetworkAdvice,
+		"the download of %s broke off after %d bytes: %s", t.display, t.progress.Done, web.WithoutSecrets(err))}
+}
+
+func (t *transfer) corrupt(sent string) error {
+	return failure.New(failure.ImageInvalid, "Push it again, and update the extension.",
+		"%s in %s is corrupt: the registry sent %s", t.file.Name, t.display, sent)
 }
 
 func (t *transfer) tooLarge() error {
+	if _, fromRegistry := t.file.Artifact(); fromRegistry && t.limit != maxReadSize {
+		return t.corrupt("more than its manifest says")
+	}
 	return failure.New(failure.SettingsInvalid, "Check the URL, and move large scripts from the list into files.",
 		"%s is larger than %s", t.display, humanize.IBytes(uint64(t.limit)))
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host/linux"
-	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -121,22 +121,11 @@ func TestPausesGrowToACapAndStartOverAfterProgress(t *testing.T) {
 	}
 }
 
-func TestRetryAfterIsHonouredWithinReason(t *testing.T) {
+func TestRetryAfterIsHonoured(t *testing.T) {
 	b := newBed(t)
 	b.blobs.answer(withHeader("Retry-After", "45", refuse(429, "")), content("hello"))
 	b.wantContent(b.blobs.file("c/a"), "hello")
 	want(t, []time.Duration{b.pauses[0].Truncate(time.Second)}, 45*time.Second)
-
-	synctest.Test(t, func(t *testing.T) {
-		date := func(d time.Duration) string { return time.Now().Add(d).UTC().Format(http.TimeFormat) }
-		for value, wait := range map[string]time.Duration{
-			date(time.Minute): time.Minute, date(-time.Minute): 0, "86400": maxRetryAfter, "-1": 0, "soon": 0,
-		} {
-			if got := RetryAfter(value); got != wait {
-				t.Errorf("%q: got %v, want %v", value, got, wait)
-			}
-		}
-	})
 }
 
 func TestAnObstacleStaysUntilBytesFlowOrTheFileIsKnown(t *testing.T) {
@@ -185,10 +174,6 @@ type sourceFunc func(context.Context, request) (*stream, error)
 
 func (f sourceFunc) open(ctx context.Context, r request) (*stream, error) { return f(ctx, r) }
 
-type readerFunc func([]byte) (int, error)
-
-func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
-
 // transferFrom returns a transfer that takes real pauses, for a test in simulated time.
 func transferFrom(open sourceFunc, report func(Progress)) *transfer {
 	f := New(Config{Machine: linux.New(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
@@ -197,49 +182,13 @@ func transferFrom(open sourceFunc, report func(Progress)) *transfer {
 	return t
 }
 
-func TestASilentServerIsGivenUpOnButASlowOneIsNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var attempts int
-		var causes []string
-		open := func(ctx context.Context, r request) (*stream, error) {
-			if attempts++; attempts == 1 {
-				<-ctx.Done()
-				return nil, ctx.Err()
-			}
-			rest := strings.NewReader(digits[r.offset:])
-			body := readerFunc(func(p []byte) (int, error) {
-				delay := stallTimeout - time.Second
-				if attempts == 2 && rest.Len() == 5 {
-					delay = stallTimeout + time.Second
-				}
-				if retry.Sleep(ctx, delay) != nil {
-					return 0, ctx.Err()
-				}
-				return rest.Read(p[:1])
-			})
-			return &stream{body: io.NopCloser(body), offset: r.offset, total: 10, etag: "e"}, nil
-		}
-		got, err := transferFrom(open, func(p Progress) {
-			if p.Obstacle != nil {
-				causes = append(causes, p.Obstacle.Cause)
-			}
-		}).run(t.Context(), discard{})
-		if got.Digest != digestOf(digits) || err != nil {
-			t.Errorf("got %v, %v", got, err)
-		}
-		want(t, causes,
-			"the download of https://files.test/a broke off after 0 bytes: the server stopped sending",
-			"the download of https://files.test/a broke off after 5 bytes: the server stopped sending")
-	})
-}
-
 func TestRetriesLastExactlyAsLongAsTheContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), settings.DefaultDeadline)
 		defer cancel()
 		start := time.Now()
 		_, err := transferFrom(func(context.Context, request) (*stream, error) {
-			return nil, Unreachable(failure.DownloadFailed, "download "+"a", io.EOF)
+			return nil, web.Unreachable(failure.DownloadFailed, "download "+"a", io.EOF)
 		}, nil).run(ctx, discard{})
 		if took := time.Since(start); !errors.Is(err, context.DeadlineExceeded) || took != settings.DefaultDeadline {
 			t.Errorf("got %v after %v", err, took)

@@ -13,30 +13,6 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-func TestTheProxySettingComesBeforeTheVariables(t *testing.T) {
-	for _, c := range []struct {
-		setting, uri, want string
-		env                map[string]string
-	}{
-		{"", "https://files.test", "", nil},
-		{"", "https://files.test", "secure.test", map[string]string{"https_proxy": "secure.test", "HTTP_PROXY": "plain.test"}},
-		{"", "http://files.test", "plain.test", map[string]string{"https_proxy": "secure.test", "HTTP_PROXY": "plain.test"}},
-		{"", "https://a.files.test", "", map[string]string{"HTTPS_PROXY": "secure.test", "no_proxy": ".files.test"}},
-		{"http://set.test", "https://files.test", "set.test", map[string]string{"HTTPS_PROXY": "secure.test"}},
-		{"http://set.test", "http://files.test", "set.test", nil},
-		{"http://set.test", "https://files.test", "", map[string]string{"NO_PROXY": "files.test"}},
-	} {
-		transport := must(NewTransport(&settings.Settings{Proxy: c.setting}, func(name string) string { return c.env[name] }))
-		var got string
-		if proxy := must(transport.Proxy(must(http.NewRequest(http.MethodGet, c.uri, nil)))); proxy != nil {
-			got = proxy.Host
-		}
-		if got != c.want {
-			t.Errorf("%+v: got %q", c, got)
-		}
-	}
-}
-
 // behindProxy returns a file that only the proxy can reach, under a name that the test certificate has.
 func behindProxy(b *bed) (*server, settings.File) {
 	proxy := b.servePlain()

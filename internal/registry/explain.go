@@ -1,73 +1,82 @@
 package registry
 
 import (
+	"bytes"
 	"errors"
+	"io"
 	"net/http"
-	"slices"
-	"strconv"
+	"net/url"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 )
+
+// refusal is an answer that does not hold what was asked for.
+type refusal struct {
+	web.Answer
+	url        *url.URL // that gave it
+	redirected bool     // to that host
+}
+
+func (r refusal) Error() string { return web.StatusText(r.Status) }
+
+func refusalIn(resp *http.Response) refusal {
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(resp.Body) // web has it in memory
+	return refusal{web.Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, resp.Request.URL, strayed(resp.Request)}
+}
+
+var errorCode = lazy.Compile(`"code": *"([A-Z_]{1,40})"`)
+
+// statusText shows an answer's code and none of its words, which could echo a credential.
+func (r refusal) statusText() string {
+	if match := errorCode().FindSubmatch(r.Body); match != nil {
+		return web.StatusText(r.Status, string(match[1]))
+	}
+	return web.StatusText(r.Status)
+}
 
 // explain turns any error of a request to host into a *retry.Obstacle or a final failure, whose cause reads "cannot TASK: …".
 func (c *Client) explain(task, host string, err error) error {
-	if busy, ok := errors.AsType[busyError](err); ok {
-		return &retry.Obstacle{
-			Failure: failure.New(failure.DownloadFailed, "Check the registry's health and its rate limits.", "cannot %s: %v", task, busy),
-			Wait:    busy.wait,
-		}
+	if answer, ok := errors.AsType[refusal](err); ok {
+		err = c.judge(host, answer)
+	} else if errors.Is(err, auth.ErrBasicCredentialNotFound) {
+		err = c.denied(host, refusal{Answer: web.Answer{Status: http.StatusUnauthorized}})
+	} else if strings.Contains(err.Error(), "bearer realm") { // the library has no type for these
+		err = failure.New(failure.UntrustedSource, "Have the registry name a token server that has HTTPS.",
+			"the token server that the registry names cannot be used")
 	}
-	answer, ok := errors.AsType[*transport.Error](err)
-	if !ok {
-		return fetch.Unreachable(failure.DownloadFailed, task, err)
-	}
-	why, mayPass := c.judge(host, answer)
-	if why.Cause = "cannot " + task + ": " + why.Cause; mayPass {
-		return &retry.Obstacle{Failure: why}
-	}
-	return why
+	return web.Unreachable(failure.DownloadFailed, task, err)
 }
 
-// broke explains why an answer's body could not be read to its end.
-func broke(image trust.Image, err error) error {
-	return fetch.Unreachable(failure.DownloadFailed, "pull "+image.String()+": the download broke off", err)
-}
-
-// refused reports whether err is an answer of 401 or 403.
-func refused(err error) bool {
-	answer, ok := errors.AsType[*transport.Error](err)
-	return ok && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden)
-}
-
-var errorCode = lazy.Compile(`^[A-Z_]{1,40}$`)
-
-// judge shows an answer's code and none of its words, which could echo a credential.
-func (c *Client) judge(host string, answer *transport.Error) (why *failure.Error, mayPass bool) {
-	status := fetch.StatusText(answer.StatusCode)
-	if len(answer.Errors) > 0 && errorCode.MatchString(string(answer.Errors[0].Code)) {
-		status = strconv.Itoa(answer.StatusCode) + " " + string(answer.Errors[0].Code)
-	}
+func (c *Client) judge(host string, r refusal) error {
+	status := r.statusText()
+	denied := r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden
 	switch {
-	case refused(answer) && strayed(answer.Request):
+	case web.MayPass(r.Status):
+		return web.Busy(r.Status, r.Header, failure.New(failure.DownloadFailed, "Check the registry's health and its rate limits.",
+			"the server answered %s", status))
+	case denied && r.redirected:
 		return failure.New(failure.AccessDenied, "Let the VM reach that host: a registry keeps its layers apart from itself.",
-			"the registry redirects to %s, which refused the request (%s)", answer.Request.URL.Host, status), false
-	case refused(answer):
-		return c.denied(host, answer, status)
-	case answer.StatusCode == http.StatusNotFound && strings.Contains(answer.Request.URL.Path, "/manifests/"):
+			"the registry redirects to %s, which refused the request (%s)", r.url.Host, status)
+	case denied:
+		c.forgetTokens() // a token has the rights of the moment when it was made
+		return c.denied(host, r)
+	case r.Header.Get("Location") != "":
+		return failure.New(failure.UntrustedSource, configurationAdvice, "the login is redirected, and no credential follows to another place")
+	case r.Status == http.StatusNotFound && strings.Contains(r.url.Path, "/manifests/"):
 		return failure.New(failure.ImageNotFound, "Check the repository and the tag or digest, and that the image was pushed.",
-			"the registry does not have it (%s)", status), false
-	case answer.StatusCode == http.StatusNotFound && strings.Contains(answer.Request.URL.Path, "/blobs/"):
-		return failure.New(failure.ImageInvalid, pushAgain, "the registry lacks one of its layers (%s)", status), false
+			"the registry does not have it (%s)", status)
+	case r.Status == http.StatusNotFound && strings.Contains(r.url.Path, "/blobs/"):
+		return failure.New(failure.ImageInvalid, pushAgain, "the registry lacks one of its layers (%s)", status)
 	}
 	return failure.New(failure.DownloadFailed, "Check that the name starts with a container registry's host and port.",
-		"%s answered %s", answer.Request.URL.Host, status), false
+		"%s answered %s", r.url.Host, status)
 }
 
 const pushAgain = "Push the image again, and update the extension."
@@ -76,7 +85,7 @@ func anonymousAdvice(host string) string {
 	return " If the registry is public, add registries: {" + host + ": {anonymous: true}} to the protected settings."
 }
 
-func (c *Client) denied(host string, answer *transport.Error, status string) (why *failure.Error, mayPass bool) {
+func (c *Client) denied(host string, r refusal) error {
 	who, advice := "a request without credentials", "Check the image's name. If it is private, add a login for "+host+" to registries in the protected settings."
 	id := c.identityFor(host)
 	if id != nil {
@@ -86,8 +95,12 @@ func (c *Client) denied(host string, answer *transport.Error, status string) (wh
 	} else if c.config.Settings.Registries[host].Username != "" {
 		who, advice = "the username and password", "Check them in registries, that they have not expired, and that they may pull this repository."
 	}
-	if slices.ContainsFunc(answer.Errors, func(d transport.Diagnostic) bool { return strings.Contains(d.Message, "is not allowed access") }) {
+	if bytes.Contains(r.Body, []byte("is not allowed access")) {
 		advice = "Let the VM's network through the registry's firewall, or use a private endpoint."
 	}
-	return failure.New(failure.AccessDenied, advice, "the registry refused %s (%s)", who, status), id != nil
+	why := failure.New(failure.AccessDenied, advice, "the registry refused %s (%s)", who, r.statusText())
+	if id != nil {
+		return &retry.Obstacle{Failure: why}
+	}
+	return why
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // maxDocument bounds a manifest or a configuration, which are held in memory. Registries take no larger manifest.
@@ -34,11 +36,6 @@ type Document struct {
 func (d Document) Descriptor() v1.Descriptor {
 	digest, size, _ := v1.SHA256(bytes.NewReader(d.Content)) // memory can always be read
 	return v1.Descriptor{MediaType: d.MediaType, Size: size, Digest: digest}
-}
-
-// Manifest returns what a name stands for, which may be an index. If the name has a digest, it is verified.
-func (c *Client) Manifest(ctx context.Context, image trust.Image) (Document, error) {
-	return c.manifest(ctx, image, image.Digest)
 }
 
 // manifest asks for a digest in the image's repository, or without one for its tag.
@@ -65,7 +62,7 @@ func (c *Client) document(ctx context.Context, r request, digest string) (Docume
 	document := Document{types.MediaType(mediaType), content}
 	switch got := document.Descriptor().Digest.String(); {
 	case err != nil:
-		return Document{}, broke(r.image, err)
+		return Document{}, web.Unreachable(failure.DownloadFailed, "pull "+r.image.String()+": the download broke off", err)
 	case len(content) > maxDocument:
 		return Document{}, invalid(r.image, "its manifest or configuration is larger than 4 MiB")
 	case digest != "" && got != digest:
@@ -96,8 +93,8 @@ func (i Image) Digest() string { return i.Root().Descriptor().Digest.String() }
 // Resolve returns the image for a platform. Known is what the name stood for before, or nil:
 // if it still does, that takes one request.
 func (c *Client) Resolve(ctx context.Context, name trust.Image, platform v1.Platform, known *Image, blocked func(*failure.Error)) (image *Image, err error) {
-	err = c.loop(blocked).Run(ctx, func() error {
-		root, err := c.Manifest(ctx, name)
+	err = retry.Loop{Once: c.config.Once, Blocked: blocked, Pause: c.pause}.Run(ctx, func() error {
+		root, err := c.manifest(ctx, name, name.Digest)
 		if err == nil && known != nil && bytes.Equal(known.Root().Content, root.Content) {
 			image = known
 		} else if err == nil {
@@ -111,22 +108,19 @@ func (c *Client) Resolve(ctx context.Context, name trust.Image, platform v1.Plat
 func (c *Client) descend(ctx context.Context, name trust.Image, platform v1.Platform, root Document) (*Image, error) {
 	image := &Image{Manifest: root}
 	if root.MediaType.IsIndex() {
-		digest, err := Choose(name, root, platform)
-		if err != nil {
-			return nil, err
-		}
 		image.Index = &root
-		if image.Manifest, err = c.manifest(ctx, name, digest.String()); err != nil {
+		var err error
+		if image.Manifest, err = c.manifestFor(ctx, name, root, platform); err != nil {
 			return nil, err
 		}
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(image.Manifest.Content))
-	if err != nil || !image.Manifest.MediaType.IsImage() || manifest.Config.MediaType != types.OCIConfigJSON && manifest.Config.MediaType != types.DockerConfigJSON {
+	if err != nil || !image.Manifest.MediaType.IsImage() || !manifest.Config.MediaType.IsConfig() {
 		return nil, failure.New(failure.ImageInvalid, "Name an OCI or Docker schema 2 image. An artifact goes in a step's files, as oci://.",
 			"cannot pull %s: it is not a container image", name)
 	}
 	image.Layers = manifest.Layers
-	if slices.ContainsFunc(append(manifest.Layers, manifest.Config), func(d v1.Descriptor) bool { return d.Digest.Algorithm != "sha256" || d.Size < 0 }) {
+	if slices.ContainsFunc(append(manifest.Layers, manifest.Config), isMalformed) {
 		return nil, invalid(name, "its manifest lists a part without a size or a sha256 digest")
 	}
 	digest := manifest.Config.Digest.String()
@@ -144,11 +138,13 @@ func (c *Client) descend(ctx context.Context, name trust.Image, platform v1.Plat
 	return image, nil
 }
 
-// Choose returns the first manifest that every machine of the platform can run.
-func Choose(name trust.Image, document Document, platform v1.Platform) (v1.Hash, error) {
+func isMalformed(d v1.Descriptor) bool { return d.Digest.Algorithm != "sha256" || d.Size < 0 }
+
+// manifestFor returns the first manifest of an index that every machine of the platform can run.
+func (c *Client) manifestFor(ctx context.Context, name trust.Image, document Document, platform v1.Platform) (Document, error) {
 	index, err := v1.ParseIndexManifest(bytes.NewReader(document.Content))
 	if err != nil {
-		return v1.Hash{}, invalid(name, "its index is malformed")
+		return Document{}, invalid(name, "its index is malformed")
 	}
 	baseline := map[string]string{"amd64": "v1", "arm64": "v8"}[platform.Architecture]
 	var others []string
@@ -156,12 +152,12 @@ func Choose(name trust.Image, document Document, platform v1.Platform) (v1.Hash,
 		switch p := entry.Platform; {
 		case p == nil && len(index.Manifests) == 1, // its configuration will tell
 			p != nil && p.OS == platform.OS && p.Architecture == platform.Architecture && (p.Variant == "" || p.Variant == baseline):
-			return entry.Digest, nil
+			return c.manifest(ctx, name, entry.Digest.String())
 		case p != nil && p.OS != "unknown": // as attestations are marked
 			others = append(others, p.String())
 		}
 	}
-	return v1.Hash{}, noPlatform(name, platform, others)
+	return Document{}, noPlatform(name, platform, others)
 }
 
 func noPlatform(name trust.Image, platform v1.Platform, others []string) error {

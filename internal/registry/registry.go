@@ -4,67 +4,41 @@ package registry
 
 import (
 	"context"
-	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
+	"oras.land/oras-go/v2/registry/remote/auth"
+
 	"github.com/afterboot/afterboot/internal/azure/identity"
-	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
 // Config is what a Client works from.
 type Config struct {
 	Settings *settings.Settings
-	// Getenv gives the proxy variables, SSL_CERT_FILE, SSL_CERT_DIR and AFTERBOOT_METADATA_ENDPOINT.
-	Getenv func(string) string
+	Web      *web.Client
+	Metadata *identity.Service
 	// Once is for looking ahead: nothing is tried twice.
 	Once bool
 }
 
 // Client reads from registries under one set of settings. It is safe for concurrent use.
 //
-// Manifest, OpenBlob and Credential try once, and their error is a *retry.Obstacle if it may pass.
-// Resolve and Download retry those until the context ends.
+// Resolve retries what may pass until the context ends. The other methods try once, and their error is
+// a *retry.Obstacle if it may pass.
 type Client struct {
 	config Config
 	pause  func(context.Context, time.Duration)
-
-	mu             sync.Mutex
-	transport      *http.Transport // nil until the first request
-	identities     map[settings.Identity]*identity.Client
-	authorizations map[string]string // the Authorization header, by host and repository
+	tokens atomic.Pointer[auth.Cache]
 }
 
 // New returns a Client. It does no I/O.
 func New(config Config) *Client {
-	return &Client{
-		config: config, pause: retry.Pause,
-		identities: map[settings.Identity]*identity.Client{}, authorizations: map[string]string{},
-	}
+	c := &Client{config: config, pause: retry.Pause}
+	c.forgetTokens()
+	return c
 }
 
-// Close drops idle connections.
-func (c *Client) Close() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.transport != nil {
-		c.transport.CloseIdleConnections()
-	}
-}
-
-// sharedTransport remembers no failure: a step may yet write a file that caCertificates names.
-func (c *Client) sharedTransport() (transport *http.Transport, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.transport == nil {
-		c.transport, err = fetch.NewTransport(c.config.Settings, c.config.Getenv)
-	}
-	return c.transport, err
-}
-
-func (c *Client) loop(blocked func(*failure.Error)) retry.Loop {
-	return retry.Loop{Once: c.config.Once, Blocked: blocked, Pause: c.pause}
-}
+func (c *Client) forgetTokens() { c.tokens.Store(new(auth.NewCache())) }

@@ -3,7 +3,6 @@ package registry
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -13,17 +12,20 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -71,16 +73,14 @@ func newBed(t *testing.T) *bed {
 		}),
 	})
 	t.Cleanup(proxy.Close)
-	// The SDK caches tokens for the whole process, so each test has an identity of its own.
-	identity := settings.Identity{ClientID: b.metadata.Assign(sim.Identity{}).ClientID}
-	b.Client = New(Config{
-		Settings: &settings.Settings{
-			Proxy: proxy.URL, CACertificates: []string{string(b.authority.PEM())}, ManagedIdentity: &identity,
-			Registries: map[string]settings.Registry{other: {Username: "me", Password: password}},
-		},
-		Getenv: func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] },
-	})
-	t.Cleanup(b.Close)
+	id := settings.Identity{ClientID: b.metadata.Assign(sim.Identity{}).ClientID}
+	s := &settings.Settings{
+		Proxy: proxy.URL, CACertificates: []string{string(b.authority.PEM())}, ManagedIdentity: &id,
+		Registries: map[string]settings.Registry{other: {Username: "me", Password: password}},
+	}
+	getenv := func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] }
+	b.Client = New(Config{Settings: s, Web: web.Outside(s, getenv, func() []byte { return nil }), Metadata: identity.NewService(getenv)})
+	t.Cleanup(b.config.Web.Close)
 	b.pause = func(_ context.Context, d time.Duration) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -128,7 +128,12 @@ func (b *bed) resolve(name string) (*Image, error) {
 }
 
 func (b *bed) download(dir string, blobs ...v1.Descriptor) (last fetch.Progress, err error) {
-	err = b.Download(b.t.Context(), must(trust.ParseImage(other+"/app")), blobs, dir, func(p fetch.Progress) { last = p })
+	var layers []fetch.Layer
+	for _, blob := range blobs {
+		layers = append(layers, fetch.Layer{SHA256: blob.Digest.Hex, Size: blob.Size})
+	}
+	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.config.Settings, Registry: b.Client, Metadata: b.config.Metadata})
+	err = fetcher.EnsureLayers(b.t.Context(), must(trust.ParseImage(other+"/app")), layers, dir, func(p fetch.Progress) { last = p })
 	return last, err
 }
 
@@ -265,24 +270,13 @@ func TestATagIsNotRedirectedOutOfATrustedPath(t *testing.T) {
 	}
 }
 
-func TestAResourceManagerTokenIsSentOnlyIfTheAudienceIsBlamed(t *testing.T) {
-	const blamed = "Invalid Audience"
-	for _, c := range []struct {
-		host, audience, refusal string
-		status, tokens          int
-	}{
-		{acr, sim.ACRAudience, blamed, 401, 1},
-		{acr, sim.ARMAudience, blamed, 401, 2},
-		{"x.azurecr.us", "https://management.usgovcloudapi.net", blamed, 401, 2},
-		{"x.azurecr.cn", "https://management.chinacloudapi.cn", blamed, 403, 2},
-		{acr, sim.ARMAudience, "authentication required", 401, 1},
-		{acr, sim.ARMAudience, "client with IP is not allowed access", 403, 1},
-	} {
+func TestOnlyATokenForRegistriesIsAskedForWhateverACRAnswers(t *testing.T) {
+	for audience, accepted := range map[string]bool{sim.ACRAudience: true, sim.ARMAudience: false} {
 		b := newBed(t)
-		b.handler = b.exchanging(c.audience, c.status, c.refusal)
-		got, err := b.Credential(t.Context(), c.host)
-		if (got == Credential{tokenUser, "r"}) != (c.refusal == blamed) || len(b.metadata.Requests()) != c.tokens {
-			t.Errorf("%+v: got %v, %v after %d tokens", c, got, err, len(b.metadata.Requests()))
+		b.handler = b.exchanging(audience, http.StatusUnauthorized, "Invalid Audience")
+		got, err := b.Credential(t.Context(), acr)
+		if (got == Credential{tokenUser, "r"}) != accepted || len(b.metadata.Requests()) != 1 {
+			t.Errorf("%s: got %v, %v after %d tokens", audience, got, err, len(b.metadata.Requests()))
 		}
 	}
 }
@@ -294,25 +288,6 @@ func (b *bed) exchanging(audience string, status int, refusal string) http.Handl
 			http.Error(w, fmt.Sprintf(`{"errors": [{"code": "UNAUTHORIZED", "message": %q}]}`, refusal), status)
 		} else {
 			fmt.Fprint(w, `{"refresh_token": "r"}`)
-		}
-	}
-}
-
-func TestAResourceManagerTokenIsSentIfNoneIsIssuedForACR(t *testing.T) {
-	for status, fallsBack := range map[int]bool{http.StatusBadRequest: true, http.StatusServiceUnavailable: false} {
-		b := newBed(t)
-		metadata := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.FormValue("resource") == acrAudience {
-				w.WriteHeader(status)
-			} else {
-				b.metadata.ServeHTTP(w, r)
-			}
-		}))
-		t.Cleanup(metadata.Close)
-		b.config.Getenv = func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] }
-		b.handler = b.exchanging(sim.ARMAudience, http.StatusUnauthorized, "")
-		if _, err := b.Credential(t.Context(), acr); (err == nil) != fallsBack {
-			t.Errorf("%d: got %v", status, err)
 		}
 	}
 }
@@ -367,9 +342,16 @@ func TestThrottlingAndOutagesAreRetriedUnlessLookingAhead(t *testing.T) {
 
 func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 	const content = "0123456789abcdefghij"
-	cut := func(w http.ResponseWriter) {
-		w.Header().Set("Content-Length", "20")
-		fmt.Fprint(w, content[:8])
+	cutFirst := func(changeLater func(*http.Request)) func(http.ResponseWriter, *http.Request, int) bool {
+		return func(w http.ResponseWriter, r *http.Request, count int) bool {
+			if count > 1 {
+				changeLater(r)
+				return false
+			}
+			w.Header().Set("Content-Length", "20")
+			fmt.Fprint(w, content[:8])
+			return true
+		}
 	}
 	for name, c := range map[string]struct {
 		onDisk string
@@ -377,24 +359,14 @@ func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 		ranges string // of each request
 		code   failure.Code
 	}{
-		"what is there is used":     {onDisk: content},
-		"a part is resumed":         {onDisk: content[:5], ranges: "[bytes=5-]"},
-		"a damaged part is redone":  {onDisk: "xxxxx", ranges: "[bytes=5-][]"},
-		"too long a file is redone": {onDisk: content + "x", ranges: "[]"},
-		"a cut is resumed": {ranges: "[][bytes=8-]", answer: func(w http.ResponseWriter, _ *http.Request, count int) bool {
-			if count == 1 {
-				cut(w)
-			}
-			return count == 1
-		}},
-		"a server may ignore the range": {onDisk: "xxxxx", ranges: "[bytes=5-]", answer: func(_ http.ResponseWriter, r *http.Request, _ int) bool {
-			r.Header.Del("Range")
-			return false
-		}},
-		"or send another": {onDisk: content[:5], ranges: "[bytes=5-][]", answer: func(_ http.ResponseWriter, r *http.Request, _ int) bool {
-			r.Header.Set("Range", strings.Replace(r.Header.Get("Range"), "5", "3", 1))
-			return false
-		}},
+		"what is there is used":         {onDisk: content},
+		"a damaged file is redone":      {onDisk: strings.ToUpper(content), ranges: "[]"},
+		"too long a file is redone":     {onDisk: content + "x", ranges: "[]"},
+		"a cut is resumed":              {ranges: "[][bytes=8-]", answer: cutFirst(func(*http.Request) {})},
+		"a server may ignore the range": {ranges: "[][bytes=8-]", answer: cutFirst(func(r *http.Request) { r.Header.Del("Range") })},
+		"or send another": {ranges: "[][bytes=8-][]", answer: cutFirst(func(r *http.Request) {
+			r.Header.Set("Range", strings.Replace(r.Header.Get("Range"), "8", "3", 1))
+		})},
 		"a body without end is corrupt": {ranges: "[]", code: failure.ImageInvalid, answer: func(w http.ResponseWriter, _ *http.Request, _ int) bool {
 			for err := error(nil); err == nil; {
 				_, err = io.WriteString(w, content)
@@ -403,9 +375,10 @@ func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 		}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			b, dir, ranges := newBed(t), t.TempDir(), ""
 			blob := b.put(content)
-			must(0, os.WriteFile(BlobPath(dir, blob.Digest), []byte(c.onDisk), 0o600))
+			must(0, os.WriteFile(fetch.LayerPath(dir, blob.Digest.Hex), []byte(c.onDisk), 0o600))
 			b.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 				b.mu.Lock()
 				ranges += "[" + r.Header.Get("Range") + "]"
@@ -416,48 +389,38 @@ func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 				}
 			})
 			last, err := b.download(dir, blob, blob)
-			got := string(must(os.ReadFile(BlobPath(dir, blob.Digest))))
-			if c.code != 0 && (!failure.Has(err, c.code) || got != "") || c.code == 0 && (err != nil || got != content || last.Done != 20 || last.Total != 20) || ranges != c.ranges {
+			got := string(must(os.ReadFile(fetch.LayerPath(dir, blob.Digest.Hex))))
+			if c.code != 0 && (!failure.Has(err, c.code) || got != "") || c.code == 0 && (err != nil || got != content || (ranges != "" && last.Total != 20)) || ranges != c.ranges {
 				t.Errorf("got %q, %+v and %v after the requests %s", got, last, err, ranges)
 			}
 		})
 	}
 }
 
-func TestLayersDownloadFourAtATime(t *testing.T) {
-	b, full := newBed(t), make(chan struct{})
-	var blobs []v1.Descriptor
-	for i := range 3 * parallelism {
-		blobs = append(blobs, b.put(fmt.Sprint(i)))
-	}
-	var now, most int
-	release := sync.OnceFunc(func() { close(full) })
-	b.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		b.mu.Lock()
-		if now++; now == parallelism {
-			release()
-		}
-		most = max(most, now)
-		b.mu.Unlock()
-		<-full
-		b.mu.Lock()
-		now--
-		b.mu.Unlock()
-		b.serve(w, r)
-	})
-	if must(b.download(t.TempDir(), blobs...)); most != parallelism {
-		t.Errorf("%d ran at once", most)
-	}
-}
-
-func TestAStalledReadIsEnded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		silent, writer := io.Pipe()
-		body, start := &watchedBody{silent, func(cause error) { writer.CloseWithError(cause) }}, time.Now()
-		if _, err := body.Read(make([]byte, 1)); !errors.Is(err, errStalled) || time.Since(start) != stallTimeout {
-			t.Errorf("got %v after %v", err, time.Since(start))
+func TestALargeLayerComesAsRangesAfterOneLogin(t *testing.T) {
+	b, dir := newBed(t), t.TempDir()
+	content := strings.Repeat("0123456789abcde", 1<<19)
+	blob := b.put(content)
+	var logins, ranges atomic.Int32
+	b.handler = b.guarded(`Bearer realm="https://auth.example.com/token"`, func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.URL.Path == "/token":
+			logins.Add(1)
+			fmt.Fprint(w, `{"token": "t"}`)
+		case r.Host == other:
+			http.Redirect(w, r, "https://cdn.example.com"+r.URL.Path, http.StatusTemporaryRedirect)
+		default:
+			ranges.Add(1)
+			b.serve(w, r)
 		}
 	})
+	last := must(b.download(dir, blob))
+	if string(must(os.ReadFile(fetch.LayerPath(dir, blob.Digest.Hex)))) != content || last.Done != blob.Size {
+		t.Errorf("the layer is not whole at %+v", last)
+	}
+	if logins.Load() != 1 || ranges.Load() != 8 || b.secrets["cdn.example.com"] != "" {
+		t.Errorf("%d logins and %d ranges, and the hosts were sent %q", logins.Load(), ranges.Load(), b.secrets)
+	}
 }
 
 func TestARedirectIsJudgedByItsOwnHostAndNeverAsDockerHub(t *testing.T) {

@@ -36,7 +36,7 @@ func TestAnyLoginArrivesAsItIsInOneHeader(t *testing.T) {
 		rapid.Check(t, func(t *rapid.T) {
 			login := settings.Registry{Username: mutate.Text().Draw(t, "username"), Password: mutate.Text().Draw(t, "password")}
 			b.config.Settings.Registries[other], sent = login, nil
-			clear(b.authorizations)
+			b.forgetTokens()
 			if _, err := b.resolve(other + "/app:1"); err != nil {
 				t.Fatal(err)
 			}

@@ -11,17 +11,30 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
-// Obstacle is a failure that may pass.
+// Obstacle is a failure that may pass. It is the only error that is tried again.
 type Obstacle struct {
 	Failure *failure.Error
 	// Wait is the pause that the other side asked for.
 	Wait time.Duration
+	// Throttled says that the other side asked for fewer requests, and Unconnected that nothing took the connection.
+	Throttled, Unconnected bool
 	// Progressed says that this try got further than any before it, so that the pauses start over.
 	Progressed bool
 }
 
 func (o *Obstacle) Error() string { return o.Failure.Error() }
 func (o *Obstacle) Unwrap() error { return o.Failure }
+
+// Reworded returns why in place of err, as an obstacle if err is one.
+func Reworded(err error, why *failure.Error) error {
+	obstacle, ok := errors.AsType[*Obstacle](err)
+	if !ok {
+		return why
+	}
+	reworded := *obstacle
+	reworded.Failure = why
+	return &reworded
+}
 
 // Loop says how to go on between tries.
 type Loop struct {

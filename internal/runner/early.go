@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"os"
 	"strconv"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
@@ -160,7 +158,7 @@ func (r *runner) fetchEarly(ctx context.Context, req request.Request, wanted fun
 	fetch := req.Fetcher()
 	for start := time.Now(); ; {
 		opened, err := fetch(ctx)
-		unavailable, mayPass := errors.AsType[*goalstate.Unavailable](err)
+		unavailable, mayPass := errors.AsType[*retry.Obstacle](err)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		} else if !mayPass || time.Since(start) >= earlyWait {
@@ -169,7 +167,7 @@ func (r *runner) fetchEarly(ctx context.Context, req request.Request, wanted fun
 		waiting(err)
 		// A platform that answers is asked ever less often. Asking for one that cannot be reached costs it nothing.
 		pause := 50 * time.Millisecond
-		if refused, ok := errors.AsType[*net.OpError](err); !ok || refused.Op != "dial" {
+		if !unavailable.Unconnected {
 			pause = min(max(time.Since(start)/10, pause), 5*time.Second)
 		}
 		if err := retry.Sleep(ctx, unavailable.Wait+pause/2+rand.N(pause)); err != nil {

@@ -3,7 +3,7 @@ package runner
 import (
 	"path/filepath"
 
-	"github.com/afterboot/afterboot/internal/artifact"
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
@@ -13,6 +13,7 @@ import (
 	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/internal/step/pull"
 	"github.com/afterboot/afterboot/internal/step/wait"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -21,6 +22,8 @@ type job struct {
 	machine  Machine
 	settings *settings.Settings
 	env      host.Env
+	web      *web.Client
+	metadata *identity.Service
 	fetcher  *fetch.Fetcher
 	registry *registry.Client
 	images   pull.Store
@@ -34,19 +37,20 @@ func newJob(m Machine, s *settings.Settings, env host.Env, readOnly bool) job {
 		s.Proxy = m.AgentProxy(env)
 	}
 	j := job{machine: m, settings: s, env: env, images: pull.Store{Dir: imagesDir(m), ReadOnly: readOnly}}
-	j.vault = vault.New(vault.Config{Settings: s, Once: readOnly, Getenv: env.Get})
-	j.registry = registry.New(registry.Config{Settings: s, Once: readOnly, Getenv: env.Get})
+	j.web = web.Outside(s, env.Get, m.Authorities)
+	j.metadata = identity.NewService(env.Get)
+	j.vault = vault.New(vault.Config{Settings: s, Once: readOnly, Web: j.web, Metadata: j.metadata})
+	j.registry = registry.New(registry.Config{Settings: s, Once: readOnly, Web: j.web, Metadata: j.metadata})
 	boot, _ := m.BootID() // without it the cache is only slower
 	j.fetcher = fetch.New(fetch.Config{
-		Machine: m, Settings: s, CacheDir: cacheDir(m), Boot: boot, ReadOnly: readOnly, Artifacts: artifact.Reader{Registry: j.registry}, Getenv: env.Get,
+		Machine: m, Settings: s, CacheDir: cacheDir(m), Boot: boot, ReadOnly: readOnly, Registry: j.registry, Web: j.web, Metadata: j.metadata,
 	})
 	return j
 }
 
 // close drops idle connections.
 func (j job) close() {
-	j.fetcher.Close()
-	j.registry.Close()
+	j.web.Close()
 }
 
 // steps returns the list. If it is in a file, read gives the content.
@@ -68,13 +72,13 @@ func (j job) steps(read func(settings.File) ([]byte, error)) ([]settings.Step, e
 func (j job) action(s settings.Step) step.Action {
 	if s.Wait != nil {
 		vm, _ := j.machine.VMID() // read once already, to open the state
-		return &wait.Action{Book: j.book, Step: s, Settings: j.settings, Secrets: j.vault, Fetcher: j.fetcher, Getenv: j.env.Get, VMID: vm}
+		return &wait.Action{Book: j.book, Step: s, Settings: j.settings, Secrets: j.vault, Fetcher: j.fetcher, Web: j.web, Metadata: j.metadata, VMID: vm}
 	}
 	if s.Pull != nil {
 		findRuntime := func(kind settings.Runtime) (host.Runtime, error) {
 			return j.machine.FindRuntime(kind, j.settings.Kubernetes != nil, j.env)
 		}
-		return &pull.Action{Registry: j.registry, Step: s, Store: j.images, Path: j.machine.Path, FindRuntime: findRuntime}
+		return &pull.Action{Registry: j.registry, Fetcher: j.fetcher, Step: s, Store: j.images, Path: j.machine.Path, FindRuntime: findRuntime}
 	}
 	action := &command.Action{
 		Machine: j.machine, Fetcher: j.fetcher, Settings: j.settings, Secrets: j.vault, Registry: j.registry,

@@ -21,7 +21,7 @@ func (j job) openOutbox(store *checkpoint.Store, req request.Request) (*upload.O
 	}
 	if j.settings.OutputURI != "" {
 		vm, _ := j.machine.VMID() // read once already, to open the state
-		config.Put = (&upload.Container{URI: j.settings.OutputURI, Fetcher: j.fetcher, Getenv: j.env.Get, VMID: vm}).Put
+		config.Put = (&upload.Container{URI: j.settings.OutputURI, Fetcher: j.fetcher, Metadata: j.metadata, VMID: vm}).Put
 	}
 	return upload.Open(config)
 }

@@ -52,7 +52,7 @@ func (c *Client) certificates(ctx context.Context, vm instance) ([]byte, error) 
 		return nil, decline("cannot make a transport key: %v", c.transportKey.err)
 	}
 	bundle, err := c.certificatesIn(ctx, vm, "AES128_CBC")
-	if refused, ok := errors.AsType[*refusal](err); err == nil || ok && refused.wait > 0 {
+	if err == nil || waitAfter(err) > 0 {
 		return bundle, err
 	}
 	return c.certificatesIn(ctx, vm, "DES_EDE3_CBC") // all that an older host knows

@@ -1,9 +1,12 @@
 package goalstate
 
 import (
+	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
-	"io"
+	"fmt"
+	"net"
 	"net/http"
 	"reflect"
 	"strings"
@@ -15,8 +18,15 @@ import (
 // canned answers every request from memory.
 type canned []byte
 
-func (c canned) RoundTrip(*http.Request) (*http.Response, error) {
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(c))}, nil
+func (c canned) dial(context.Context, string, string) (net.Conn, error) {
+	client, server := net.Pipe()
+	go func() {
+		defer server.Close()
+		if _, err := http.ReadRequest(bufio.NewReader(server)); err == nil {
+			fmt.Fprintf(server, "HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s", len(c), []byte(c))
+		}
+	}()
+	return client, nil
 }
 
 // FuzzListing reads a document as each channel's. No error may quote the settings, and those that are
@@ -33,7 +43,7 @@ func FuzzListing(f *testing.F) {
 	mutate.Add(f, 500, seeds...)
 	f.Fuzz(func(t *testing.T, document []byte) {
 		p, taken := newPlatform(func(string) string { return base }), false
-		p.transport.RegisterProtocol("http", canned(document))
+		p.web.Dial = canned(document).dial
 		for _, read := range []func() (*listing, error){
 			func() (*listing, error) { return p.extensionsConfig(t.Context(), instance{ExtensionsConfig: base}) },
 			func() (*listing, error) { return p.vmSettings(t.Context(), instance{}) },

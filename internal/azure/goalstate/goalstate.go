@@ -12,6 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -35,15 +38,6 @@ func decline(format string, args ...any) error {
 	return &Declined{Reason: fmt.Sprintf(format, args...)}
 }
 
-// Unavailable means that another try may succeed, though not before Wait has passed.
-type Unavailable struct {
-	Cause error
-	Wait  time.Duration
-}
-
-func (u *Unavailable) Error() string { return u.Cause.Error() }
-func (u *Unavailable) Unwrap() error { return u.Cause }
-
 // Client fetches the settings of one extension, for one goroutine at a time.
 type Client struct {
 	extension    string
@@ -59,9 +53,8 @@ func New(extension string, getenv func(string) string) *Client {
 	return &Client{extension: extension, platform: newPlatform(getenv), transportKey: newTransportKey()}
 }
 
-// Fetch tries once, for a bounded time. Its error is a [*Declined] or an [*Unavailable].
+// Fetch tries once, for a bounded time. Its error is a [*Declined] or a [*retry.Obstacle].
 func (c *Client) Fetch(ctx context.Context) (Goal, error) {
-	defer c.platform.hangUp()
 	goal, err := c.fetch(ctx)
 	if err == nil {
 		return goal, nil
@@ -69,11 +62,8 @@ func (c *Client) Fetch(ctx context.Context) (Goal, error) {
 	if declined, ok := errors.AsType[*Declined](err); ok {
 		return Goal{}, declined
 	}
-	unavailable := &Unavailable{Cause: err}
-	if refused, ok := errors.AsType[*refusal](err); ok {
-		unavailable.Wait = refused.wait
-	}
-	return Goal{}, unavailable
+	why := failure.New(failure.SettingsUnreadable, "The guest agent brings the settings if early start cannot.", "%v", err)
+	return Goal{}, &retry.Obstacle{Failure: why, Wait: waitAfter(err), Unconnected: web.IsUnconnected(err)}
 }
 
 func (c *Client) fetch(ctx context.Context) (Goal, error) {

@@ -236,7 +236,7 @@ func TestRequestsGoToThePlatformAlone(t *testing.T) {
 	// Go exempts loopback from proxies, so here the platform has a name that only this dialer knows.
 	t.Setenv("HTTP_PROXY", elsewhere.url)
 	f.client.platform = newPlatform(func(string) string { return "http://platform.test/" })
-	f.client.platform.transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+	f.client.platform.web.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address != "platform.test:80" {
 			return nil, errors.New("dialled " + address)
 		}
@@ -261,7 +261,7 @@ func TestAFetchEndsWithItsContext(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	if _, err := f.client.Fetch(ctx); !errors.Is(err, context.Canceled) {
+	if _, err := f.client.Fetch(ctx); err == nil || !says(err, context.Canceled.Error()) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 const (
@@ -35,18 +35,19 @@ const (
 // no redirect.
 type platform struct {
 	wire, plugin string // base URLs
-	transport    *http.Transport
+	web          *web.Client
 }
 
 func newPlatform(getenv func(string) string) *platform {
+	client := web.Platform()
+	client.Dial = web.DialWithin(connectTimeout)
+	client.AskTimeout = answerTimeout
 	return &platform{
-		wire:      strings.TrimRight(cmp.Or(getenv(wireVariable), defaultWire), "/"),
-		plugin:    strings.TrimRight(cmp.Or(getenv(pluginVariable), defaultPlugin), "/"),
-		transport: &http.Transport{DialContext: (&net.Dialer{Timeout: connectTimeout}).DialContext},
+		wire:   strings.TrimRight(cmp.Or(getenv(wireVariable), defaultWire), "/"),
+		plugin: strings.TrimRight(cmp.Or(getenv(pluginVariable), defaultPlugin), "/"),
+		web:    client,
 	}
 }
-
-func (p *platform) hangUp() { p.transport.CloseIdleConnections() }
 
 // fromWire reads a document of the WireServer's. The address may come from another document.
 func (p *platform) fromWire(ctx context.Context, what, address string, header http.Header) ([]byte, error) {
@@ -85,63 +86,37 @@ func origin(address string) string {
 }
 
 func (p *platform) get(ctx context.Context, what, address string, header http.Header) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	body, err := p.exchange(ctx, address, header)
-	if err != nil {
+	answer, err := p.web.Ask(ctx, web.Question{URL: address, Header: header, Limit: maxAnswerSize + 1})
+	switch {
+	case err != nil:
 		return nil, fmt.Errorf("cannot read %s: %w", what, err)
+	case answer.Status != http.StatusOK:
+		return nil, fmt.Errorf("cannot read %s: %w", what, refusal(answer))
+	case len(answer.Body) > maxAnswerSize:
+		return nil, fmt.Errorf("cannot read %s: it is larger than %d MiB", what, maxAnswerSize>>20)
 	}
-	return bytes.TrimPrefix(body, []byte("\uFEFF")), nil
-}
-
-func (p *platform) exchange(ctx context.Context, address string, header http.Header) ([]byte, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header = header
-	resp, err := p.transport.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return nil, &refusal{status: resp.StatusCode, wait: waitAfter(resp)}
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswerSize+1))
-	if len(body) > maxAnswerSize {
-		return nil, fmt.Errorf("it is larger than %d MiB", maxAnswerSize>>20)
-	}
-	return body, err
+	return bytes.TrimPrefix(answer.Body, []byte("\uFEFF")), nil
 }
 
 // refusal is an answer other than 200.
-type refusal struct {
-	status int
-	wait   time.Duration
-}
+type refusal web.Answer
 
-func (r *refusal) Error() string { return fmt.Sprintf("the platform answered %d", r.status) }
+func (r refusal) Error() string { return fmt.Sprintf("the platform answered %d", r.Status) }
+
+// waitAfter returns how long the platform wants to be left alone after a request that ended in err.
+func waitAfter(err error) time.Duration {
+	refused, _ := errors.AsType[refusal](err)
+	busy := web.Busy(refused.Status, refused.Header, nil)
+	if busy.Throttled || refused.Status == http.StatusForbidden { // the WireServer throttles with that too
+		busy.Wait = cmp.Or(busy.Wait, throttleWait)
+	}
+	return min(busy.Wait, maxWait)
+}
 
 func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
 func isGone(err error) bool     { return hasStatus(err, http.StatusGone) }
 
 func hasStatus(err error, status int) bool {
-	refused, ok := errors.AsType[*refusal](err)
-	return ok && refused.status == status
-}
-
-func waitAfter(resp *http.Response) time.Duration {
-	retryAfter := resp.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(retryAfter, 10, 32); err == nil {
-		return min(time.Duration(seconds)*time.Second, maxWait)
-	}
-	if date, err := http.ParseTime(retryAfter); err == nil && time.Until(date) > 0 {
-		return min(time.Until(date), maxWait)
-	}
-	switch resp.StatusCode {
-	case http.StatusForbidden, http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return throttleWait
-	}
-	return 0
+	refused, ok := errors.AsType[refusal](err)
+	return ok && refused.Status == status
 }

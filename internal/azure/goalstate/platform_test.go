@@ -17,6 +17,8 @@ import (
 
 	"github.com/smallstep/pkcs7"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 const extensionName = "Contoso.Afterboot"
@@ -164,7 +166,7 @@ func (f *fake) wantDeclined(t *testing.T, phrase string) {
 func (f *fake) wantUnavailable(t *testing.T, phrase string) (wait time.Duration) {
 	t.Helper()
 	_, err := f.client.Fetch(t.Context())
-	unavailable, ok := errors.AsType[*Unavailable](err)
+	unavailable, ok := errors.AsType[*retry.Obstacle](err)
 	if !ok || !says(err, phrase) {
 		t.Fatalf("got %T %v, want it unavailable with %q", err, err, phrase)
 	}

@@ -24,7 +24,7 @@ func TestATokenLastsItsLifetimeWhateverThisMachinesClockSays(t *testing.T) {
 				issued.Add(1), lifetime.Seconds(), azure.Load()+int64(lifetime.Seconds()))
 		})
 		synctest.Test(t, func(t *testing.T) {
-			client := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base))
+			client := clientOf(settings.Identity{ClientID: uuid.NewString()}, base)
 			for _, step := range []struct {
 				pause time.Duration
 				token int

@@ -3,7 +3,6 @@ package identity
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -11,25 +10,22 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/AzureAD/microsoft-authentication-library-for-go/apps/managedidentity"
 
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
 // tokenFromElsewhere is for a machine outside Azure. It asks whichever service the SDK finds, such as Azure Arc's agent.
 // If there is no such service, the token is empty and the error is nil.
-func tokenFromElsewhere(ctx context.Context, id settings.Identity, audience string) (token, error) {
+func (s *Service) tokenFromElsewhere(ctx context.Context, id settings.Identity, audience string) (token, error) {
 	source, err := managedidentity.GetSource()
 	if err != nil || source == managedidentity.DefaultToIMDS {
 		return token{}, nil //nolint:nilerr // the SDK finds no service
 	}
-	client := &http.Client{
-		Transport:     directTransport(),
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
 	credential, err := azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
 		ID: selector(id),
 		ClientOptions: azcore.ClientOptions{
-			Transport: client,
-			Retry:     policy.RetryOptions{MaxRetries: -1, TryTimeout: answerTimeout},
+			Transport: web.Following(s.Web, web.NoRedirects),
+			Retry:     policy.RetryOptions{MaxRetries: -1, TryTimeout: s.Web.AskTimeout},
 		},
 	})
 	if err != nil {

@@ -3,8 +3,6 @@ package identity
 
 import (
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"net/http"
 	"strings"
@@ -15,6 +13,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -24,57 +24,37 @@ const StorageAudience = "https://storage.azure.com/"
 // assignmentDelay is how long an identity that was just assigned may take to reach the VM.
 const assignmentDelay = 2 * time.Minute
 
-// TransientError is a failure that may pass by itself. The caller decides how long to keep trying.
-type TransientError struct {
-	Failure    *failure.Error
-	RetryAfter string // the answer's Retry-After header, if it had one
-	// NotAssigned says that the VM does not have the identity, though it may be on its way.
-	NotAssigned bool
-}
-
-func (e *TransientError) Error() string { return e.Failure.Error() }
-func (e *TransientError) Unwrap() error { return e.Failure }
-
 // Client stands for one managed identity. It is safe for concurrent use.
 type Client struct {
 	// Now tells the time. It may be replaced before the first call.
 	Now func() time.Time
 
+	service  *Service
 	id       settings.Identity
-	getenv   func(string) string
 	objectID atomic.Pointer[string] // learnt from a token
 
 	mu           sync.Mutex
-	calls        map[string]*call // the latest, by audience
-	missingSince time.Time        // when the identity was first not found; zero once it has been
+	audiences    map[string]audience // by resource
+	missingSince time.Time           // when the identity was first not found; zero once it has been
 	missingLast  time.Time
-}
-
-// New returns a client for the identity. It does no I/O. Of the environment it reads
-// AFTERBOOT_METADATA_ENDPOINT, which replaces the metadata service's base URL.
-func New(id settings.Identity, getenv func(string) string) *Client {
-	return &Client{Now: time.Now, id: id, getenv: getenv, calls: map[string]*call{}}
 }
 
 // ask makes one try at a new token.
 func (c *Client) ask(ctx context.Context, audience string) (token, error) {
-	service, err := newMetadataService(c.getenv(endpointVariable))
-	if err != nil {
+	if c.service.endpoint == "" {
 		return token{}, failure.New(failure.IdentityUnavailable,
 			"Correct or remove the variable that names another metadata service in the guest agent's environment.",
-			"cannot ask for a token for %s: %v", c, err)
+			"cannot ask for a token for %s: %v", c, errEndpoint)
 	}
-	issued, got := service.token(ctx, c.id, audience)
-	if issued.text == "" && got.isNotAzures() {
-		issued, got.elsewhere = tokenFromElsewhere(ctx, c.id, audience)
+	issued, got := c.service.token(ctx, c.id, audience)
+	var elsewhere error
+	if got.isNotAzures() {
+		issued, elsewhere = c.service.tokenFromElsewhere(ctx, c.id, audience)
 	}
-	switch {
-	case ctx.Err() != nil:
-		return token{}, c.cutShort(ctx)
-	case issued.text == "":
-		return token{}, c.explain(got)
+	if issued.text == "" {
+		return token{}, c.explain(got, elsewhere)
 	}
-	if id, ok := objectID(issued.text); ok {
+	if id := ClaimsOf(issued.text).ObjectID; uuid.Validate(id) == nil {
 		c.objectID.Store(&id)
 	}
 	c.mu.Lock()
@@ -83,24 +63,23 @@ func (c *Client) ask(ctx context.Context, audience string) (token, error) {
 	return issued, nil
 }
 
-// explain turns an answer that holds no token into a *TransientError or a final failure.
-func (c *Client) explain(got answer) error {
+// explain turns an answer that holds no token into a *retry.Obstacle or a final failure.
+// Elsewhere, which may be nil, is why the service that was asked in its place gave none either.
+func (c *Client) explain(got answer, elsewhere error) error {
 	fail := func(advice string) *failure.Error {
 		cause := got.String()
-		if got.elsewhere != nil {
-			cause += fmt.Sprintf("; %.400s", strings.Join(strings.Fields(got.elsewhere.Error()), " "))
+		if elsewhere != nil {
+			cause += fmt.Sprintf("; %.400s", strings.Join(strings.Fields(elsewhere.Error()), " "))
 		}
 		return failure.New(failure.IdentityUnavailable, advice, "cannot get a token for %s: %s", c, failure.Quote(cause))
 	}
 	switch {
 	case got.err != nil:
-		return &TransientError{Failure: fail("Check that this is an Azure VM and that its firewall lets root reach the metadata service.")}
-	case got.mayPass():
-		return &TransientError{
-			Failure:    fail("This usually passes within minutes. If it does not, check the VM's identity and Azure's service health."),
-			RetryAfter: got.retryAfter,
-		}
-	case got.status < http.StatusBadRequest:
+		return &retry.Obstacle{Failure: fail("Check that this is an Azure VM and that its firewall lets root reach the metadata service.")}
+	case got.isBusy(), got.Status == http.StatusNotFound:
+		const advice = "This usually passes within minutes. If it does not, check the VM's identity and Azure's service health."
+		return web.Busy(got.Status, got.Header, fail(advice))
+	case got.Status < http.StatusBadRequest:
 		return fail("Check that nothing on the VM intercepts requests to the metadata service.")
 	}
 	advice := "Assign that identity to the VM, or correct managedIdentity."
@@ -108,7 +87,7 @@ func (c *Client) explain(got answer) error {
 		advice = "Give the VM a system-assigned identity, or name one of its user-assigned identities in managedIdentity."
 	}
 	if got.lacksIdentity() && c.noteMissing() < assignmentDelay {
-		return &TransientError{Failure: fail(advice + " One that was just assigned is awaited for two minutes."), NotAssigned: true}
+		return &retry.Obstacle{Failure: fail(advice + " One that was just assigned is awaited for two minutes.")}
 	}
 	return fail(advice)
 }
@@ -142,23 +121,4 @@ func (c *Client) String() string {
 		name += " (object id " + *id + ")"
 	}
 	return name
-}
-
-// objectID reads a token's oid claim. It is only ever shown, so the signature does not matter.
-func objectID(token string) (string, bool) {
-	parts := strings.Split(token, ".")
-	if len(parts) != 3 {
-		return "", false
-	}
-	payload, err := base64.RawURLEncoding.DecodeString(parts[1])
-	if err != nil {
-		return "", false
-	}
-	var claims struct {
-		ObjectID string `json:"oid"`
-	}
-	if json.Unmarshal(payload, &claims) != nil || uuid.Validate(claims.ObjectID) != nil {
-		return "", false
-	}
-	return claims.ObjectID, true
 }

@@ -12,11 +12,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -25,8 +27,8 @@ const (
 	tokenOID = "aaaaaaaa-bbbb-cccc-dddd-eeeeeeeeeeee"
 )
 
-func jwt(claims string) string {
-	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
+func tokenWith(claims string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"RS256"}`)) + "." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".c2ln"
 }
 
 // grant answers with a token.
@@ -38,6 +40,10 @@ func grant(token string, seconds int) http.HandlerFunc {
 
 func endpoint(value string) func(string) string {
 	return func(name string) string { return map[string]string{endpointVariable: value}[name] }
+}
+
+func clientOf(id settings.Identity, base string) *Client {
+	return NewService(endpoint(base)).Identity(&id)
 }
 
 func serve(t *testing.T, handler http.HandlerFunc) (base string, requests *atomic.Int32) {
@@ -56,7 +62,7 @@ func unavailable(t *testing.T, err error, transient bool) *failure.Error {
 	if !ok || f.Code != failure.IdentityUnavailable || f.Advice == "" {
 		t.Fatalf("got %#v, want IdentityUnavailable with advice", err)
 	}
-	if _, is := errors.AsType[*TransientError](err); is != transient {
+	if _, is := errors.AsType[*retry.Obstacle](err); is != transient {
 		t.Fatalf("%v: transient is %v, want %v", err, is, transient)
 	}
 	return f
@@ -74,7 +80,7 @@ func TestTheRequestIsTheRealOneForEveryKindOfIdentity(t *testing.T) {
 		{settings.Identity{ResourceID: resource}, StorageAudience, "msi_res_id", resource, "the identity " + resource + " (object id " + tokenOID + ")"},
 	} {
 		t.Run(c.key, func(t *testing.T) {
-			token := jwt(`{"oid":"` + tokenOID + `"}`)
+			token := tokenWith(`{"oid":"` + tokenOID + `"}`)
 			want := url.Values{"api-version": {"2018-02-01"}, "resource": {c.audience}}
 			if c.key != "" {
 				want.Set(c.key, c.value)
@@ -88,7 +94,7 @@ func TestTheRequestIsTheRealOneForEveryKindOfIdentity(t *testing.T) {
 				}
 				grant(token, 60)(w, r)
 			})
-			client := New(c.id, endpoint(base+"/under/"))
+			client := clientOf(c.id, base+"/under/")
 			if got, err := client.Token(t.Context(), c.audience); got != token || err != nil {
 				t.Fatalf("got %q, %v", got, err)
 			}
@@ -101,7 +107,7 @@ func TestTheRequestIsTheRealOneForEveryKindOfIdentity(t *testing.T) {
 
 func TestALastingTokenIsAskedForOnce(t *testing.T) {
 	base, requests := serve(t, grant("opaque", 3600))
-	client := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base))
+	client := clientOf(settings.Identity{ClientID: uuid.NewString()}, base)
 	for range 3 {
 		if got, err := client.Token(t.Context(), StorageAudience); got != "opaque" || err != nil {
 			t.Fatalf("got %q, %v", got, err)
@@ -124,13 +130,13 @@ func TestEachStatusIsTransientOrFinalAfterOneRequest(t *testing.T) {
 				w.WriteHeader(status)
 				fmt.Fprint(w, `{"error":"x","error_description":"Some reason.\r\nTrace ID: 1"}`)
 			})
-			_, err := New(settings.Identity{}, endpoint(base)).Token(t.Context(), StorageAudience)
+			_, err := clientOf(settings.Identity{}, base).Token(t.Context(), StorageAudience)
 			want := fmt.Sprintf("cannot get a token for the system-assigned identity: the metadata service answered %d (Some reason)", status)
 			if f := unavailable(t, err, transient); f.Cause != want {
 				t.Errorf("got %q, want %q", f.Cause, want)
 			}
-			if e, ok := errors.AsType[*TransientError](err); ok && e.RetryAfter != "7" {
-				t.Errorf("Retry-After is %q", e.RetryAfter)
+			if e, ok := errors.AsType[*retry.Obstacle](err); ok && e.Wait != 7*time.Second {
+				t.Errorf("Retry-After is %v", e.Wait)
 			}
 			if requests.Load() != 1 {
 				t.Errorf("made %d requests", requests.Load())
@@ -145,7 +151,7 @@ func TestAdviceFitsTheKindOfIdentityThatIsMissing(t *testing.T) {
 		{}:                   "Give the VM a system-assigned identity",
 		{ClientID: someGUID}: "Assign that identity to the VM",
 	} {
-		_, err := New(id, endpoint(base)).Token(t.Context(), StorageAudience)
+		_, err := clientOf(id, base).Token(t.Context(), StorageAudience)
 		if f := unavailable(t, err, false); !strings.HasPrefix(f.Advice, want) {
 			t.Errorf("%v: got %q", id, f.Advice)
 		}
@@ -161,7 +167,7 @@ func TestABrokenConnectionIsTransient(t *testing.T) {
 			}
 			panic(http.ErrAbortHandler)
 		})
-		_, err := New(settings.Identity{}, endpoint(base)).Token(t.Context(), StorageAudience)
+		_, err := clientOf(settings.Identity{}, base).Token(t.Context(), StorageAudience)
 		if f := unavailable(t, err, true); !strings.Contains(f.Cause, "did not answer") {
 			t.Errorf("got %q", f.Cause)
 		}
@@ -171,7 +177,7 @@ func TestABrokenConnectionIsTransient(t *testing.T) {
 func TestAnUnusableAnswerIsNotQuoted(t *testing.T) {
 	for _, body := range []string{`<html>canary`, `{"access_token":"canary","expires_in":"soon"}`, `{"expires_in":"60"}`} {
 		base, _ := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
-		_, err := New(settings.Identity{}, endpoint(base)).Token(t.Context(), StorageAudience)
+		_, err := clientOf(settings.Identity{}, base).Token(t.Context(), StorageAudience)
 		if f := unavailable(t, err, false); !strings.HasSuffix(f.Cause, "answer holds no token") || strings.Contains(f.Cause, "canary") {
 			t.Errorf("%s: got %q", body, f.Cause)
 		}
@@ -184,7 +190,7 @@ func TestAnEndedContextIsNotBlamedOnTheIdentity(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	_, err := New(settings.Identity{}, endpoint(base)).Token(ctx, StorageAudience)
+	_, err := clientOf(settings.Identity{}, base).Token(ctx, StorageAudience)
 	if _, blamed := errors.AsType[*failure.Error](err); blamed || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
@@ -192,27 +198,26 @@ func TestAnEndedContextIsNotBlamedOnTheIdentity(t *testing.T) {
 
 func TestAMalformedEndpointIsRefusedRatherThanIgnored(t *testing.T) {
 	for _, value := range []string{"127.0.0.1:1", "ftp://127.0.0.1:1", "http://", "/"} {
-		if _, err := newMetadataService(value); err == nil || !strings.Contains(err.Error(), endpointVariable) {
+		if _, err := clientOf(settings.Identity{}, value).Token(t.Context(), StorageAudience); err == nil || !strings.Contains(err.Error(), endpointVariable) {
 			t.Errorf("%q: got %v", value, err)
 		}
 	}
 }
 
-// Go never uses a proxy for loopback, so a request could not show this.
-func TestTheTransportHasNoProxy(t *testing.T) {
-	service, err := newMetadataService("http://127.0.0.1:1")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if service.transport.Proxy != nil {
-		t.Error("the transport has a proxy")
+func TestOnlyAWellFormedObjectIDIsShown(t *testing.T) {
+	for _, token := range []string{"opaque", "a.!.c", tokenWith(`[]`), tokenWith(`{}`), tokenWith(`{"oid":"two\nlines"}`)} {
+		base, _ := serve(t, grant(token, 60))
+		client := clientOf(settings.Identity{}, base)
+		if _, err := client.Token(t.Context(), StorageAudience); err != nil || client.String() != "the system-assigned identity" {
+			t.Errorf("%q gave %q, %v", token, client, err)
+		}
 	}
 }
 
-func TestOnlyAWellFormedObjectIDIsShown(t *testing.T) {
-	for _, token := range []string{"opaque", "a.!.c", jwt(`[]`), jwt(`{}`), jwt(`{"oid":"two\nlines"}`)} {
-		if id, ok := objectID(token); ok {
-			t.Errorf("%q gave %q", token, id)
-		}
+func TestAnIdentityHasOneClient(t *testing.T) {
+	service := NewService(endpoint("http://127.0.0.1:1"))
+	system, assigned := service.Identity(nil), service.Identity(&settings.Identity{ClientID: someGUID})
+	if system != service.Identity(&settings.Identity{}) || assigned != service.Identity(&settings.Identity{ClientID: someGUID}) || system == assigned {
+		t.Error("an identity has two clients, or two identities have one")
 	}
 }

@@ -10,9 +10,10 @@ import (
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
-const instanceURL = "http://" + metadataHost + "/metadata/instance?api-version=2021-02-01"
+const instancePath = "/metadata/instance?api-version=2021-02-01"
 
 // ErrNoService means that nothing answered as Azure's metadata service does.
 var ErrNoService = errors.New("there is no instance metadata")
@@ -30,21 +31,19 @@ type addressFamily struct {
 	} `json:"ipAddress"`
 }
 
-// Describe asks the metadata service about this VM, once. The error is a *TransientError,
-// or wraps ErrNoService. Of the environment it reads AFTERBOOT_METADATA_ENDPOINT.
-func Describe(ctx context.Context, getenv func(string) string) (Instance, error) {
-	service, err := newMetadataService(getenv(endpointVariable))
-	if err != nil {
-		return Instance{}, fmt.Errorf("%w: %w", ErrNoService, err)
+// Describe asks about this VM, once. The error is a *retry.Obstacle, or wraps ErrNoService.
+func (s *Service) Describe(ctx context.Context) (Instance, error) {
+	if s.endpoint == "" {
+		return Instance{}, fmt.Errorf("%w: %w", ErrNoService, errEndpoint)
 	}
-	body, got := service.get(ctx, instanceURL)
+	got := s.get(ctx, instancePath)
 	switch {
-	case got.status == http.StatusOK:
-		return decodeInstance(body)
-	case got.status != http.StatusNotFound && got.mayPass(), got.wasCutOff():
-		return Instance{}, &TransientError{RetryAfter: got.retryAfter, Failure: failure.New(failure.IdentityUnavailable,
+	case got.Status == http.StatusOK:
+		return decodeInstance(got.Body)
+	case got.isBusy():
+		return Instance{}, web.Busy(got.Status, got.Header, failure.New(failure.IdentityUnavailable,
 			"This usually passes within minutes. If it does not, check Azure's service health.",
-			"cannot learn this VM's id and addresses: %s", failure.Quote(got.String()))}
+			"cannot learn this VM's id and addresses: %s", failure.Quote(got.String())))
 	}
 	return Instance{}, fmt.Errorf("%w: %s", ErrNoService, got)
 }

@@ -19,7 +19,7 @@ func TestTheInstanceIsReadAsAzureDescribesIt(t *testing.T) {
 			{"ipv6": {"ipAddress": [{"privateIpAddress": "fd00::4"}]}, "ipv4": {"ipAddress": [{"privateIpAddress": "10.0.0.4", "publicIpAddress": "192.0.2.1"}]}},
 			{"ipv4": {"ipAddress": [{"privateIpAddress": ""}, {"privateIpAddress": "10.1.0.4"}]}}]}}`, someGUID)
 	})
-	got, err := Describe(t.Context(), endpoint(base))
+	got, err := NewService(endpoint(base)).Describe(t.Context())
 	want := Instance{VMID: someGUID, Name: "pool_3", ResourceID: "/subscriptions/s", Addresses: []string{"10.0.0.4", "fd00::4", "10.1.0.4"}}
 	if diff := cmp.Diff(want, got); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
@@ -36,14 +36,14 @@ func TestABusyServiceIsToldFromAnAbsentOne(t *testing.T) {
 			w.WriteHeader(status)
 			fmt.Fprint(w, "{}")
 		})
-		_, err := Describe(t.Context(), endpoint(base))
+		_, err := NewService(endpoint(base)).Describe(t.Context())
 		if busy {
 			_ = unavailable(t, err, true)
 		} else if !errors.Is(err, ErrNoService) {
 			t.Errorf("%d: got %v", status, err)
 		}
 	}
-	if (answer{err: &net.OpError{Op: "dial"}}).wasCutOff() {
+	if (answer{err: &net.OpError{Op: "dial"}}).isBusy() {
 		t.Error("a connection that was never made counts as a busy service")
 	}
 }

@@ -29,7 +29,7 @@ func TestAMissingIdentityIsAwaitedForTwoMinutes(t *testing.T) {
 			refuse("Identity not found")(w, r)
 		}
 	})
-	client, now := New(settings.Identity{}, endpoint(base)), time.Now()
+	client, now := clientOf(settings.Identity{}, base), time.Now()
 	client.Now = func() time.Time { return now }
 	askAfter := func(pause time.Duration) error {
 		now = now.Add(pause)
@@ -64,7 +64,7 @@ func TestAnotherServiceIsAskedOnlyWhereAzuresDoesNotAnswer(t *testing.T) {
 		"another cloud's": {http.NotFound, "the other's"},
 	} {
 		base, _ := serve(t, c.azure)
-		if got, err := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base)).Token(t.Context(), StorageAudience); got != c.token {
+		if got, err := clientOf(settings.Identity{ClientID: uuid.NewString()}, base).Token(t.Context(), StorageAudience); got != c.token {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
@@ -75,7 +75,7 @@ func TestTheOtherServicesRefusalIsReported(t *testing.T) {
 	t.Setenv("IDENTITY_ENDPOINT", other)
 	t.Setenv("IDENTITY_HEADER", "header")
 	base, _ := serve(t, http.NotFound)
-	_, err := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base)).Token(t.Context(), StorageAudience)
+	_, err := clientOf(settings.Identity{ClientID: uuid.NewString()}, base).Token(t.Context(), StorageAudience)
 	if f := unavailable(t, err, true); !strings.Contains(f.Cause, "The agent is disconnected") {
 		t.Errorf("got %q", f.Cause)
 	}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
 func TestCallersThatStartTogetherGetOneTokenPerAudience(t *testing.T) {
 	base, requests := serve(t, func(w http.ResponseWriter, r *http.Request) { grant(r.URL.Query().Get("resource"), 3600)(w, r) })
-	client := New(settings.Identity{ClientID: uuid.NewString()}, endpoint(base))
+	client := clientOf(settings.Identity{ClientID: uuid.NewString()}, base)
 	var callers sync.WaitGroup
 	for range 32 {
 		for _, audience := range []string{StorageAudience, "https://vault.azure.net"} {
@@ -37,14 +38,14 @@ func TestRetryAfterHoldsForEveryCaller(t *testing.T) {
 		w.Header().Set("Retry-After", "7")
 		w.WriteHeader(http.StatusTooManyRequests)
 	})
-	client, now := New(settings.Identity{}, endpoint(base)), time.Now()
+	client, now := clientOf(settings.Identity{}, base), time.Now()
 	client.Now = func() time.Time { return now }
 	for _, want := range []struct {
-		retryAfter string
-		requests   int32
-	}{{"7", 1}, {"4", 1}, {"1", 1}, {"7", 2}} {
+		seconds  time.Duration
+		requests int32
+	}{{7, 1}, {4, 1}, {1, 1}, {7, 2}} {
 		_, err := client.Token(t.Context(), StorageAudience)
-		if got, ok := errors.AsType[*TransientError](err); !ok || got.RetryAfter != want.retryAfter || requests.Load() != want.requests {
+		if got, ok := errors.AsType[*retry.Obstacle](err); !ok || got.Wait != want.seconds*time.Second || requests.Load() != want.requests {
 			t.Fatalf("got %#v after %d requests, want %+v", err, requests.Load(), want)
 		}
 		now = now.Add(3 * time.Second)
@@ -53,8 +54,8 @@ func TestRetryAfterHoldsForEveryCaller(t *testing.T) {
 
 func TestOnlyAFailureMakesTheNextRequestWait(t *testing.T) {
 	now := time.Now()
-	failed := &call{err: errors.New("refused"), ended: now.Add(-failureSpacing / 4)}
-	if got := failed.spacing(now); got != failureSpacing*3/4 || (&call{ended: now}).spacing(now) != 0 {
+	failed := outcome{err: errors.New("refused"), ended: now.Add(-failureSpacing / 4)}
+	if got := failed.spacing(now); got != failureSpacing*3/4 || (outcome{ended: now}).spacing(now) != 0 {
 		t.Errorf("got %v", got)
 	}
 }
@@ -66,7 +67,7 @@ func TestACallerThatGivesUpFailsNoOther(t *testing.T) {
 		once.Do(func() { close(asked); <-r.Context().Done() })
 		grant("opaque", 60)(w, r)
 	})
-	client := New(settings.Identity{}, endpoint(base))
+	client := clientOf(settings.Identity{}, base)
 	ctx, cancel := context.WithCancel(t.Context())
 	var callers sync.WaitGroup
 	callers.Go(func() { _, _ = client.Token(ctx, StorageAudience) })

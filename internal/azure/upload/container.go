@@ -12,14 +12,14 @@ import (
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // Container is this VM's own folder under outputUri. It is for one goroutine at a time.
 type Container struct {
-	URI     string
-	Fetcher *fetch.Fetcher
-	// Getenv gives AFTERBOOT_METADATA_ENDPOINT.
-	Getenv func(string) string
+	URI      string
+	Fetcher  *fetch.Fetcher
+	Metadata *identity.Service
 	// VMID stands for the machine where there is no metadata service.
 	VMID string
 
@@ -35,7 +35,7 @@ func (c *Container) Put(ctx context.Context, name string, log *output.Snapshot) 
 	}
 	folder, err := c.ownFolder(ctx)
 	if err != nil {
-		return fetch.Unreachable(failure.UploadFailed, "name the blob", err)
+		return web.Unreachable(failure.UploadFailed, "name the blob", err)
 	}
 	u.Path, u.RawPath, u.Fragment = strings.TrimRight(u.Path, "/")+"/"+folder+"/"+name, "", ""
 	if err := c.Fetcher.PutText(ctx, u, log.Reader()); err != nil {
@@ -50,7 +50,7 @@ func (c *Container) ownFolder(ctx context.Context) (string, error) {
 	if c.folder != "" {
 		return c.folder, nil
 	}
-	instance, err := identity.Describe(ctx, c.Getenv)
+	instance, err := c.Metadata.Describe(ctx)
 	if errors.Is(err, identity.ErrNoService) {
 		instance.VMID = c.VMID
 		instance.Name, err = os.Hostname()

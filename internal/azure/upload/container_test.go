@@ -14,11 +14,13 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/mutate"
 	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -39,17 +41,19 @@ func TestAnyTextInABlobsNameArrivesAsItIsAndLeavesTheSASAlone(t *testing.T) {
 	}))
 	defer storage.Close()
 	getenv := func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] }
-	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), CacheDir: t.TempDir(), Getenv: getenv, Settings: &settings.Settings{
+	s := &settings.Settings{
 		StorageEndpoints: []string{storage.URL},
 		CACertificates:   []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: storage.Certificate().Raw}))},
-	}})
-	defer fetcher.Close()
+	}
+	outside, service := web.Outside(s, getenv, func() []byte { return nil }), identity.NewService(getenv)
+	defer outside.Close()
+	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), CacheDir: t.TempDir(), Settings: s, Web: outside, Metadata: service})
 
 	rapid.Check(t, func(t *rapid.T) {
 		prefix, vm, name := mutate.Text().Draw(t, "prefix")+"p", mutate.Text().Draw(t, "vm"), "1/"+mutate.Text().Draw(t, "step")+".log"
 		sas := url.Values{"sig": {mutate.Text().Draw(t, "signature")}}
 		vmName.Store(&vm)
-		container := upload.Container{URI: storage.URL + "/logs/" + url.PathEscape(prefix) + "/?" + sas.Encode(), Fetcher: fetcher, Getenv: getenv}
+		container := upload.Container{URI: storage.URL + "/logs/" + url.PathEscape(prefix) + "/?" + sas.Encode(), Fetcher: fetcher, Metadata: service}
 		if err := container.Put(t.Context(), name, &output.Snapshot{}); err != nil {
 			t.Fatal(err)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -27,9 +28,9 @@ const (
 type Config struct {
 	Settings *settings.Settings
 	// Once is for looking ahead: nothing is tried twice.
-	Once bool
-	// Getenv gives the proxy variables, SSL_CERT_FILE, SSL_CERT_DIR and AFTERBOOT_METADATA_ENDPOINT.
-	Getenv func(string) string
+	Once     bool
+	Web      *web.Client
+	Metadata *identity.Service
 }
 
 // Secrets reads each secret when it is first asked for, and then keeps to that value.
@@ -52,11 +53,7 @@ type remote struct {
 
 // New does no I/O.
 func New(config Config) *Secrets {
-	var id settings.Identity
-	if given := config.Settings.ManagedIdentity; given != nil {
-		id = *given
-	}
-	s := &Secrets{config: config, identity: identity.New(id, config.Getenv), remote: map[string]*remote{}}
+	s := &Secrets{config: config, identity: config.Metadata.Identity(config.Settings.ManagedIdentity), remote: map[string]*remote{}}
 	for _, secret := range config.Settings.Secrets {
 		if secret.KeyVault != "" {
 			s.remote[secret.KeyVault] = &remote{turn: make(chan struct{}, 1)}
@@ -71,19 +68,10 @@ func (s *Secrets) Value(ctx context.Context, name string, report func(fetch.Prog
 	if known {
 		return value, nil
 	}
-	tell := func(obstacle *failure.Error) {
-		if report != nil {
-			report(fetch.Progress{Name: "the secret " + name, Total: -1, Obstacle: obstacle})
-		}
-	}
-	tell(nil)
-	err := retry.Loop{Once: s.config.Once, Blocked: tell}.Run(ctx, func() (err error) {
+	err := fetch.Persist(ctx, retry.Loop{Once: s.config.Once}, "the secret "+name, report, func() (err error) {
 		value, err = s.Try(ctx, name)
 		return err
 	})
-	if err == nil {
-		tell(nil)
-	}
 	return value, err
 }
 
@@ -98,7 +86,7 @@ func (s *Secrets) Try(ctx context.Context, name string) (string, error) {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
-		return "", fetch.Unreachable(failure.VaultFailed, "read the secret "+name, errors.New("an earlier request has had no answer yet"))
+		return "", web.Unreachable(failure.VaultFailed, "read the secret "+name, errors.New("an earlier request has had no answer yet"))
 	}
 	if value, known := s.Lookup(name); known {
 		return value, nil

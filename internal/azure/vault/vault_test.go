@@ -15,11 +15,13 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -69,7 +71,11 @@ func newBed(t *testing.T) *bed {
 }
 
 func (b *bed) secrets() *vault.Secrets {
-	return vault.New(vault.Config{Settings: b.settings, Getenv: b.getenv})
+	return vault.New(b.config())
+}
+
+func (b *bed) config() vault.Config {
+	return vault.Config{Settings: b.settings, Web: web.Outside(b.settings, b.getenv, func() []byte { return nil }), Metadata: identity.NewService(b.getenv)}
 }
 
 func (b *bed) answer(handler http.HandlerFunc) { b.instead.Store(&handler) }

@@ -18,6 +18,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // maxAnswer is more than etcd will store for one object.
@@ -97,7 +98,7 @@ func (c *client) request(ctx context.Context, call call, in any) (*http.Request,
 	target.RawQuery = call.query.Encode()
 	request, err := http.NewRequestWithContext(ctx, call.method, target.String(), &body)
 	if err != nil {
-		return nil, withoutURL(err)
+		return nil, web.WithoutURL(err)
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Content-Type", "application/json")
@@ -119,7 +120,7 @@ func (c *client) exchange(request *http.Request) (code int, body []byte, err err
 	go func() {
 		response, err := c.http.Do(request)
 		if err != nil {
-			answered <- answer{err: withoutURL(err)}
+			answered <- answer{err: web.WithoutURL(err)}
 			return
 		}
 		defer response.Body.Close()
@@ -132,13 +133,6 @@ func (c *client) exchange(request *http.Request) (code int, body []byte, err err
 	case <-request.Context().Done():
 		return 0, nil, request.Context().Err()
 	}
-}
-
-func withoutURL(err error) error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		return wrapped.Err
-	}
-	return err
 }
 
 func (c *client) unreachable(err error) error {
@@ -159,7 +153,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 		status.Kind, status.Message = "", "" // not from the API server, so not fit to show
 	}
 	said := failure.Quote(shorten(strings.Join(strings.Fields(cmp.Or(status.Message, http.StatusText(code))), " ")))
-	isTemporary := code >= http.StatusInternalServerError || code == http.StatusRequestTimeout || code == http.StatusTooManyRequests
+	isTemporary := web.MayPass(code)
 	switch {
 	case admissionRefusal.MatchString(status.Message) && !isTemporary: // a webhook or a policy chooses its own status
 		return c.refusedByAdmission(call, code, said)

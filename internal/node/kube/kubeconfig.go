@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +14,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/proxy"
+	"github.com/afterboot/afterboot/internal/web"
 )
 
 // errUnusable stands in for client-go's errors, which can quote the text that they are about.
@@ -115,7 +114,7 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string) (*clie
 	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
 	config.UserAgent = manager
 	if config.Proxy == nil {
-		config.Proxy = proxy.For("", c.Getenv)
+		config.Proxy = web.Proxy("", c.Getenv)
 	}
 
 	result := &client{origin: origin}
@@ -125,11 +124,12 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string) (*clie
 	if result.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, errUnusable
 	}
-	if result.http, err = rest.HTTPClientFor(config); err != nil {
+	transport, err := rest.TransportFor(config)
+	if err != nil {
 		return nil, errUnusable
 	}
 	// client-go would send the token to wherever a redirect leads.
-	result.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	result.http = web.Following(transport, web.NoRedirects)
 	return result, nil
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/fetch"
@@ -31,8 +32,8 @@ func action(t *testing.T, public, protected string, env ...string) *command.Acti
 	root := t.TempDir()
 	a := &command.Action{
 		Machine: linux.New(host.Env{"AFTERBOOT_ROOT=" + root}), Settings: s, Dir: filepath.Join(root, "work", "it's here"), Env: env,
-		Fetcher: fetch.New(fetch.Config{Machine: linux.New(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Getenv: host.Env{}.Get}),
-		Secrets: vault.New(vault.Config{Settings: s, Getenv: host.Env{}.Get}),
+		Fetcher: fetch.New(fetch.Config{Machine: linux.New(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Metadata: identity.NewService(host.Env{}.Get)}),
+		Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(host.Env{}.Get)}),
 	}
 	if a.Step = command.CustomScriptStep(s); !s.IsCustomScript() {
 		a.Step = s.Steps[0]

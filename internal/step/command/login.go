@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/durable"
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/registry"
@@ -29,19 +28,14 @@ type dockerAuth struct {
 func (a *Action) logIn(ctx context.Context, progress func(fetch.Progress)) error {
 	a.login = dockerConfig{Auths: map[string]dockerAuth{}}
 	for _, server := range a.Step.LoginHosts {
-		tell := func(obstacle *failure.Error) {
-			progress(fetch.Progress{Name: "a login for " + server, Total: -1, Obstacle: obstacle})
-		}
-		tell(nil)
 		var credential registry.Credential
-		err := retry.Loop{Blocked: tell}.Run(ctx, func() (err error) {
+		err := fetch.Persist(ctx, retry.Loop{}, "a login for "+server, progress, func() (err error) {
 			credential, err = a.Registry.Credential(ctx, server)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		tell(nil)
 		auth := base64.StdEncoding.EncodeToString([]byte(credential.Username + ":" + credential.Password))
 		a.Secrets.Add(credential.Password, auth)
 		if server == "docker.io" {

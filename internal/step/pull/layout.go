@@ -13,6 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/registry"
 )
@@ -51,7 +52,7 @@ func writeArchive(w io.Writer, name trust.Image, image *registry.Image, layers s
 	}
 	for i, layer := range image.Layers {
 		if !slices.Contains(docker.Layers[:i], blobName(layer)) {
-			archive.addFile(blobName(layer), layer.Size, registry.BlobPath(layers, layer.Digest))
+			archive.addFile(blobName(layer), layer.Size, fetch.LayerPath(layers, layer.Digest.Hex))
 		}
 	}
 	if archive.err != nil {

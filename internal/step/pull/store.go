@@ -47,7 +47,7 @@ func (s Store) remember(step string, before, images map[string]*registry.Image) 
 		layers = append(layers, image.Layers...)
 	}
 	err := removeAllBut(s.layers(step), func(name string) bool {
-		return slices.ContainsFunc(layers, func(layer v1.Descriptor) bool { return strings.HasPrefix(name, layer.Digest.Hex) })
+		return slices.ContainsFunc(layers, func(layer v1.Descriptor) bool { return strings.Contains(name, layer.Digest.Hex) })
 	})
 	if err != nil {
 		return err

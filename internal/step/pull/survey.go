@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/registry"
+	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
 )
 
@@ -14,7 +14,7 @@ import (
 func (a *Action) survey(ctx context.Context, item *item, dir string) (err error) {
 	var layers []string
 	for _, layer := range item.image.Layers {
-		layers = append(layers, registry.BlobPath(dir, layer.Digest))
+		layers = append(layers, fetch.LayerPath(dir, layer.Digest.Hex))
 	}
 	if item.layers, err = extract.Open(ctx, layers); err != nil {
 		return cannotExtract(ctx, item.name.String(), err)

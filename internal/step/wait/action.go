@@ -5,11 +5,13 @@ import (
 	"context"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -20,8 +22,8 @@ type Action struct {
 	Settings *settings.Settings
 	Secrets  *vault.Secrets
 	Fetcher  *fetch.Fetcher
-	// Getenv gives the proxy variables, SSL_CERT_FILE, SSL_CERT_DIR and AFTERBOOT_METADATA_ENDPOINT.
-	Getenv func(string) string
+	Web      *web.Client
+	Metadata *identity.Service
 	// VMID stands for the machine where there is no metadata service.
 	VMID string
 

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/plan"
@@ -44,7 +45,7 @@ func locally(t *testing.T, test func(t *testing.T, a Action)) {
 	synctest.Test(t, func(t *testing.T) {
 		book, _ := newBook(t)
 		s := &settings.Settings{}
-		test(t, Action{Book: book, Settings: s, Secrets: vault.New(vault.Config{Settings: s, Getenv: func(string) string { return "" }}), Step: settings.Step{Name: "gate", Wait: &settings.Wait{}}})
+		test(t, Action{Book: book, Settings: s, Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(func(string) string { return "" })}), Step: settings.Step{Name: "gate", Wait: &settings.Wait{}}})
 	})
 }
 

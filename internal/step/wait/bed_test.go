@@ -15,6 +15,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -22,6 +23,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -146,11 +148,13 @@ func newBed(t *testing.T) *bed {
 	b := &bed{t: t, metadata: newPeer(t, instance), receiver: newPeer(t, says(http.StatusAccepted, "")), blob: newPeer(t, http.NotFound)}
 	b.Book, b.dir = newBook(t)
 	b.Step, b.Settings, b.VMID = settings.Step{Name: "gate", Wait: &settings.Wait{}}, &settings.Settings{}, "own-id"
-	b.Getenv = func(name string) string {
+	getenv := func(name string) string {
 		return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": b.metadata.URL}[name]
 	}
-	b.Fetcher = fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.Settings, Getenv: b.Getenv})
-	b.Secrets = vault.New(vault.Config{Settings: b.Settings, Getenv: b.Getenv})
+	b.Web, b.Metadata = web.Outside(b.Settings, getenv, func() []byte { return nil }), identity.NewService(getenv)
+	t.Cleanup(b.Web.Close)
+	b.Fetcher = fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
+	b.Secrets = vault.New(vault.Config{Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
 	b.pause = func(ctx context.Context, d time.Duration) { retry.Pause(ctx, d/500) }
 	return b
 }

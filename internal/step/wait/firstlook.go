@@ -76,7 +76,7 @@ func (w *waiter) noteFirstLook(look firstLook) *failure.Error {
 		return nil
 	}
 	if failed := w.store(func(p *page) { p.Wait.FirstLook = look }); failed != nil {
-		return failed.why
+		return failed.Failure
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 const (
@@ -38,10 +39,10 @@ type callback struct {
 }
 
 // listen opens the callback, as it was before if this wait has had one.
-func (w *waiter) listen() (*callback, *setback) {
+func (w *waiter) listen() (*callback, *retry.Obstacle) {
 	listener, err := w.bind()
 	if err != nil {
-		return nil, &setback{why: failure.New(failure.ListenFailed,
+		return nil, &retry.Obstacle{Failure: failure.New(failure.ListenFailed,
 			"Free the port, or change listen. The notification is not sent until the callback is open.", "cannot open the callback: %v", err)}
 	}
 	c := &callback{waiter: w, token: w.current().token(w.Book.Store.Key())}

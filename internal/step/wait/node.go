@@ -9,7 +9,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 // Node is how the outside knows this machine.
@@ -34,16 +34,16 @@ func (w *waiter) describe(ctx context.Context) bool {
 		return true
 	}
 	silences := 0
-	return w.persist(ctx, describing, func() *setback {
-		instance, err := identity.Describe(ctx, w.Getenv)
-		if transient, ok := errors.AsType[*identity.TransientError](err); ok {
+	return w.persist(ctx, describing, func() *retry.Obstacle {
+		instance, err := w.Metadata.Describe(ctx)
+		if busy, ok := errors.AsType[*retry.Obstacle](err); ok {
 			silences = 0
-			return &setback{transient.Failure, fetch.RetryAfter(transient.RetryAfter)}
+			return busy
 		}
 		hostname, _ := os.Hostname() // it only adds to the ids
 		if err != nil {
 			if silences++; silences < silentTries || ctx.Err() != nil {
-				return &setback{why: failure.New(failure.IdentityUnavailable,
+				return &retry.Obstacle{Failure: failure.New(failure.IdentityUnavailable,
 					"If that lasts, the machine's own id, name and addresses are used.", "%v", err)}
 			}
 			w.say("Using the machine's own id, name and addresses, since %s.", w.secrets.String(err.Error()))

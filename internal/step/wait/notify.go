@@ -1,11 +1,9 @@
 package wait
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -17,11 +15,10 @@ import (
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
-	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
-
-const notifyTimeout = time.Minute
 
 // Notification is the body of the POST to notify. It is the same at every try.
 type Notification struct {
@@ -105,7 +102,7 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 	}
 	if w.Step.Wait.Listen != "" {
 		var c *callback
-		if !w.persist(ctx, listening, func() (failed *setback) { c, failed = w.listen(); return failed }) {
+		if !w.persist(ctx, listening, func() (failed *retry.Obstacle) { c, failed = w.listen(); return failed }) {
 			return
 		}
 		defer c.close()
@@ -116,76 +113,53 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 	case <-ctx.Done():
 	}
 	if !w.current().Notified {
-		w.persist(ctx, notifying, func() *setback { return w.notify(ctx, signer) })
+		w.persist(ctx, notifying, func() *retry.Obstacle { return w.notify(ctx, signer) })
 	}
 	<-ctx.Done()
 }
 
 // notify makes one try at delivery.
-func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) *setback {
+func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) *retry.Obstacle {
 	if w.current().Notice == nil {
 		if failed := w.store(func(p *page) { p.Wait.compose(w.Step) }); failed != nil {
 			return failed
 		}
 	}
 	defer fault.Around("notify", w.Step.Name)()
-	transport, err := fetch.NewTransport(w.Settings, w.Getenv)
-	if err != nil {
-		return &setback{why: failure.From(err)}
+	answer, err := w.post(ctx, signer)
+	if err != nil { // even a part of the reply that was lost may have been the answer
+		why := failure.From(web.Unreachable(failure.NotifyFailed, "notify "+w.receiver(), err))
+		return &retry.Obstacle{Failure: why.Redacted(w.secrets)}
 	}
-	defer transport.CloseIdleConnections()
-	client := http.Client{
-		Transport: transport, Timeout: notifyTimeout,
-		// The body holds the callback's token, which is for the URL in the settings alone.
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	if answer.Status/100 != 2 {
+		return web.Busy(answer.Status, answer.Header, failure.New(failure.NotifyFailed, refusalAdvice(answer.Status),
+			"cannot notify %s: it answered %s", w.receiver(), web.StatusText(answer.Status)))
 	}
-	req, err := w.post(ctx, signer)
-	if err != nil {
-		return w.unreachable(err)
-	}
-	resp, err := client.Do(req)
-	if err != nil {
-		return w.unreachable(err)
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
-		why := failure.New(failure.NotifyFailed, refusalAdvice(resp.StatusCode),
-			"cannot notify %s: it answered %s", w.receiver(), fetch.StatusText(resp.StatusCode))
-		return &setback{why: why, pause: fetch.PauseAsked(resp.Header)}
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxReply+1))
-	if err != nil { // what was lost may have been the answer
-		return w.unreachable(err)
-	}
-	return w.delivered(resp.StatusCode, body)
+	return w.delivered(answer.Status, answer.Body)
 }
 
-func (w *waiter) post(ctx context.Context, signer *webhooks.Webhook) (*http.Request, error) {
+// post follows no redirect. The body holds the callback's token, which is for the URL in the settings alone.
+func (w *waiter) post(ctx context.Context, signer *webhooks.Webhook) (web.Answer, error) {
 	body, err := json.Marshal(w.current().notification(w.Book.Store.Key()))
 	if err != nil {
-		return nil, err
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.Step.Wait.Notify, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
+		return web.Answer{}, err
 	}
 	now := time.Now()
-	req.Header.Set("Content-Type", "application/json")
-	req.Header.Set("User-Agent", "afterboot")
-	req.Header.Set(webhooks.HeaderWebhookID, w.id)
-	req.Header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+	header := http.Header{"Content-Type": {"application/json"}}
+	header.Set(webhooks.HeaderWebhookID, w.id)
+	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	if signer != nil {
 		signature, err := signer.Sign(w.id, now, body)
 		if err != nil {
-			return nil, err
+			return web.Answer{}, err
 		}
-		req.Header.Set(webhooks.HeaderWebhookSignature, signature)
+		header.Set(webhooks.HeaderWebhookSignature, signature)
 	}
-	return req, nil
+	return w.Web.Ask(ctx, web.Question{Method: http.MethodPost, URL: w.Step.Wait.Notify, Header: header, Body: body, Limit: maxReply + 1})
 }
 
 // delivered records the delivery and the reply's answer, if it has one, in one write.
-func (w *waiter) delivered(status int, body []byte) *setback {
+func (w *waiter) delivered(status int, body []byte) *retry.Obstacle {
 	r, notAnswer := parseReply(body)
 	ignored := r.isFor(w.id, w.current().Node.VMID)
 	// Many a service says {"result": "success"} to every POST.
@@ -201,17 +175,12 @@ func (w *waiter) delivered(status int, body []byte) *setback {
 	if failed != nil {
 		return failed
 	}
-	w.say("Notified %s (%s).", w.receiver(), fetch.StatusText(status))
+	w.say("Notified %s (%s).", w.receiver(), web.StatusText(status))
 	if ignored != nil {
 		w.say("Ignored the answer in its reply: %v.", ignored)
 		w.ignoredReply.Store(new(fmt.Sprintf("its reply is not an answer, as %v", ignored)))
 	}
 	return nil
-}
-
-func (w *waiter) unreachable(err error) *setback {
-	cause, advice := fetch.Diagnose(err)
-	return &setback{why: failure.New(failure.NotifyFailed, advice, "cannot notify %s: %s", w.receiver(), cause).Redacted(w.secrets)}
 }
 
 func refusalAdvice(status int) string {
@@ -220,7 +189,7 @@ func refusalAdvice(status int) string {
 		return "Give notify the receiver's final URL: no redirect is followed."
 	case status == http.StatusUnauthorized, status == http.StatusForbidden:
 		return "Check that the receiver has the same signing secret, any token in the URL, and the VM's clock."
-	case status == http.StatusRequestTimeout, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
+	case web.MayPass(status):
 		return "Check the receiver's health and its rate limits."
 	}
 	return "Check the URL in notify, and read the receiver's log."

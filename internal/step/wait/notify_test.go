@@ -19,6 +19,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -169,6 +170,8 @@ func TestAPrivateAuthorityMustBeInTheSettings(t *testing.T) {
 	r.awaitStatus("add its certificate to caCertificates")
 	r.reboot()
 	b.Settings.CACertificates = []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
+	b.Web = web.Outside(b.Settings, func(string) string { return "" }, func() []byte { return nil })
+	t.Cleanup(b.Web.Close)
 	must(t, b.start(1).result())
 }
 

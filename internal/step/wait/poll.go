@@ -111,7 +111,7 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 	})
 	switch {
 	case failed != nil:
-		return failed.why
+		return failed.Failure
 	case refusal != "":
 		return failure.New(failure.PollFailed, `Write a new answer there, with "waitId": "`+w.id+`" in it.`,
 			"the answer at %s is not taken: %s", shown, refusal)

@@ -214,17 +214,11 @@ func (w *waiter) activity() string {
 	return text
 }
 
-// setback is a try that failed, with the pause that the other side asked for.
-type setback struct {
-	why   *failure.Error
-	pause time.Duration
-}
-
 // persist repeats try until it returns nil, and reports whether it did so before the wait ended.
-func (w *waiter) persist(ctx context.Context, t task, try func() *setback) bool {
+func (w *waiter) persist(ctx context.Context, t task, try func() *retry.Obstacle) bool {
 	err := retry.Loop{Blocked: func(why *failure.Error) { w.report(t, why) }, Pause: w.pause}.Run(ctx, func() error {
 		if failed := try(); failed != nil {
-			return &retry.Obstacle{Failure: failed.why, Wait: failed.pause}
+			return failed
 		}
 		w.report(t, nil)
 		return nil
@@ -233,9 +227,9 @@ func (w *waiter) persist(ctx context.Context, t task, try func() *setback) bool 
 }
 
 // store is amend for a try.
-func (w *waiter) store(change func(*page)) *setback {
+func (w *waiter) store(change func(*page)) *retry.Obstacle {
 	if err := w.amend(func(p *page) error { change(p); return nil }); err != nil {
-		return &setback{why: failure.From(err)}
+		return &retry.Obstacle{Failure: failure.From(err)}
 	}
 	return nil
 }

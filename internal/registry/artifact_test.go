@@ -1,4 +1,4 @@
-package artifact
+package registry
 
 import (
 	"fmt"
@@ -8,7 +8,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
-	"github.com/afterboot/afterboot/internal/registry"
 )
 
 func TestAContainerImageHoldsNoFiles(t *testing.T) {
@@ -25,7 +24,7 @@ func TestAContainerImageHoldsNoFiles(t *testing.T) {
 	} {
 		content := fmt.Appendf(nil, `{"config": {"mediaType": %q, "digest": %q}, "layers": [{"digest": %[2]q, "annotations": {%q: %q}}]}`,
 			c.config, digest, titleAnnotation, c.title)
-		if files, err := filesOf(trust.Image{}, registry.Document{Content: content}); len(files) != c.files || err != nil {
+		if files, err := filesOf(trust.Image{}, Document{Content: content}); len(files) != c.files || err != nil {
 			t.Errorf("%+v: got %v, %v", c, files, err)
 		}
 	}

@@ -1,0 +1,84 @@
+package fetch
+
+import (
+	"context"
+	"net/http"
+	"path/filepath"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Registry reads from container registries. Each method is one try, whose error is a *retry.Obstacle or else final.
+type Registry interface {
+	// Files lists the layers of an artifact.
+	Files(ctx context.Context, artifact trust.Image) ([]Layer, error)
+	// Blob asks for a layer, or for a range of its bytes. The answer is 200 or 206, and is not verified.
+	Blob(ctx context.Context, image trust.Image, sha256, byteRange string) (*http.Response, error)
+}
+
+// Layer is a part of an image, or one file of an artifact. It is stored as JSON.
+type Layer struct {
+	Title  string `json:"title,omitempty"`
+	SHA256 string `json:"sha256"`
+	Size   int64  `json:"size"`
+	// Folder says that it is an archive of a folder that was pushed as such.
+	Folder bool `json:"folder,omitempty"`
+}
+
+// LayerPath returns where EnsureLayers puts a layer.
+func LayerPath(dir, sha256 string) string { return filepath.Join(dir, contentName(sha256)) }
+
+// EnsureLayers makes dir hold an image's layers, verified. That folder is a cache of its own, which the caller prunes.
+func (f *Fetcher) EnsureLayers(ctx context.Context, image trust.Image, layers []Layer, dir string, report func(Progress)) error {
+	config := f.config
+	config.CacheDir = dir
+	own := New(config)
+	own.pause, own.now = f.pause, f.now
+
+	var distinct []Layer
+	var before []int64 // for each, the size of those before it
+	var total int64
+	for _, layer := range layers {
+		if !slices.Contains(distinct, layer) {
+			distinct = append(distinct, layer)
+			before = append(before, total)
+			total += layer.Size
+		}
+	}
+	return asIfInTurn(ctx, len(distinct), report, func(ctx context.Context, i int, report func(Progress)) error {
+		layer := distinct[i]
+		file := settings.File{URI: "oci://" + image.String(), Name: "the layer sha256:" + layer.SHA256, SHA256: layer.SHA256}
+		t, err := own.newTransfer(file, func(p Progress) {
+			report(Progress{Name: image.String(), Done: before[i] + p.Done, Total: total, Obstacle: p.Obstacle})
+		})
+		if err != nil {
+			return err
+		}
+		t.rank = i
+		t.limit = layer.Size
+		return own.ensure(ctx, t, layer.SHA256)
+	})
+}
+
+// layerSource is one layer in a registry.
+type layerSource struct {
+	registry Registry
+	image    trust.Image
+	sha256   string
+}
+
+func (l layerSource) open(ctx context.Context, r request) (*stream, error) {
+	resp, err := l.registry.Blob(ctx, l.image, l.sha256, r.byteRange())
+	if err != nil {
+		return nil, err
+	}
+	s, err := streamOf(resp, r)
+	if err != nil {
+		_ = resp.Body.Close()
+		return nil, err
+	}
+	s.etag = l.sha256 // a digest is the strongest of ETags
+	return s, nil
+}

@@ -1,0 +1,89 @@
+package fetch
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/web"
+)
+
+// credential is what a request is authorized by.
+type credential int
+
+const (
+	anonymous credential = iota
+	sas
+	accountKey
+	managedIdentity
+)
+
+// webSource is a URL, on blob storage or on any other server.
+type webSource struct {
+	fetcher    *Fetcher
+	policy     trust.Policy
+	url        *url.URL
+	credential credential
+	redirects  web.RedirectRule
+}
+
+func (f *Fetcher) newWebSource(u *url.URL, c credential, redirects web.RedirectRule) *webSource {
+	return &webSource{fetcher: f, policy: f.config.Settings.Trust(), url: u, credential: c, redirects: redirects}
+}
+
+func (w *webSource) display() string { return trust.Display(w.url.String()) }
+
+func (w *webSource) open(ctx context.Context, r request) (*stream, error) {
+	send := w.get
+	if w.policy.IsBlob(w.url) {
+		send = w.getBlob
+	}
+	if w.credential == managedIdentity {
+		go w.fetcher.config.Web.Prepare() // while the token is awaited
+	}
+	resp, err := send(ctx, r)
+	if err != nil {
+		return nil, web.Unreachable(failure.DownloadFailed, "download "+w.display(), err)
+	}
+	s, err := w.accept(resp, r)
+	if err != nil {
+		_ = resp.Body.Close()
+	}
+	return s, err
+}
+
+func (w *webSource) get(ctx context.Context, r request) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, w.url.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	req.URL.RawQuery = strings.ReplaceAll(req.URL.RawQuery, " ", "%20") // net/http would let it end the request's target
+	if r.ifMatch != "" {
+		req.Header.Set("Range", r.byteRange())
+		req.Header.Set("If-Match", r.ifMatch)
+	}
+	if r.unless != "" {
+		req.Header.Set("If-None-Match", r.unless)
+	}
+	return w.client().Do(req)
+}
+
+func (w *webSource) client() *http.Client { return web.Following(w.fetcher.config.Web, w.redirects) }
+
+func (w *webSource) accept(resp *http.Response, r request) (*stream, error) {
+	switch status := resp.StatusCode; {
+	case status == http.StatusOK:
+		return streamOf(resp, r)
+	case status == http.StatusNotModified && r.unless != "":
+		return nil, errNotModified
+	case r.ifMatch == "":
+	case status == http.StatusPartialContent && resp.Header.Get("ETag") == r.ifMatch: // some servers ignore If-Match
+		return streamOf(resp, r)
+	case status == http.StatusPartialContent, status == http.StatusPreconditionFailed, status == http.StatusRequestedRangeNotSatisfiable:
+		return nil, errCannotResume
+	}
+	return nil, w.explain(resp)
+}
