@@ -196,3 +196,27 @@ func TestRemovalTakesTheUnitAway(t *testing.T) {
 		t.Errorf("systemd remembers a failure: %s", failed)
 	}
 }
+
+func TestNoStepStartsOnceTheMachineIsGoingDown(t *testing.T) {
+	t.Parallel()
+	// Each of these keeps the runner from its signal for a while.
+	for name, delay := range map[string]string{
+		"systemd is stopping": "systemd-run -p After=afterboot.service -p RemainAfterExit=yes -p 'ExecStop=sleep 2' true",
+		"logind is preparing": "systemd-run systemd-inhibit --mode delay --what shutdown sleep infinity; " +
+			"until systemd-inhibit --list | grep -q infinity; do sleep 0.1; done",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := nspawn.BootVM(t)
+			g.Run(delay)
+			g.Enable(bed.Settings{Public: `
+steps:
+  - {name: disconnect, run: systemctl daemon-reexec}
+  - {name: down, run: touch /run/old-boot; systemctl reboot}
+  - {name: next, run: "if [ -e /run/old-boot ]; then mark early; fi; mark"}`})
+			g.AwaitBoot(2)
+			bed.WantSuccess(t, g.Finish())
+			g.WantMarks("next")
+		})
+	}
+}
