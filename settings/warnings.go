@@ -36,7 +36,7 @@ var scriptSlips = []struct {
 		"starts with #cloud-config, which is for cloud-init and not for a shell; pass it as the VM's custom data",
 	},
 	{
-		lazy.Compile(`waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`),
+		lazy.Compile(customScriptsFolder),
 		"names Custom Script's own download folder, which Afterboot does not use; " +
 			"its files are in the folder where it starts, so write ./NAME or $PWD/NAME",
 	},

@@ -1,6 +1,6 @@
 package settings
 
-// These are compared with the paths in a person's own settings, on whatever system does the checking.
+// These are compared with a person's own settings, on whatever system does the checking.
 
 // kubeletMade are files that appear only once the kubelet has run.
 var kubeletMade = []string{
@@ -10,3 +10,9 @@ var kubeletMade = []string{
 
 // bootstrapped are files that the kubelet writes if it bootstraps its credential, and otherwise is given.
 var bootstrapped = []string{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/kubeconfig"}
+
+// customScriptsFolder is the pattern of where Custom Script for Linux puts its downloads.
+const customScriptsFolder = `waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`
+
+// shellKey is the key under which other tools take a script.
+const shellKey = "bash"
