@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/guestagent"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -13,7 +14,7 @@ import (
 // VM is a simulated machine under the simulated agent, which lets a test do what Azure does only rarely.
 type VM struct {
 	Simulated
-	Agent *sim.Agent
+	Agent guestagent.Agent
 }
 
 // sharedTenant serves every VM, as making a key takes longer than many a test.
@@ -26,7 +27,7 @@ func NewVM(t *testing.T) VM {
 	Must(t, err)
 	agent, err := sim.NewAgentOf(tenant, s.Machine)
 	Must(t, err)
-	return VM{Simulated: s, Agent: agent}
+	return VM{Simulated: s, Agent: guestagent.Agent{Agent: agent}}
 }
 
 // SendFile adds the extension with these settings, or updates it under the next sequence number.

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/guestagent"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/sim"
@@ -34,7 +35,7 @@ func newVMWithDisk(t *testing.T, path string) (bed.VM, bed.Disk) {
 	d := s.MountDisk(path, 0)
 	agent, err := sim.NewAgent(s.Machine)
 	bed.Must(t, err)
-	return bed.VM{Simulated: s, Agent: agent}, d
+	return bed.VM{Simulated: s, Agent: guestagent.Agent{Agent: agent}}, d
 }
 
 // eachFullDisk runs a test for each of these mounts, with a way to use up its blocks and then its inodes.

@@ -53,7 +53,7 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 				bed.WantSuccess(t, v.Finish())
 				continue
 			}
-			update := *v.Agent
+			update := *v.Agent.Agent
 			bed.Must(t, update.Configure(t.Context(), update.Settings))
 			s, err := update.Status()
 			bed.Must(t, err)

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -23,7 +22,7 @@ const agentPrefix = "AZURE_GUEST_AGENT_"
 type Agent struct {
 	Machine *Machine
 	Tenant  *Tenant  // its files are in LibDir
-	Handler *Handler // nil until Install, and after Remove
+	Handler *Handler // nil until Install
 
 	// Sequence and Settings are the goal state: Enable writes Settings, as they are, to
 	// <Sequence>.settings. Tenant.SettingsFile makes well-formed ones.
@@ -62,10 +61,10 @@ func (a *Agent) Install(ctx context.Context, source, version string, settings []
 		return err
 	}
 	a.Handler, a.Sequence, a.Settings = handler, 0, settings
-	if err := a.writeSettings(handler); err != nil {
+	if err := a.WriteSettings(handler); err != nil {
 		return err
 	}
-	if err := a.Run(ctx, handler, "install", uninstallResult("NOT_RUN")); err != nil {
+	if err := a.Run(ctx, handler, "install", UninstallResult("NOT_RUN")); err != nil {
 		return err
 	}
 	return a.Enable(ctx)
@@ -79,80 +78,10 @@ func (a *Agent) Configure(ctx context.Context, settings []byte) error {
 
 // Enable repeats the goal state, as the agent does whenever it starts.
 func (a *Agent) Enable(ctx context.Context) error {
-	if err := a.writeSettings(a.Handler); err != nil {
+	if err := a.WriteSettings(a.Handler); err != nil {
 		return err
 	}
-	return a.Run(ctx, a.Handler, "enable", uninstallResult("NOT_RUN"))
-}
-
-// Disable runs the handler's disable command.
-func (a *Agent) Disable(ctx context.Context) error { return a.Run(ctx, a.Handler, "disable") }
-
-// Upgrade moves to another version, higher or lower, with the same goal state. It stops at the
-// first command that fails.
-func (a *Agent) Upgrade(ctx context.Context, source, version string) error {
-	old := a.Handler
-	if version == old.Version {
-		return fmt.Errorf("cannot upgrade to %s: that is the installed version", version)
-	}
-	next, err := a.Unpack(source, version)
-	if err != nil {
-		return err
-	}
-	updater, from := next, old.Version
-	if isLower(version, old.Version) {
-		updater, from = old, version // the real agent gives the target here too
-	}
-	steps := []func() error{
-		func() error { return a.writeSettings(next) },
-		func() error { return a.Run(ctx, old, "disable") },
-		func() error { return copyProgress(old, next) },
-		func() error {
-			return a.Run(ctx, updater, "update", "VERSION="+version,
-				agentPrefix+"UPDATING_FROM_VERSION="+from, agentPrefix+"DISABLE_CMD_EXIT_CODE=0")
-		},
-		func() error { return a.Run(ctx, old, "uninstall") },
-		func() error { a.Handler = next; return os.RemoveAll(old.Dir) },
-		func() error {
-			if mode := next.manifest.UpdateMode; mode != "" && !strings.EqualFold(mode, "UpdateWithInstall") {
-				return nil
-			}
-			return a.Run(ctx, next, "install", uninstallResult("0"))
-		},
-		func() error { return a.Run(ctx, next, "enable", uninstallResult("0")) },
-	}
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// Remove takes the extension away. Its logs stay.
-func (a *Agent) Remove(ctx context.Context) error {
-	if err := a.Disable(ctx); err != nil {
-		return err
-	}
-	handler := a.Handler
-	a.Handler = nil
-	return errors.Join(a.Run(ctx, handler, "uninstall"), os.RemoveAll(handler.Dir))
-}
-
-// Reboot restarts the machine in order, and the agent with it.
-func (a *Agent) Reboot(ctx context.Context) error {
-	if err := a.Machine.Reboot(); err != nil {
-		return err
-	}
-	return a.Enable(ctx)
-}
-
-// PowerCut restarts the machine with no warning, and the agent with it.
-func (a *Agent) PowerCut(ctx context.Context) error {
-	if err := a.Machine.PowerCut(); err != nil {
-		return err
-	}
-	return a.Enable(ctx)
+	return a.Run(ctx, a.Handler, "enable", UninstallResult("NOT_RUN"))
 }
 
 // Run runs one of the manifest's five commands, such as "enable", with the agent's variables and
@@ -197,42 +126,13 @@ func (a *Agent) Run(ctx context.Context, h *Handler, command string, env ...stri
 	return nil
 }
 
-// writeSettings overwrites in place, as the real agent does, so a reader can find half a file.
-func (a *Agent) writeSettings(h *Handler) error {
+// WriteSettings overwrites in place, as the real agent does, so a reader can find half a file.
+func (a *Agent) WriteSettings(h *Handler) error {
 	if err := os.WriteFile(h.SettingsPath(a.Sequence), a.Settings, 0o644); err != nil {
 		return fmt.Errorf("cannot write settings: %w", err)
 	}
 	return nil
 }
 
-func uninstallResult(code string) string { return agentPrefix + "UNINSTALL_CMD_EXIT_CODE=" + code }
-
-// copyProgress carries over all that the agent does: mrseq and the status files.
-func copyProgress(old, next *Handler) error {
-	files := os.DirFS(old.Dir)
-	names, err := fs.Glob(files, "status/*")
-	if err != nil {
-		return err
-	}
-	for _, name := range append(names, "mrseq") {
-		content, err := fs.ReadFile(files, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if err == nil {
-			err = os.WriteFile(filepath.Join(next.Dir, name), content, 0o600)
-		}
-		if err != nil {
-			return fmt.Errorf("cannot copy %s to the new version: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func isLower(a, b string) bool {
-	return slices.CompareFunc(strings.Split(a, "."), strings.Split(b, "."), func(x, y string) int {
-		m, _ := strconv.Atoi(x)
-		n, _ := strconv.Atoi(y)
-		return m - n
-	}) < 0
-}
+// UninstallResult is the variable in which the agent tells of the last uninstall.
+func UninstallResult(code string) string { return agentPrefix + "UNINSTALL_CMD_EXIT_CODE=" + code }

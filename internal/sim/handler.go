@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/afterboot/afterboot/status"
 )
@@ -44,6 +45,11 @@ func (m handlerManifest) line(command string) string {
 		"install": m.InstallCommand, "enable": m.EnableCommand, "disable": m.DisableCommand,
 		"update": m.UpdateCommand, "uninstall": m.UninstallCommand,
 	}[command]
+}
+
+// InstallsOnUpdate reports whether the manifest has the agent run install after an update.
+func (h *Handler) InstallsOnUpdate() bool {
+	return h.manifest.UpdateMode == "" || strings.EqualFold(h.manifest.UpdateMode, "UpdateWithInstall")
 }
 
 // SettingsPath is where the agent puts a sequence number's settings.

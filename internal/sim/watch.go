@@ -16,9 +16,6 @@ import (
 
 const statusPoll = 10 * time.Millisecond
 
-// ErrPoweredOff means that a process on the machine asked for it to be switched off.
-var ErrPoweredOff = errors.New("the machine was powered off")
-
 // Status is what the agent would upload now. With no file yet, that is transitioning.
 func (a *Agent) Status() (status.Status, error) {
 	path := a.Handler.StatusPath(a.Sequence)
@@ -46,22 +43,6 @@ func (a *Agent) Watch(ctx context.Context, done func(status.Status) bool) (statu
 		}
 		if retry.Sleep(ctx, statusPoll) != nil {
 			return current, NoRequest, fmt.Errorf("still %s (%q): %w", current.State, current.Message, ctx.Err())
-		}
-	}
-}
-
-// Wait returns the first final status, and on the way gives the machine the reboots that it asks for.
-func (a *Agent) Wait(ctx context.Context) (final status.Status, reboots int, err error) {
-	for ; ; reboots++ {
-		current, request, err := a.Watch(ctx, Final)
-		switch {
-		case err != nil || request == NoRequest:
-			return current, reboots, err
-		case request == PowerOffRequest:
-			return current, reboots, errors.Join(ErrPoweredOff, a.Machine.switchOff())
-		}
-		if err := a.Reboot(ctx); err != nil {
-			return current, reboots, err
 		}
 	}
 }

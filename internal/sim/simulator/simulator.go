@@ -154,7 +154,7 @@ func pursue(ctx context.Context, agent *sim.Agent, handler string, goal Goal, wa
 		case err != nil:
 			return outcome, err
 		case request == sim.PowerOffRequest:
-			return outcome, fmt.Errorf("%w: %w, and nothing would switch it on again", ErrUnfinished, sim.ErrPoweredOff)
+			return outcome, fmt.Errorf("%w: the machine was powered off, and nothing would switch it on again", ErrUnfinished)
 		case request == sim.NoRequest && defersReboot(current):
 			story.tell("kured", "takes up the deferred reboot")
 		case request == sim.NoRequest && sim.Final(current):

@@ -1,6 +1,6 @@
 //go:build linux
 
-package sim_test
+package guestagent_test
 
 import (
 	"archive/zip"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/integration-test/bed/guestagent"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -26,11 +27,21 @@ echo $AZURE_GUEST_AGENT_EXTENSION_VERSION $1 $ConfigSequenceNumber "$(cat config
 	$AZURE_GUEST_AGENT_UNINSTALL_CMD_EXIT_CODE $VERSION $AZURE_GUEST_AGENT_UPDATING_FROM_VERSION >>"$AFTERBOOT_ROOT/calls"
 `
 
-func newAgent(t *testing.T) *sim.Agent {
+func newAgent(t *testing.T) guestagent.Agent {
 	t.Helper()
-	agent, err := sim.NewAgent(newMachine(t))
+	machine, err := sim.NewMachine(filepath.Join(t.TempDir(), "it's a $machine"))
 	must(t, err)
-	return agent
+	t.Cleanup(func() { must(t, machine.Close()) })
+	agent, err := sim.NewAgent(machine)
+	must(t, err)
+	return guestagent.Agent{Agent: agent}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 func handlerFile(t *testing.T, script string) string {
@@ -49,9 +60,11 @@ func packageFile(t *testing.T, files fstest.MapFS) string {
 	return file.Name()
 }
 
-func wantCalls(t *testing.T, agent *sim.Agent, want ...string) {
+func wantCalls(t *testing.T, agent guestagent.Agent, want ...string) {
 	t.Helper()
-	got := strings.Split(strings.TrimSpace(read(t, agent.Machine.Path("calls"))), "\n")
+	calls, err := os.ReadFile(agent.Machine.Path("calls"))
+	must(t, err)
+	got := strings.Split(strings.TrimSpace(string(calls)), "\n")
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("calls (-want +got):\n%s", diff)
 	}
@@ -122,35 +135,13 @@ func TestAFailedCommandGivesItsCodeAndOutput(t *testing.T) {
 	}
 }
 
-// asking is a handler that makes a power request in each of its first two boots, and then succeeds.
-func asking(t *testing.T, command string) string {
-	t.Helper()
-	return handlerFile(t, `#!/bin/sh
-[ "$1" = enable ] || exit 0
-cat "$AFTERBOOT_ROOT/`+sim.BootIDFile+`" >>boots
-if [ "$(sort -u boots | wc -l)" -lt 3 ]; then
-	("$AFTERBOOT_ROOT/sim/bin/`+command+`"; sleep 600) &
-else
-	echo '[{"status": {"status": "success"}}]' >status/0.status
-fi`)
-}
-
-func TestWaitGrantsRebootsUntilTheStatusIsFinal(t *testing.T) {
-	agent := newAgent(t)
-	must(t, agent.Install(t.Context(), asking(t, "reboot"), "1", nil))
-	if final, reboots, err := agent.Wait(t.Context()); final.State != status.Success || reboots != 2 || err != nil {
-		t.Errorf("got %+v after %d reboots, %v", final, reboots, err)
-	}
-}
-
-func TestWaitEndsWhenTheMachineIsSwitchedOff(t *testing.T) {
-	agent := newAgent(t)
-	must(t, agent.Install(t.Context(), asking(t, "poweroff"), "1", nil))
-	if _, _, err := agent.Wait(t.Context()); !errors.Is(err, sim.ErrPoweredOff) {
-		t.Errorf("got %v", err)
-	}
-	if pids, _ := agent.Machine.Processes(); len(pids) > 0 {
-		t.Errorf("still running: %v", pids)
+func TestWatchEndsAtARequestForPower(t *testing.T) {
+	for command, want := range map[string]sim.PowerRequest{"reboot": sim.RebootRequest, "poweroff": sim.PowerOffRequest} {
+		agent := newAgent(t)
+		must(t, agent.Install(t.Context(), handlerFile(t, "#!/bin/sh\n\"$AFTERBOOT_ROOT/sim/bin/"+command+`"`), "1", nil))
+		if _, got, err := agent.Watch(t.Context(), sim.Final); got != want || err != nil {
+			t.Errorf("after %s: got %q, %v", command, got, err)
+		}
 	}
 }
 
@@ -159,7 +150,7 @@ func TestASilentHandlerIsTransitioningUntilTheCallerGivesUp(t *testing.T) {
 	must(t, agent.Install(t.Context(), handlerFile(t, diarist), "1", nil))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if last, _, err := agent.Wait(ctx); last.State != status.Transitioning || !errors.Is(err, context.Canceled) {
+	if last, _, err := agent.Watch(ctx, sim.Final); last.State != status.Transitioning || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %+v, %v", last, err)
 	}
 }
