@@ -15,7 +15,6 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed/cluster"
 	"github.com/afterboot/afterboot/integration-test/bed/containers"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/sim"
 )
 
 func TestTheKubeletJobStartsCIsBuildAndKeepsItThroughABadPull(t *testing.T) {
@@ -25,10 +24,10 @@ func TestTheKubeletJobStartsCIsBuildAndKeepsItThroughABadPull(t *testing.T) {
 	j.addStandIns("private-kubelet")
 	j.edit("settings.yaml", "contoso.azurecr.io", containers.ACRHost)
 	j.metadata.RemoveSystemIdentity()
-	acr, err := sim.NewACR(j.metadata, registry.Authority, registry.ForACR(t))
+	acr, err := containers.NewACR(j.metadata, registry.Authority, registry.ForACR(t))
 	bed.Must(t, err)
 	j.hosts.Handle(containers.ACRHost+"/", acr)
-	j.hosts.Handle(sim.ACRStorage+"/", acr)
+	j.hosts.Handle(containers.ACRStorage+"/", acr)
 	for _, name := range []string{"containerd", "ctr"} {
 		program, err := os.ReadFile(filepath.Join(bed.Component(t, "containers"), "usr/bin", name))
 		bed.Must(t, err)
@@ -78,7 +77,7 @@ func TestTheKubeletJobStartsCIsBuildAndKeepsItThroughABadPull(t *testing.T) {
 	var credentials []string
 	redirects := 0
 	for _, request := range acr.Requests() {
-		if credentials = append(credentials, request.Secrets...); request.Host == sim.ACRStorage {
+		if credentials = append(credentials, request.Secrets...); request.Host == containers.ACRStorage {
 			if redirects++; len(request.Secrets) > 0 {
 				t.Errorf("a credential followed the redirect to %s", request.Path)
 			}

@@ -205,7 +205,7 @@ func leaveNoCredential(t *testing.T, r containers.Registries) {
 	}
 	secrets := []string{v.Password}
 	for _, request := range v.ACR.Requests() {
-		if secrets = append(secrets, request.Secrets...); request.Host == sim.ACRStorage && len(request.Secrets) > 0 {
+		if secrets = append(secrets, request.Secrets...); request.Host == containers.ACRStorage && len(request.Secrets) > 0 {
 			t.Errorf("a credential followed the redirect to %s", request.Path)
 		}
 	}

@@ -158,7 +158,7 @@ func newStoredVM(t *testing.T, r containers.Registries, dir, name string) stored
 	}
 
 	// The URLs are part of the request, so a proxy serves them as they are.
-	acr, err := sim.NewACR(v.Machine.Metadata, r.Authority, r.Tokens)
+	acr, err := containers.NewACR(v.Machine.Metadata, r.Authority, r.Tokens)
 	bed.Must(t, err)
 	hosts := http.NewServeMux()
 	hosts.Handle("/", acr)

@@ -271,7 +271,7 @@ func TestATagIsNotRedirectedOutOfATrustedPath(t *testing.T) {
 }
 
 func TestOnlyATokenForRegistriesIsAskedForWhateverACRAnswers(t *testing.T) {
-	for audience, accepted := range map[string]bool{sim.ACRAudience: true, sim.ARMAudience: false} {
+	for audience, accepted := range map[string]bool{"https://containerregistry.azure.net": true, "https://management.azure.com/": false} {
 		b := newBed(t)
 		b.handler = b.exchanging(audience, http.StatusUnauthorized, "Invalid Audience")
 		got, err := b.Credential(t.Context(), acr)

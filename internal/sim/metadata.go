@@ -35,7 +35,7 @@ type TokenRequest struct {
 
 // Metadata is the instance metadata service, as an http.Handler.
 type Metadata struct {
-	journal[TokenRequest]
+	Journal[TokenRequest]
 	routes *http.ServeMux
 	key    []byte
 
@@ -84,7 +84,7 @@ func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 	request := TokenRequest{Resource: query.Get("resource"), Asked: askedIdentity(query)}
 	answer := func(status int, body map[string]string) {
 		request.Status, request.Token = status, body["access_token"]
-		m.record(request)
+		m.Record(request)
 		w.Header().Set("Content-Type", "application/json; charset=utf-8")
 		w.WriteHeader(status)
 		_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone

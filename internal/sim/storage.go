@@ -37,7 +37,7 @@ type BlobRequest struct {
 // It verifies tokens. It has no account key, so it takes any SAS that has not expired and any
 // shared key signature.
 type Storage struct {
-	journal[BlobRequest]
+	Journal[BlobRequest]
 	blobs    fs.FS
 	metadata *Metadata
 	denied   atomic.Bool
@@ -172,7 +172,7 @@ func (a *blobAnswer) send(status int, code string) {
 		a.Header().Set("x-ms-error-code", code)
 	}
 	a.request.Status, a.request.ErrorCode, a.request.Length = status, code, a.Header().Get("Content-Length")
-	a.storage.record(a.request)
+	a.storage.Record(a.request)
 	a.ResponseWriter.WriteHeader(status)
 }
 

@@ -17,7 +17,7 @@ type VaultRequest struct {
 // Vault is Key Vault's Get Secret, as an http.Handler. It answers for every vault, and verifies
 // that a token is for the cloud of the host that it was sent to.
 type Vault struct {
-	journal[VaultRequest]
+	Journal[VaultRequest]
 	metadata *Metadata
 
 	mu      sync.Mutex
@@ -87,7 +87,7 @@ func (v *Vault) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if status != http.StatusOK {
 		body = vaultAnswer{Error: &fault}
 	}
-	v.record(VaultRequest{Host: r.Host, Path: r.URL.Path, Identity: identity, Status: status})
+	v.Record(VaultRequest{Host: r.Host, Path: r.URL.Path, Identity: identity, Status: status})
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone

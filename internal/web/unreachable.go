@@ -16,7 +16,7 @@ import (
 // ProxyAdvice is for a request that the proxy has refused.
 const ProxyAdvice = "Check the proxy's user name and password, and that it allows this host. " + proxyOrigins
 
-const proxyOrigins = "The proxy setting names it, or else HTTPS_PROXY, or else HttpProxy.Host in waagent.conf."
+const proxyOrigins = "The proxy setting names it, or else HTTPS_PROXY, or else HttpProxy.Host in the guest agent's configuration."
 
 // Unreachable turns the error of a request that got no whole answer, or no token, into a *retry.Obstacle
 // or a final failure. Its cause reads "cannot TASK: …", and code is for the network's faults.

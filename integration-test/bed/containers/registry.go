@@ -64,11 +64,11 @@ func StartRegistry(t testing.TB, dir string) *Registry {
 	return r
 }
 
-// ForACR runs a second registry on the same content, which takes the tokens of a sim.ACR at ACRHost.
+// ForACR runs a second registry on the same content, which takes the tokens of a ACR at ACRHost.
 func (r *Registry) ForACR(t testing.TB) http.Handler {
 	t.Helper()
 	host := r.launch(t, fmt.Sprintf("{token: {realm: 'https://%s/oauth2/token', service: %[1]s, issuer: %s, rootcertbundle: auth}}",
-		ACRHost, sim.ACRIssuer), r.Authority.PEM())
+		ACRHost, ACRIssuer), r.Authority.PEM())
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "https", Host: host})
 	proxy.Transport, proxy.ErrorLog = r.transport, log.New(io.Discard, "", 0)
 	return proxy

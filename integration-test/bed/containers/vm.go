@@ -29,7 +29,7 @@ type Registries struct {
 type VM struct {
 	bed.VM
 	Registries
-	ACR        *sim.ACR
+	ACR        *ACR
 	Repository string
 	network    string // public settings
 }
@@ -38,7 +38,7 @@ type VM struct {
 func NewVM(t *testing.T, r Registries, intercept func(http.ResponseWriter, *http.Request) http.ResponseWriter) VM {
 	v := VM{VM: bed.NewVM(t), Registries: r, Repository: "team/" + strings.ToLower(rand.Text())}
 	var err error
-	v.ACR, err = sim.NewACR(v.Machine.Metadata, r.Authority, r.Tokens)
+	v.ACR, err = NewACR(v.Machine.Metadata, r.Authority, r.Tokens)
 	bed.Must(t, err)
 	proxy := sim.NewProxy(sim.ProxyConfig{
 		Authority: r.Authority, Serves: func(*url.URL) bool { return true },
@@ -81,8 +81,8 @@ func (v VM) WantFile(path, content string) {
 }
 
 // BlobRequests lists the requests that reached the storage behind ACR.
-func (v VM) BlobRequests() []sim.ACRRequest {
-	return slices.DeleteFunc(v.ACR.Requests(), func(r sim.ACRRequest) bool { return r.Host != sim.ACRStorage })
+func (v VM) BlobRequests() []ACRRequest {
+	return slices.DeleteFunc(v.ACR.Requests(), func(r ACRRequest) bool { return r.Host != ACRStorage })
 }
 
 // StoredLayers lists what is left of downloads.

@@ -1,4 +1,6 @@
-package sim
+//go:build integration
+
+package containers
 
 import (
 	"crypto/rand"
@@ -11,6 +13,8 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/afterboot/afterboot/internal/sim"
 )
 
 // What a registry behind an ACR must be told about its tokens.
@@ -20,11 +24,8 @@ const (
 	ACRStorage = "acrdata.blob.core.windows.net"
 )
 
-// The audiences that an ACR of the public cloud takes.
-const (
-	ACRAudience = "https://containerregistry.azure.net"
-	ARMAudience = "https://management.azure.com/"
-)
+// acrAudience is the only one that an ACR which has turned off Resource Manager's tokens takes.
+const acrAudience = "https://containerregistry.azure.net"
 
 // ACRRequest is one request to an ACR or to its storage.
 type ACRRequest struct {
@@ -36,8 +37,8 @@ type ACRRequest struct {
 // ACR is what Azure adds to a container registry, as an http.Handler: the exchange of an identity's
 // token, roles, and redirects to storage. The registry behind it checks the tokens that it signs.
 type ACR struct {
-	journal[ACRRequest]
-	metadata *Metadata
+	sim.Journal[ACRRequest]
+	metadata *sim.Metadata
 	registry http.Handler
 	signer   tls.Certificate
 
@@ -49,7 +50,7 @@ type ACR struct {
 
 // NewACR returns an ACR at which each of a machine's identities has AcrPull. The registry must
 // trust authority for tokens, and name https://HOST/oauth2/token as its realm.
-func NewACR(metadata *Metadata, authority *Authority, registry http.Handler) (*ACR, error) {
+func NewACR(metadata *sim.Metadata, authority *sim.Authority, registry http.Handler) (*ACR, error) {
 	signer, err := authority.Issue("tokens")
 	return &ACR{
 		metadata: metadata, registry: registry, signer: signer,
@@ -74,25 +75,25 @@ func (a *ACR) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	issue, isLogin := map[string]func(*http.Request) (string, string){"/oauth2/exchange": a.exchange, "/oauth2/token": a.token}[r.URL.Path]
 	if !isLogin {
-		a.record(request)
+		a.Record(request)
 		a.serveContent(w, r)
 		return
 	}
 	key, token := issue(r)
 	if token == "" {
-		a.record(request)
+		a.Record(request)
 		http.Error(w, `{"errors": [{"code": "UNAUTHORIZED", "message": "authentication required"}]}`, http.StatusUnauthorized)
 		return
 	}
 	request.Secrets = append(request.Secrets, token)
-	a.record(request)
+	a.Record(request)
 	_ = json.NewEncoder(w).Encode(map[string]string{key: token}) // fails only if the client has gone
 }
 
 func (a *ACR) exchange(r *http.Request) (key, token string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	_, err := a.metadata.Verify(r.PostFormValue("access_token"), ACRAudience)
+	_, err := a.metadata.Verify(r.PostFormValue("access_token"), acrAudience)
 	if err != nil || r.PostFormValue("grant_type") != "access_token" || r.PostFormValue("service") != r.Host {
 		return "", ""
 	}
