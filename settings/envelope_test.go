@@ -1,6 +1,7 @@
 package settings_test
 
 import (
+	"crypto"
 	"crypto/ed25519"
 	"crypto/rsa"
 	"crypto/x509"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/cms"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -148,4 +150,22 @@ func TestOpeningTheProtectedSection(t *testing.T) {
 			wantFailure(t, err, failure.DecryptionFailed, "not hexadecimal")
 		}
 	})
+}
+
+// storedKey decrypts, and like a certificate store does not release its key.
+type storedKey struct{ crypto.Decrypter }
+
+func TestAKeyThatIsNeverReleasedOpensTheProtectedSection(t *testing.T) {
+	a := newAgent(t)
+	envelope, err := readEnvelope(t, a.settingsFile(t, "{}", "hidden"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := envelope.OpenWith(func(thumbprint string) (crypto.Decrypter, error) {
+		key, err := cms.ReadKey(a.dir, thumbprint)
+		return storedKey{key}, err
+	})
+	if err != nil || string(got.Protected) != "hidden" {
+		t.Errorf("got %q, %v", got.Protected, err)
+	}
 }

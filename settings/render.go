@@ -21,14 +21,14 @@ type Format string
 const (
 	// FormatJSON is for whatever passes JSON on as it is: the Azure CLI, Terraform, Bicep.
 	FormatJSON Format = "json"
-	// FormatARM is for the text of an ARM template, where a string in brackets is an expression.
-	FormatARM Format = "arm"
-	// FormatStrings is for Cluster API, where each top-level value is a string.
-	FormatStrings Format = "strings"
+	// formatARM is for the text of an ARM template, where a string in brackets is an expression.
+	formatARM Format = "arm"
+	// formatStrings is for Cluster API, where each top-level value is a string.
+	formatStrings Format = "strings"
 )
 
 // Formats lists the values of Format.
-func Formats() []Format { return []Format{FormatJSON, FormatARM, FormatStrings} }
+func Formats() []Format { return []Format{FormatJSON, formatARM, formatStrings} }
 
 // RenderOptions are for [Render]. The zero value gives [FormatJSON] and pins nothing.
 type RenderOptions struct {
@@ -89,14 +89,14 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	if options.Blobs != nil && len(parsed.FileURIs) > 0 {
 		warnings = append(warnings, "fileUris has no place for a sha256, so those files are not pinned; a step's files can be")
 	}
-	if options.Format == FormatStrings {
+	if options.Format == formatStrings {
 		public, protected = flatten(public), flatten(protected)
 	}
 	// Space and base64 count towards the limits.
 	if _, err := Parse(written()); err != nil {
 		return Rendered{}, err
 	}
-	if options.Format == FormatARM {
+	if options.Format == formatARM {
 		public, protected = escapeExpressions(public), escapeExpressions(protected)
 	}
 	return Rendered{Sections: written(), Warnings: warnings}, nil

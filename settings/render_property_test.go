@@ -62,10 +62,10 @@ func carry(t *rapid.T, section []byte, format settings.Format) string {
 	if err := json.Unmarshal(section, &value); err != nil {
 		t.Fatal(err)
 	}
-	if format == settings.FormatStrings && (json.Unmarshal(section, new(map[string]string)) != nil || bytes.ContainsAny(section, `$\`)) {
+	if format == "strings" && (json.Unmarshal(section, new(map[string]string)) != nil || bytes.ContainsAny(section, `$\`)) {
 		t.Fatalf("a cluster template cannot hold %s", section)
 	}
-	if format == settings.FormatARM {
+	if format == "arm" {
 		value = evaluate(t, value)
 	}
 	carried, _ := json.Marshal(value)
@@ -112,7 +112,7 @@ func TestRenderingNeverChangesMeaning(t *testing.T) {
 			if d := diff(want, got); err != nil || d != "" || got.IsProtected("steps") != want.IsProtected("steps") {
 				t.Fatalf("%s: %v\n%s", format, err, d)
 			}
-			if format == settings.FormatARM {
+			if format == "arm" {
 				continue // only a template takes its escapes off
 			}
 			again, err := settings.Render(rendered.Sections, settings.RenderOptions{Format: format})

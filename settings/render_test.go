@@ -45,14 +45,14 @@ steps:
 }
 
 func TestRenderEscapesOnlyWhatATemplateWouldEvaluate(t *testing.T) {
-	got, err := render(`steps: [{name: a, run: '[ -f a ] && b', check: '[[ -f a ]]'}]`, `secrets: {A: '[x]'}`, settings.RenderOptions{Format: settings.FormatARM})
+	got, err := render(`steps: [{name: a, run: '[ -f a ] && b', check: '[[ -f a ]]'}]`, `secrets: {A: '[x]'}`, settings.RenderOptions{Format: "arm"})
 	wantProblems(t, err)
 	wantRendered(t, got.Public, `{"steps":[{"name":"a","run":"[ -f a ] && b","check":"[[[ -f a ]]"}]}`)
 	wantRendered(t, got.Protected, `{"secrets":{"A":"[[x]"}}`)
 }
 
 func TestRenderRefusesWhatOutgrowsTheLimitsOnTheWay(t *testing.T) {
-	_, err := render("steps: [{name: a, run: "+strings.Repeat("x", 3<<20)+"}]", "", settings.RenderOptions{Format: settings.FormatStrings})
+	_, err := render("steps: [{name: a, run: "+strings.Repeat("x", 3<<20)+"}]", "", settings.RenderOptions{Format: "strings"})
 	wantProblems(t, err, "the public section is larger than 4 MiB")
 }
 

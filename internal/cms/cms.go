@@ -10,6 +10,7 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/des"
+	"crypto/rand"
 	"errors"
 	"fmt"
 
@@ -70,7 +71,7 @@ func Decrypt(envelope []byte, key crypto.Decrypter) ([]byte, error) {
 			continue
 		}
 		why = errWrongKey
-		contentKey, err := key.Decrypt(nil, recipient.child(3).octets(), options)
+		contentKey, err := key.Decrypt(rand.Reader, recipient.child(3).octets(), options)
 		if err != nil || len(contentKey) != suite.keySize {
 			continue
 		}
