@@ -75,11 +75,15 @@ func (s *store) grant(reader *sim.Metadata) (urls []string) {
 // wantCopies fails unless dir has every blob, whole.
 func (s *store) wantCopies(b *testing.B, dir string) {
 	for name, content := range s.blobs {
-		got, err := os.ReadFile(filepath.Join(dir, name))
-		bed.Must(b, err)
-		if !bytes.Equal(got, content) {
-			b.Fatalf("%s in %s is not what the store has", name, dir)
-		}
+		wantContent(b, filepath.Join(dir, name), content)
+	}
+}
+
+func wantContent(b *testing.B, path string, content []byte) {
+	got, err := os.ReadFile(path)
+	bed.Must(b, err)
+	if !bytes.Equal(got, content) {
+		b.Fatalf("%s is not what was served", path)
 	}
 }
 

@@ -32,13 +32,19 @@ type (
 	section struct {
 		Steps            []step   `json:"steps,omitempty"`
 		StorageEndpoints []string `json:"storageEndpoints,omitempty"`
+		TrustedSources   []string `json:"trustedSources,omitempty"`
 		CACertificates   []string `json:"caCertificates,omitempty"`
 		Command          string   `json:"commandToExecute,omitempty"`
 	}
 	step struct {
 		Name  string   `json:"name"`
-		Run   string   `json:"run"`
+		Run   string   `json:"run,omitempty"`
 		Files []string `json:"files,omitempty"`
+		Pull  *pull    `json:"pull,omitempty"`
+	}
+	pull struct {
+		Image   string            `json:"image"`
+		Extract map[string]string `json:"extract"`
 	}
 )
 

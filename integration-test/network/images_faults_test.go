@@ -107,7 +107,7 @@ func resumeAfterCut(t *testing.T, r containers.Registries) {
 	bed.WantSuccess(t, v.Finish())
 	v.WantFile("usr/bin/kubelet", program)
 	requests := v.BlobRequests() // the configuration, half of the layer, and the rest
-	if len(requests) != 3 || requests[2].Range != fmt.Sprintf("bytes=%d-", half) {
+	if len(requests) != 3 || !strings.HasPrefix(requests[2].Range, fmt.Sprintf("bytes=%d-", half)) {
 		t.Errorf("want the layer resumed, got %v", requests)
 	}
 }

@@ -3,16 +3,13 @@ package fetch
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -45,10 +42,14 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 		return nil, err
 	}
 	files, err := pick(file, artifact, layers)
-	if err == nil && !f.config.ReadOnly && (asked.update != known.Update || !slices.Equal(layers, known.Layers)) {
-		err = f.storeAnswer(asked, func(update string) error { return f.cache.storeListing(file, listing{layers, update}) })
+	isKnown := asked.update == known.Update && slices.Equal(layers, known.Layers)
+	if err != nil || isKnown || f.config.ReadOnly {
+		return files, err
 	}
-	return files, err
+	if err := f.remember(listingName(file), version{Layers: layers}, asked); err != nil {
+		return nil, fmt.Errorf("cannot store the list of files in %s: %w", file.URI, err)
+	}
+	return files, nil
 }
 
 func (f *Fetcher) artifactOf(file settings.File) (trust.Image, error) {
@@ -115,37 +116,16 @@ func titles(layers []Layer) string {
 	return fmt.Sprintf("%.500s", strings.Join(quoted, ", "))
 }
 
-// listing is what an artifact held when it was last looked at.
-type listing struct {
-	Layers []Layer `json:"layers"`
-	Update string  `json:"update,omitempty"`
-}
-
 // listingName keeps a pinned entry's listing apart, so that a tag which moves for other entries leaves it alone.
 func listingName(entry settings.File) string {
 	return listingPrefix + indexName(entry.URI) + entry.SHA256
 }
 
-// listing is zero if there is none.
-func (c *cache) listing(entry settings.File) listing {
-	var known listing
-	data, err := os.ReadFile(c.path(listingName(entry)))
-	if err != nil || json.Unmarshal(data, &known) != nil || slices.ContainsFunc(known.Layers, func(l Layer) bool { return !isDigest(l.SHA256) }) {
-		return listing{}
+// listing is what an artifact held when it was last looked at. It is zero if that is not known.
+func (c *cache) listing(entry settings.File) version {
+	var known version
+	if !c.read(listingName(entry), &known) || slices.ContainsFunc(known.Layers, func(l Layer) bool { return !isDigest(l.SHA256) }) {
+		return version{}
 	}
 	return known
-}
-
-func (c *cache) storeListing(entry settings.File, found listing) error {
-	data, err := json.Marshal(found)
-	if err == nil {
-		err = durable.MkdirAll(c.dir, 0o700)
-	}
-	if err == nil {
-		err = durable.WriteFile(c.path(listingName(entry)), data, 0o600)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot store the list of files in %s: %w", entry.URI, err)
-	}
-	return nil
 }

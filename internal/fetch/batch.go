@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/afterboot/afterboot/settings"
 )
@@ -26,57 +27,49 @@ func (f *Fetcher) EnsureAll(ctx context.Context, files []settings.File, digests 
 // asIfInTurn does n tasks at once, but shows what doing them in turn would: the progress
 // of the first that is not done, and the error of the first that fails.
 func asIfInTurn(ctx context.Context, n int, report func(Progress), task func(context.Context, int, func(Progress)) error) error {
-	type outcome struct {
-		progress *Progress // not yet shown
-		ended    bool
-		err      error
+	news := make([]chan Progress, n) // for each task, the latest that is not yet shown
+	for i := range news {
+		news[i] = make(chan Progress, 1)
 	}
-	var (
-		mu       sync.Mutex
-		changed  signal
-		outcomes = make([]outcome, n)
-		workers  sync.WaitGroup
-	)
-	note := func(i int, o outcome) {
-		mu.Lock()
-		defer mu.Unlock()
-		if o.progress == nil {
-			o.progress = outcomes[i].progress
-		}
-		outcomes[i] = o
-		changed.send()
-	}
-	queue := make(chan int, n)
-	for i := range n {
-		queue <- i
-	}
-	close(queue)
-	defer workers.Wait()
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	for range min(n, maxFiles) {
-		workers.Go(func() {
-			for i := range queue {
-				err := task(ctx, i, func(p Progress) { note(i, outcome{progress: &p}) })
-				note(i, outcome{ended: true, err: err})
+	errs := make([]error, n)
+	stop := startTasks(ctx, n, func(ctx context.Context, i int) {
+		defer close(news[i])
+		errs[i] = task(ctx, i, func(latest Progress) {
+			select {
+			case <-news[i]:
+			default:
 			}
+			news[i] <- latest
 		})
-	}
-
-	mu.Lock()
-	defer mu.Unlock()
-	for i := 0; i < n; {
-		switch o := &outcomes[i]; {
-		case o.progress != nil && report != nil:
-			report(*o.progress)
-			o.progress = nil
-		case o.err != nil:
-			return o.err
-		case o.ended:
-			i++
-		default:
-			changed.await(context.WithoutCancel(ctx), &mu, nil) // the task ends with ctx, and says why
+	})
+	defer stop()
+	for i := range n {
+		for progress := range news[i] {
+			if report != nil {
+				report(progress)
+			}
+		}
+		if errs[i] != nil {
+			return errs[i]
 		}
 	}
 	return nil
+}
+
+// startTasks starts n tasks in order, maxFiles at a time. Stop ends their context, and waits for them all.
+func startTasks(ctx context.Context, n int, task func(context.Context, int)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var started atomic.Int64
+	var workers sync.WaitGroup
+	for range min(n, maxFiles) {
+		workers.Go(func() {
+			for i := started.Add(1); i <= int64(n); i = started.Add(1) {
+				task(ctx, int(i)-1)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		workers.Wait()
+	}
 }

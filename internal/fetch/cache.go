@@ -42,7 +42,7 @@ type cache struct {
 
 	mu       sync.Mutex
 	active   map[string]bool // names that downloads have claimed
-	reserved int64
+	reserved map[*transfer]int64
 }
 
 const (
@@ -50,18 +50,22 @@ const (
 	listingPrefix = "layers-"
 )
 
-// version identifies what a URL gave.
+// version identifies what a URL gave, or what an artifact held.
 type version struct {
-	Digest string `json:"sha256"`
-	ETag   string `json:"etag,omitempty"`
-	// Update is the one during which the URL last said so.
+	Digest string  `json:"sha256,omitempty"`
+	Layers []Layer `json:"layers,omitempty"`
+	ETag   string  `json:"etag,omitempty"`
+	// Update is the one during which the source last said so.
 	Update string `json:"update,omitempty"`
 	// ForCustomScript says that the content has any gzip encoding undone. Steps get the bytes as they are served.
 	ForCustomScript bool `json:"forCustomScript,omitempty"`
 }
 
 func newCache(machine Machine, dir, boot string) *cache {
-	return &cache{machine: machine, dir: dir, boot: boot, bound: cacheBound, spare: spareSpace, active: map[string]bool{}}
+	return &cache{
+		machine: machine, dir: dir, boot: boot, bound: cacheBound, spare: spareSpace,
+		active: map[string]bool{}, reserved: map[*transfer]int64{},
+	}
 }
 
 func (c *cache) path(name string) string { return filepath.Join(c.dir, name) }
@@ -72,23 +76,21 @@ func (c *cache) create() error {
 	return durable.MkdirAll(c.dir, 0o700)
 }
 
-// write puts a small file on disk, and with it the names of all others.
-func (c *cache) write(name string, data []byte) error {
+// read reports whether a record is there, and is JSON.
+func (c *cache) read(name string, record any) bool {
+	data, err := os.ReadFile(c.path(name))
+	return err == nil && json.Unmarshal(data, record) == nil
+}
+
+// write puts a record on disk, and with it the names of all other files.
+func (c *cache) write(name string, record any) error {
+	data, err := json.Marshal(record)
+	if err := errors.Join(err, c.create()); err != nil {
+		return err
+	}
 	c.pruning.RLock()
 	defer c.pruning.RUnlock()
 	return durable.WriteFile(c.path(name), data, 0o600)
-}
-
-// remember puts on disk what a file turned out to be.
-func (c *cache) remember(file settings.File, got version) error {
-	if file.SHA256 != "" {
-		return durable.SyncDir(c.dir)
-	}
-	data, err := json.Marshal(got)
-	if err != nil {
-		return err
-	}
-	return c.write(indexName(file.URI), data)
 }
 
 func contentName(digest string) string { return "sha256-" + digest }
@@ -126,8 +128,7 @@ func isDigest(s string) bool {
 
 func (c *cache) lookup(uri string) (version, bool) {
 	var known version
-	data, err := os.ReadFile(c.path(indexName(uri)))
-	if err != nil || json.Unmarshal(data, &known) != nil || !isDigest(known.Digest) || !isHeaderValue(known.ETag) {
+	if !c.read(indexName(uri), &known) || !isDigest(known.Digest) || !isHeaderValue(known.ETag) {
 		return version{}, false
 	}
 	return known, true

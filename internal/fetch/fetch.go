@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -128,27 +129,14 @@ func (f *Fetcher) resolve(ctx context.Context, t *transfer, recheck bool) (strin
 	default:
 		t.unless = known.ETag
 	}
-	var got version
-	var err error
-	if f.config.ReadOnly {
-		got, err = t.run(ctx, discard{})
-	} else {
-		got, err = f.download(ctx, t)
-	}
+	got, err := f.download(ctx, t)
 	if !errors.Is(err, errNotModified) {
 		return got.Digest, err
 	}
 	if asked.update != "" {
-		_ = f.remember(t.file, known, asked) // at worst it is asked about again
+		_ = f.remember(indexName(t.file.URI), known, asked) // at worst it is asked about again
 	}
 	return known.Digest, nil
-}
-
-func (f *Fetcher) remember(file settings.File, got version, asked stamp) error {
-	return f.storeAnswer(asked, func(update string) error {
-		got.Update = update
-		return f.cache.remember(file, got)
-	})
 }
 
 // Ensure makes sure that the cache holds the file's content with this digest, which came from
@@ -188,6 +176,9 @@ func (f *Fetcher) ensure(ctx context.Context, t *transfer, digest string) error 
 
 // download runs a transfer into the cache, from where an earlier one was cut off.
 func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err error) {
+	if f.config.ReadOnly {
+		return t.run(ctx, discard{})
+	}
 	asked := f.stampNow()
 	t.askingAnew = func() { asked = f.stampNow() }
 	part := f.cache.newPartial(partialKey(t.file))
@@ -214,10 +205,10 @@ func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err e
 	if err := part.commit(got.Digest); err != nil {
 		return version{}, t.cannotStore(err)
 	}
-	if err := f.remember(t.file, got, asked); err != nil {
-		return version{}, t.cannotStore(err)
+	if t.file.SHA256 == "" {
+		return got, t.cannotStore(f.remember(indexName(t.file.URI), got, asked))
 	}
-	return got, nil
+	return got, t.cannotStore(durable.SyncDir(f.cache.dir))
 }
 
 func isWrongContent(err error) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"path/filepath"
-	"slices"
 
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/settings"
@@ -35,29 +34,22 @@ func (f *Fetcher) EnsureLayers(ctx context.Context, image trust.Image, layers []
 	config := f.config
 	config.CacheDir = dir
 	own := New(config)
-	own.pause, own.now = f.pause, f.now
-
-	var distinct []Layer
-	var before []int64 // for each, the size of those before it
-	var total int64
-	for _, layer := range layers {
-		if !slices.Contains(distinct, layer) {
-			distinct = append(distinct, layer)
-			before = append(before, total)
-			total += layer.Size
-		}
+	before := make([]int64, len(layers)+1) // for each layer, the size of those before it
+	for i, layer := range layers {
+		before[i+1] = before[i] + layer.Size
 	}
-	return asIfInTurn(ctx, len(distinct), report, func(ctx context.Context, i int, report func(Progress)) error {
-		layer := distinct[i]
+	return asIfInTurn(ctx, len(layers), report, func(ctx context.Context, i int, report func(Progress)) error {
+		layer := layers[i]
 		file := settings.File{URI: "oci://" + image.String(), Name: "the layer sha256:" + layer.SHA256, SHA256: layer.SHA256}
 		t, err := own.newTransfer(file, func(p Progress) {
-			report(Progress{Name: image.String(), Done: before[i] + p.Done, Total: total, Obstacle: p.Obstacle})
+			report(Progress{Name: image.String(), Done: before[i] + p.Done, Total: before[len(layers)], Obstacle: p.Obstacle})
 		})
 		if err != nil {
 			return err
 		}
 		t.rank = i
 		t.limit = layer.Size
+		t.isOfImage = true
 		return own.ensure(ctx, t, layer.SHA256)
 	})
 }
@@ -79,6 +71,7 @@ func (l layerSource) open(ctx context.Context, r request) (*stream, error) {
 		_ = resp.Body.Close()
 		return nil, err
 	}
-	s.etag = l.sha256 // a digest is the strongest of ETags
+	s.ranges = s.total > 0 // registries serve them, whether or not they say so
+	s.etag = l.sha256      // a digest is the strongest of ETags
 	return s, nil
 }

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"os"
 	"sync"
@@ -57,8 +56,7 @@ func (c *cache) newPartial(key string) *partial {
 // resume takes up what an earlier download recorded, if that can be used.
 func (p *partial) resume() (resumption, bool) {
 	var r resumption
-	data, err := os.ReadFile(p.cache.path(resumeName(p.key)))
-	if err != nil || json.Unmarshal(data, &r) != nil || !isStrong(r.ETag) || !isHeaderValue(r.ETag) || r.Total < rangedSize {
+	if !p.cache.read(resumeName(p.key), &r) || !isStrong(r.ETag) || !isHeaderValue(r.ETag) || r.Total <= 0 {
 		return resumption{}, false
 	}
 	file, err := os.OpenFile(p.cache.path(partialName(p.key)), os.O_RDWR, 0)
@@ -121,12 +119,12 @@ func (p *partial) awaitMore(ctx context.Context, prefix, size int64) spans {
 // record makes what is held outlast a power cut. Bytes that arrive meanwhile are left for the next time.
 func (p *partial) record() error {
 	p.mu.Lock()
-	data, err := json.Marshal(p.state)
+	state := p.state
 	p.mu.Unlock()
-	if err := errors.Join(err, p.sync()); err != nil {
+	if err := p.sync(); err != nil {
 		return err
 	}
-	return p.cache.write(resumeName(p.key), data)
+	return p.cache.write(resumeName(p.key), state)
 }
 
 // commit gives the content its name.

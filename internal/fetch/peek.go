@@ -2,7 +2,6 @@ package fetch
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net/http"
 	"net/url"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
-	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/web"
 )
 
@@ -22,13 +20,12 @@ type Glimpse struct {
 	ETag string
 	// Date is when the server answered, and Modified when the content was written. Both are by the server's clock, or zero.
 	Date, Modified time.Time
-	// RetryAfter is the pause that the server asked for, if the look failed.
-	RetryAfter time.Duration
 }
 
 // Peek reads up to limit bytes of a URL, in one try, with the credential that a file there would get.
 // It is for content that is never run: trustedSources does not apply, and no redirect is followed.
-func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse, *failure.Error) {
+// The error is a *retry.Obstacle if it may pass.
+func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse, error) {
 	u, err := url.Parse(rawURL)
 	if err != nil || !trust.IsWeb(u) {
 		return Glimpse{}, failure.New(failure.SettingsInvalid, "Correct the URL.", "it is not a valid http or https URL")
@@ -37,16 +34,13 @@ func (f *Fetcher) Peek(ctx context.Context, rawURL string, limit int64) (Glimpse
 	defer cancel()
 	source := f.newWebSource(u, f.credentialFor(u), refuseRedirect)
 	s, err := source.open(ctx, request{})
-	if blocked, ok := errors.AsType[*retry.Obstacle](err); ok {
-		return Glimpse{RetryAfter: blocked.Wait}, blocked.Failure
-	} else if err != nil {
-		return Glimpse{}, failure.From(err)
+	if err != nil {
+		return Glimpse{}, err
 	}
 	defer s.body.Close()
 	body, err := io.ReadAll(io.LimitReader(s.body, limit))
 	if err != nil {
-		return Glimpse{}, failure.New(failure.DownloadFailed, web.NetworkAdvice,
-			"the download of %s broke off: %s", source.display(), web.WithoutSecrets(err))
+		return Glimpse{}, web.Unreachable(failure.DownloadFailed, "download "+source.display()+": it broke off", err)
 	}
 	glimpse := Glimpse{Body: body, ETag: s.etag}
 	glimpse.Date, _ = http.ParseTime(s.header.Get("Date"))

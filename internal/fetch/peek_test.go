@@ -1,10 +1,13 @@
 package fetch
 
 import (
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 func TestPeekUsesAFilesCredentialWhateverIsTrusted(t *testing.T) {
@@ -44,11 +47,12 @@ func TestPeekTriesOnceAndPassesOnTheServersPause(t *testing.T) {
 			w.Header().Set("Retry-After", "7")
 			w.WriteHeader(http.StatusTooManyRequests)
 		})
-		got, why := b.fetcher().Peek(b.Context(), s.file("c/a"+someSAS).URI, 4)
-		if why == nil || got.RetryAfter != 7*time.Second || len(s.seen()) != 1 {
-			b.Fatalf("got %+v, %v after %d requests", got, why, len(s.seen()))
+		_, err := b.fetcher().Peek(b.Context(), s.file("c/a"+someSAS).URI, 4)
+		obstacle, ok := errors.AsType[*retry.Obstacle](err)
+		if !ok || obstacle.Wait != 7*time.Second || len(s.seen()) != 1 {
+			b.Fatalf("got %#v after %d requests", err, len(s.seen()))
 		}
-		b.wantNoSecret(why)
+		b.wantNoSecret(obstacle.Failure)
 	})
 }
 

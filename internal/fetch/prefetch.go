@@ -51,27 +51,17 @@ func (f *Fetcher) Prefetch(ctx context.Context, update string, wants []Want) (st
 	f.beginUpdate(update)
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	queue := make(chan *flight, len(wants))
+	var queue []*flight
 	for i, want := range wants {
 		if _, ok := want.File.Artifact(); ok {
 			continue // which files it stands for is known only once its step has expanded it
 		}
 		if key := flightKey(want.File); f.flights[key] == nil {
 			f.flights[key] = &flight{Want: want, rank: i + 1}
-			queue <- f.flights[key]
+			queue = append(queue, f.flights[key])
 		}
 	}
-	close(queue)
-	ctx, cancel := context.WithCancel(ctx)
-	var workers sync.WaitGroup
-	for range min(len(queue), maxFiles) {
-		workers.Go(func() {
-			for next := range queue {
-				f.fly(ctx, next)
-			}
-		})
-	}
-	return func() { cancel(); workers.Wait() }
+	return startTasks(ctx, len(queue), func(ctx context.Context, i int) { f.fly(ctx, queue[i]) })
 }
 
 func (f *Fetcher) fly(ctx context.Context, fl *flight) {
@@ -86,17 +76,8 @@ func (f *Fetcher) fly(ctx context.Context, fl *flight) {
 		return
 	}
 	t.rank, t.gate = fl.rank, func() *gate { return f.gateOf(fl.File.URI, fl.isAhead()) }
-	var reserved int64
-	defer func() { f.cache.unreserve(reserved) }()
-	t.makeRoom = func(size int64) error {
-		f.cache.unreserve(reserved)
-		reserved = 0
-		if err := f.cache.reserve(size); err != nil {
-			return err
-		}
-		reserved = size
-		return nil
-	}
+	t.makeRoom = func(size int64) error { return f.cache.reserve(t, size) }
+	defer f.cache.unreserve(t)
 	// Errors are dropped: the step meets them again, if they still stand by then.
 	if pin := fl.File.SHA256; pin == "" {
 		_, _ = f.resolve(ctx, t, fl.Recheck)

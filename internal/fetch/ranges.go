@@ -65,6 +65,9 @@ func (t *transfer) inRanges(ctx context.Context, cancel context.CancelCauseFunc,
 	}
 	work.Wait()
 	t.advance(part.has().size())
+	if t.hashed < total && synced == nil {
+		synced = part.record()
+	}
 	if err := errors.Join(hashed, synced); err != nil {
 		return t.cannotStore(err)
 	}
@@ -162,7 +165,7 @@ func keepSynced(part *partial, arrived <-chan struct{}) error {
 	for {
 		select {
 		case <-arrived:
-			return part.record()
+			return part.sync()
 		case <-look.C:
 		}
 		var err error

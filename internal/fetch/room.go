@@ -17,26 +17,30 @@ const (
 
 var errNoRoom = errors.New("there is no room to fetch it ahead of its step")
 
-// reserve sets room aside for a download ahead of its step. Small files, which may be thousands, are let through.
-func (c *cache) reserve(size int64) error {
-	if err := c.create(); err != nil {
+// reserve sets room aside for a download ahead of its step, in place of what it had. Small files, which may be thousands, are let through.
+func (c *cache) reserve(t *transfer, size int64) error {
+	if err := c.create(); err != nil || size < sealedSize {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if wanted := c.reserved + size; size >= sealedSize {
-		if free, known := c.machine.FreeSpace(c.dir); known && free-wanted < c.spare || c.size()+wanted > c.bound {
-			return errNoRoom
-		}
+	c.reserved[t] = size
+	var wanted int64
+	for _, size := range c.reserved {
+		wanted += size
 	}
-	c.reserved += size
+	free, known := c.machine.FreeSpace(c.dir)
+	if (known && free-wanted < c.spare) || c.size()+wanted > c.bound {
+		delete(c.reserved, t)
+		return errNoRoom
+	}
 	return nil
 }
 
-func (c *cache) unreserve(size int64) {
+func (c *cache) unreserve(t *transfer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reserved -= size
+	delete(c.reserved, t)
 }
 
 // size adds up the content.

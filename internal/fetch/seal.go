@@ -53,7 +53,7 @@ func (c *cache) inspect(digest string) (*os.File, host.FileState, seal, error) {
 		return nil, host.FileState{}, seal{}, err
 	}
 	var s seal
-	if data, err := os.ReadFile(c.path(sealName(digest))); err != nil || json.Unmarshal(data, &s) != nil {
+	if !c.read(sealName(digest), &s) {
 		s = seal{}
 	}
 	return file, c.stateOf(file.Stat()), s, nil

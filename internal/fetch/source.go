@@ -46,7 +46,7 @@ type stream struct {
 	offset int64
 	total  int64 // the whole file's size, or -1
 	etag   string
-	ranges bool // the source offers any part of this version, to several requests at once
+	ranges bool // it is to be fetched as ranges, which outlast a reboot
 	header http.Header
 }
 
@@ -54,7 +54,7 @@ type stream struct {
 func streamOf(resp *http.Response, r request) (*stream, error) {
 	s := &stream{
 		body: resp.Body, total: resp.ContentLength, etag: resp.Header.Get("ETag"), header: resp.Header,
-		ranges: resp.Header.Get("Accept-Ranges") == "bytes",
+		ranges: resp.Header.Get("Accept-Ranges") == "bytes" && resp.ContentLength >= rangedSize,
 	}
 	if resp.StatusCode == http.StatusOK || r.ifMatch == "" {
 		return s, nil

@@ -61,11 +61,15 @@ func (s spans) fit(size int64) bool {
 // missing cuts what s lacks of a file into the pieces to ask for, in order. Early pieces are small, so that
 // hashing, which needs them in order, has work soon. Later ones are large, so that fewer requests are made.
 func (s spans) missing(total int64) []span {
+	smallest := int64(minPiece)
+	if total < rangedSize {
+		smallest = total
+	}
 	var pieces []span
 	var from int64
 	for _, held := range append(slices.Clone(s), span{total, total}) {
 		for from < held.From {
-			to := min(from+min(max(from/maxLanes, minPiece), maxPiece), held.From)
+			to := min(from+min(max(from/maxLanes, smallest), maxPiece), held.From)
 			pieces, from = append(pieces, span{from, to}), to
 		}
 		from = held.To

@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"encoding/json"
 	"os"
 	"strings"
 
@@ -31,14 +30,15 @@ func (f *Fetcher) beginUpdate(update string) {
 	f.stamp.update = update
 }
 
-// storeAnswer calls store with the update that an answer counts for, which is none if AskAgain has been called since it was asked for.
-func (f *Fetcher) storeAnswer(asked stamp, store func(update string) error) error {
+// remember stores an answer with the update that it counts for, which is none if AskAgain has been called since it was asked for.
+func (f *Fetcher) remember(name string, got version, asked stamp) error {
 	f.stamping.RLock()
 	defer f.stamping.RUnlock()
-	if asked.round != f.stamp.round {
-		return store("")
+	got.Update = ""
+	if asked.round == f.stamp.round {
+		got.Update = asked.update
 	}
-	return store(asked.update)
+	return f.cache.write(name, got)
 }
 
 // AskAgain makes the next recheck of each unpinned file ask its source, also in a later Fetcher.
@@ -72,27 +72,14 @@ func (f *Fetcher) askAgain(chosen func(name string) bool) {
 	entries, _ := os.ReadDir(f.cache.dir) // there may be no cache yet
 	for _, entry := range entries {
 		name := entry.Name()
-		switch {
-		case !chosen(name):
-		case strings.HasPrefix(name, indexPrefix):
-			var known version
-			f.cache.unstamp(name, &known, &known.Update)
-		case strings.HasPrefix(name, listingPrefix):
-			var known listing
-			f.cache.unstamp(name, &known, &known.Update)
+		isAnswer := strings.HasPrefix(name, indexPrefix) || strings.HasPrefix(name, listingPrefix)
+		var known version
+		if !isAnswer || !chosen(name) || !f.cache.read(name, &known) || known.Update == "" {
+			continue
 		}
-	}
-}
-
-// unstamp reads a JSON file into record, and stores it again with its field update emptied.
-func (c *cache) unstamp(name string, record any, update *string) {
-	data, err := os.ReadFile(c.path(name))
-	if err != nil || json.Unmarshal(data, record) != nil || *update == "" {
-		return
-	}
-	*update = ""
-	data, _ = json.Marshal(record) // it has just been read as JSON
-	if c.write(name, data) != nil {
-		_ = durable.Remove(c.path(name)) // which works on a full disk too, and costs a download
+		known.Update = ""
+		if f.cache.write(name, known) != nil {
+			_ = durable.Remove(f.cache.path(name)) // which works on a full disk too, and costs a download
+		}
 	}
 }

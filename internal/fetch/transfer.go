@@ -37,19 +37,20 @@ type sink interface {
 
 // transfer is one download, across all its attempts.
 type transfer struct {
-	file     settings.File
-	display  string
-	source   source
-	unless   string // an ETag that makes the download needless
-	limit    int64
-	expected string // the digest that Ensure is after
-	once     bool
-	gunzips  bool // undo a Content-Encoding of gzip, as Custom Script does
-	pause    func(context.Context, time.Duration)
-	report   func(Progress)
-	gate     func() *gate
-	lanes    *lanes
-	rank     int // lower is needed sooner
+	file      settings.File
+	display   string
+	source    source
+	unless    string // an ETag that makes the download needless
+	limit     int64
+	expected  string // the digest that Ensure is after
+	once      bool
+	isOfImage bool // it is a layer of an image, and limit is its size
+	gunzips   bool // undo a Content-Encoding of gzip, as Custom Script does
+	pause     func(context.Context, time.Duration)
+	report    func(Progress)
+	gate      func() *gate
+	lanes     *lanes
+	rank      int // lower is needed sooner
 	// makeRoom, if it is set, may refuse a file by its size.
 	makeRoom func(size int64) error
 	// askingAnew, if it is set, is called before each request that builds on no earlier answer.
@@ -195,13 +196,10 @@ func (t *transfer) startOver(s *stream, dst sink, part *partial) error {
 	t.head = nil
 	t.sum.Reset()
 	err := dst.restart()
-	if err == nil && part != nil && s.ranges && s.total >= rangedSize && isStrong(s.etag) && t.falseStarts < maxFalseStarts {
+	if err == nil && part != nil && s.ranges && isStrong(s.etag) && t.falseStarts < maxFalseStarts {
 		err = part.split(s.etag, s.total)
 	}
-	if err != nil {
-		return t.cannotStore(err)
-	}
-	return nil
+	return t.cannotStore(err)
 }
 
 func (t *transfer) inOneStream(s *stream, dst sink) error {
@@ -281,18 +279,26 @@ func (t *transfer) cutOff(err error) error {
 }
 
 func (t *transfer) corrupt(sent string) error {
-	return failure.New(failure.ImageInvalid, "Push it again, and update the extension.",
+	advice := "Push the artifact again, and update the extension."
+	if t.isOfImage {
+		advice = "Push the image again, and update the extension."
+	}
+	return failure.New(failure.ImageInvalid, advice,
 		"%s in %s is corrupt: the registry sent %s", t.file.Name, t.display, sent)
 }
 
 func (t *transfer) tooLarge() error {
-	if _, fromRegistry := t.file.Artifact(); fromRegistry && t.limit != maxReadSize {
+	if t.isOfImage {
 		return t.corrupt("more than its manifest says")
 	}
 	return failure.New(failure.SettingsInvalid, "Check the URL, and move large scripts from the list into files.",
 		"%s is larger than %s", t.display, humanize.IBytes(uint64(t.limit)))
 }
 
+// cannotStore explains an error of the disk, if there is one.
 func (t *transfer) cannotStore(err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("cannot store %s: %w", t.display, err)
 }

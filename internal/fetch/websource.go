@@ -71,7 +71,7 @@ func (w *webSource) get(ctx context.Context, r request) (*http.Response, error) 
 	return w.client().Do(req)
 }
 
-func (w *webSource) client() *http.Client { return web.Following(w.fetcher.config.Web, w.redirects) }
+func (w *webSource) client() *http.Client { return w.fetcher.config.Web.Following(w.redirects) }
 
 func (w *webSource) accept(resp *http.Response, r request) (*stream, error) {
 	switch status := resp.StatusCode; {

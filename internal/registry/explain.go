@@ -26,7 +26,6 @@ type refusal struct {
 func (r refusal) Error() string { return web.StatusText(r.Status) }
 
 func refusalIn(resp *http.Response) refusal {
-	defer resp.Body.Close()
 	body, _ := io.ReadAll(resp.Body) // web has it in memory
 	return refusal{web.Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, resp.Request.URL, strayed(resp.Request)}
 }

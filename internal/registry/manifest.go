@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/web"
@@ -89,6 +90,16 @@ func (i Image) Root() Document { return *cmp.Or(i.Index, &i.Manifest) }
 
 // Digest returns the digest that the name stands for, as the registry and `docker pull` show it.
 func (i Image) Digest() string { return i.Root().Descriptor().Digest.String() }
+
+// DistinctLayers returns the layers without repeats.
+func (i Image) DistinctLayers() (layers []fetch.Layer) {
+	for _, described := range i.Layers {
+		if layer := (fetch.Layer{SHA256: described.Digest.Hex, Size: described.Size}); !slices.Contains(layers, layer) {
+			layers = append(layers, layer)
+		}
+	}
+	return layers
+}
 
 // Resolve returns the image for a platform. Known is what the name stood for before, or nil:
 // if it still does, that takes one request.

@@ -4,6 +4,7 @@ package registry
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -31,6 +32,7 @@ type Config struct {
 type Client struct {
 	config Config
 	pause  func(context.Context, time.Duration)
+	places sync.Map // for a layer's digest, the *url.URL to which its registry has redirected
 	tokens atomic.Pointer[auth.Cache]
 }
 

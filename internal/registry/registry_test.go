@@ -128,10 +128,7 @@ func (b *bed) resolve(name string) (*Image, error) {
 }
 
 func (b *bed) download(dir string, blobs ...v1.Descriptor) (last fetch.Progress, err error) {
-	var layers []fetch.Layer
-	for _, blob := range blobs {
-		layers = append(layers, fetch.Layer{SHA256: blob.Digest.Hex, Size: blob.Size})
-	}
+	layers := Image{Layers: blobs}.DistinctLayers()
 	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.config.Settings, Registry: b.Client, Metadata: b.config.Metadata})
 	err = fetcher.EnsureLayers(b.t.Context(), must(trust.ParseImage(other+"/app")), layers, dir, func(p fetch.Progress) { last = p })
 	return last, err
@@ -362,9 +359,9 @@ func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 		"what is there is used":         {onDisk: content},
 		"a damaged file is redone":      {onDisk: strings.ToUpper(content), ranges: "[]"},
 		"too long a file is redone":     {onDisk: content + "x", ranges: "[]"},
-		"a cut is resumed":              {ranges: "[][bytes=8-]", answer: cutFirst(func(*http.Request) {})},
-		"a server may ignore the range": {ranges: "[][bytes=8-]", answer: cutFirst(func(r *http.Request) { r.Header.Del("Range") })},
-		"or send another": {ranges: "[][bytes=8-][]", answer: cutFirst(func(r *http.Request) {
+		"a cut is resumed":              {ranges: "[][bytes=8-19]", answer: cutFirst(func(*http.Request) {})},
+		"a server may ignore the range": {ranges: "[][bytes=8-19]", answer: cutFirst(func(r *http.Request) { r.Header.Del("Range") })},
+		"or send another": {ranges: "[][bytes=8-19][]", answer: cutFirst(func(r *http.Request) {
 			r.Header.Set("Range", strings.Replace(r.Header.Get("Range"), "8", "3", 1))
 		})},
 		"a body without end is corrupt": {ranges: "[]", code: failure.ImageInvalid, answer: func(w http.ResponseWriter, _ *http.Request, _ int) bool {
@@ -397,17 +394,18 @@ func TestADownloadEndsWithTheRightBytesOrFails(t *testing.T) {
 	}
 }
 
-func TestALargeLayerComesAsRangesAfterOneLogin(t *testing.T) {
+func TestALargeLayerComesAsRangesAfterOneLoginAndOneRedirect(t *testing.T) {
 	b, dir := newBed(t), t.TempDir()
 	content := strings.Repeat("0123456789abcde", 1<<19)
 	blob := b.put(content)
-	var logins, ranges atomic.Int32
+	var logins, redirects, ranges atomic.Int32
 	b.handler = b.guarded(`Bearer realm="https://auth.example.com/token"`, func(w http.ResponseWriter, r *http.Request) {
 		switch {
 		case r.URL.Path == "/token":
 			logins.Add(1)
 			fmt.Fprint(w, `{"token": "t"}`)
 		case r.Host == other:
+			redirects.Add(1)
 			http.Redirect(w, r, "https://cdn.example.com"+r.URL.Path, http.StatusTemporaryRedirect)
 		default:
 			ranges.Add(1)
@@ -418,8 +416,32 @@ func TestALargeLayerComesAsRangesAfterOneLogin(t *testing.T) {
 	if string(must(os.ReadFile(fetch.LayerPath(dir, blob.Digest.Hex)))) != content || last.Done != blob.Size {
 		t.Errorf("the layer is not whole at %+v", last)
 	}
-	if logins.Load() != 1 || ranges.Load() != 8 || b.secrets["cdn.example.com"] != "" {
-		t.Errorf("%d logins and %d ranges, and the hosts were sent %q", logins.Load(), ranges.Load(), b.secrets)
+	if logins.Load() != 1 || redirects.Load() != 1 || ranges.Load() != 8 || b.secrets["cdn.example.com"] != "" {
+		t.Errorf("%d logins, %d redirects and %d ranges, and the hosts were sent %q", logins.Load(), redirects.Load(), ranges.Load(), b.secrets)
+	}
+}
+
+func TestTheRegistryIsAskedAgainOnceThePlaceThatItNamedRefuses(t *testing.T) {
+	b := newBed(t)
+	blob, image := b.put("content"), must(trust.ParseImage(other+"/app"))
+	var signature atomic.Int32
+	b.handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch valid := fmt.Sprint("sig=", signature.Load()); {
+		case r.Host == other:
+			http.Redirect(w, r, "https://cdn.example.com"+r.URL.Path+"?"+valid, http.StatusTemporaryRedirect)
+		case r.URL.RawQuery != valid:
+			w.WriteHeader(http.StatusForbidden)
+		default:
+			b.serve(w, r)
+		}
+	})
+	for range 2 {
+		resp, err := b.Blob(t.Context(), image, blob.Digest.Hex, "bytes=3-")
+		if err != nil || string(must(io.ReadAll(resp.Body))) != "tent" {
+			t.Fatalf("got %v", err)
+		}
+		resp.Body.Close()
+		signature.Add(1)
 	}
 }
 

@@ -28,7 +28,19 @@ func (c *Client) Blob(ctx context.Context, image trust.Image, sha256, byteRange 
 	if byteRange != "" {
 		r.header.Set("Range", byteRange)
 	}
-	return c.get(ctx, r)
+	// Only the first of a layer's ranges need count against the registry's rate limit.
+	if place, known := c.places.Load(sha256); known {
+		req := &http.Request{URL: place.(*url.URL), Header: r.header}
+		resp, err := c.config.Web.RoundTrip(req.WithContext(ctx))
+		if err == nil && web.HoldsContent(resp) {
+			return resp, nil
+		}
+	}
+	resp, err := c.get(ctx, r)
+	if err == nil && resp.Request.Response != nil && resp.Request.Header.Get("Authorization") == "" {
+		c.places.Store(sha256, resp.Request.URL)
+	}
+	return resp, err
 }
 
 // get returns an answer of 200 or 206.
@@ -37,7 +49,7 @@ func (c *Client) get(ctx context.Context, r request) (*http.Response, error) {
 		return nil, err
 	}
 	resp, err := c.send(ctx, r)
-	if err == nil && resp.StatusCode != http.StatusOK && resp.StatusCode != http.StatusPartialContent {
+	if err == nil && !web.HoldsContent(resp) {
 		err = refusalIn(resp)
 	}
 	if err != nil {
@@ -56,7 +68,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 	req.Header = r.header
 	via := guard{next: c.config.Web, content: req.URL, acrOnly: c.identityFor(r.image.Host) != nil}
 	client := auth.Client{
-		Client: web.Following(via, func(next *http.Request) error {
+		Client: c.config.Web.Following(func(next *http.Request) error {
 			if via.isLogin(next) {
 				return nil
 			}
@@ -68,6 +80,7 @@ func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
 		// The library would look the token server up in DNS, past the proxy. The guard insists on HTTPS instead.
 		BlockedRealmPrefixes: []netip.Prefix{},
 	}
+	client.Client.Transport = via
 	return client.Do(req)
 }
 

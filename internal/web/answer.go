@@ -13,6 +13,11 @@ import (
 
 const maxRetryAfter = 10 * time.Minute
 
+// HoldsContent reports whether an answer is 200 or 206. Any other has been read into memory, and need not be closed.
+func HoldsContent(resp *http.Response) bool {
+	return resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusPartialContent
+}
+
 // MayPass reports whether an answer with this status is worth another try.
 func MayPass(status int) bool {
 	return status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError

@@ -15,7 +15,7 @@ type RedirectRule func(next *http.Request) error
 func NoRedirects(*http.Request) error { return http.ErrUseLastResponse }
 
 // Following returns a client that follows the redirects which the rule allows. No credential goes to another host.
-func Following(transport http.RoundTripper, rule RedirectRule) *http.Client {
+func (c *Client) Following(rule RedirectRule) *http.Client {
 	check := func(next *http.Request, via []*http.Request) error {
 		if len(via) > maxRedirects {
 			return failure.New(failure.DownloadFailed, "Use the URL that holds the content itself, and check any proxy before it.",
@@ -27,7 +27,11 @@ func Following(transport http.RoundTripper, rule RedirectRule) *http.Client {
 		if next.URL.Host != via[0].URL.Host {
 			next.Header.Del("Authorization")
 		}
-		return rule(next)
+		err := rule(next)
+		if err != nil {
+			c.retire(next.Response.Request.URL.Host)
+		}
+		return err
 	}
-	return &http.Client{Transport: transport, CheckRedirect: check}
+	return &http.Client{Transport: c, CheckRedirect: check}
 }

@@ -55,14 +55,14 @@ func (c *Client) send(transport *http.Transport, req *http.Request) (*http.Respo
 	req.Header.Set("User-Agent", cmp.Or(req.UserAgent(), UserAgent))
 	resp, err := transport.RoundTrip(req)
 	if err != nil || resp.StatusCode >= http.StatusBadRequest {
-		defer c.retire(req.URL.Host, transport)
+		defer c.retire(req.URL.Host)
 	}
 	if err != nil {
 		cancel(nil)
 		return nil, err
 	}
 	resp.Body = &watchedBody{body: resp.Body, patience: c.StallTimeout, cancel: cancel}
-	if resp.StatusCode == http.StatusOK || resp.StatusCode == http.StatusPartialContent {
+	if HoldsContent(resp) {
 		return resp, nil
 	}
 	// Libraries read such a body to its end, so it is bounded here, in size and in time.
@@ -105,14 +105,14 @@ func (c *Client) transportFor(host string) (_ *http.Transport, err error) {
 	return c.transports[host], nil
 }
 
-// retire lets the requests on a transport finish, and gives it no more.
-func (c *Client) retire(host string, transport *http.Transport) {
+// retire lets the requests to a host finish, and gives their connections no more.
+func (c *Client) retire(host string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.transports[host] == transport {
+	if transport := c.transports[host]; transport != nil {
+		transport.CloseIdleConnections()
 		delete(c.transports, host)
 	}
-	transport.CloseIdleConnections()
 }
 
 // rereadAuthorities reports whether there are other authorities by now than a transport has, as when a step adds one.
@@ -130,7 +130,6 @@ func (c *Client) rereadAuthorities(used *http.Transport) bool {
 		return false
 	}
 	c.roots = roots
-	c.retireAll()
 	return true
 }
 
@@ -138,14 +137,9 @@ func (c *Client) rereadAuthorities(used *http.Transport) bool {
 func (c *Client) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.retireAll()
-}
-
-func (c *Client) retireAll() {
 	for _, transport := range c.transports {
 		transport.CloseIdleConnections()
 	}
-	clear(c.transports)
 }
 
 // watchedBody gives up on a server that falls silent. The time between reads does not count: a slow disk is no stall.

@@ -93,7 +93,7 @@ func (c *Client) Ask(ctx context.Context, q Question) (Answer, error) {
 		return Answer{}, WithoutURL(err)
 	}
 	req.Header = q.Header
-	resp, err := Following(c, NoRedirects).Do(req)
+	resp, err := c.Following(NoRedirects).Do(req)
 	if err != nil {
 		return Answer{}, WithoutURL(err)
 	}

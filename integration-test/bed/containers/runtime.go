@@ -92,6 +92,11 @@ message Images { repeated Image images = 1; }
 // StartContainerd runs containerd until the test ends.
 func (r *Runtimes) StartContainerd() { daemon(r.t, r.dir, "containerd", "--config", "containerd.toml") }
 
+// StartContainerdOn is StartContainerd with its images in a folder of the caller's, such as one on a disk.
+func (r *Runtimes) StartContainerdOn(root string) {
+	daemon(r.t, r.dir, "containerd", "--config", "containerd.toml", "--root", root)
+}
+
 // StartDocker runs dockerd until the test ends. It needs containerd.
 func (r *Runtimes) StartDocker() {
 	daemon(r.t, r.dir, "dockerd", "--config-file", "daemon.json", "--host", "unix://"+r.dir+"/docker.sock",

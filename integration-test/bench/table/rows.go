@@ -25,6 +25,9 @@ func rows(r results) []row {
 	changed.afterboot += figure(", %.0f body bytes", sent)
 	changed.limit, changed.goal, changed.met = "", changed.goal+", no body", changed.met && sent == 0
 
+	image, ctr := faster("An image with one layer of 256 MiB, extracted", "Image", "afterboot", 4), r.ms("Image/ctr")
+	image.limit = duration(ctr) + figure(", %.1f×, by `ctr images pull`", r.ms("Image/baseline")/ctr)
+
 	atMost := func(work, benchmark, other string, factor float64) row {
 		took, ratio := r.ms(benchmark), r.value(benchmark, "ratio")
 		return row{
@@ -40,9 +43,10 @@ func rows(r results) []row {
 	fleet := func(unit string) float64 { return r.value("ScaleSet", unit) }
 
 	return []row{
-		faster("32 files of 32 KB", "SmallFiles", "afterboot", 6),
+		faster("32 files of 32 KB", "SmallFiles", "afterboot", 7),
 		faster("One file of 256 MiB", "LargeFile", "afterboot", 8),
 		changed,
+		image,
 		{work: "One protected command", afterboot: duration(command), goal: "under 45 ms", met: command < 45},
 		atMost("100 trivial steps", "StepsAgainstShell/plain", "a shell loop", 1.25),
 		atMost("100 trivial steps, under systemd", "StepsAgainstShell/systemd", "a shell loop", 1.25),
@@ -67,7 +71,7 @@ func rows(r results) []row {
 
 func markdown(r results) string {
 	var table strings.Builder
-	table.WriteString("| Work | Afterboot | curl, in turn | Parallel downloader | Goal | Met |\n|---|---|---|---|---|---|\n")
+	table.WriteString("| Work | Afterboot | curl, in turn | Another downloader | Goal | Met |\n|---|---|---|---|---|---|\n")
 	for _, row := range rows(r) {
 		if row.afterboot == "" {
 			continue

@@ -6,12 +6,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/web"
 )
 
@@ -75,14 +75,10 @@ func (p *platform) fromPlugin(ctx context.Context, what, path string, vm instanc
 // origin returns a URL's scheme, host and port, or "" if it is not an HTTP URL.
 func origin(address string) string {
 	u, err := url.Parse(address)
-	if err != nil {
+	if err != nil || !trust.IsWeb(u) {
 		return ""
 	}
-	defaultPort := map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	if defaultPort == "" || u.Hostname() == "" {
-		return ""
-	}
-	return u.Scheme + "://" + net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPort))
+	return trust.Origin(u)
 }
 
 func (p *platform) get(ctx context.Context, what, address string, header http.Header) ([]byte, error) {

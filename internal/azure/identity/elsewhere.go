@@ -24,7 +24,7 @@ func (s *Service) tokenFromElsewhere(ctx context.Context, id settings.Identity, 
 	credential, err := azidentity.NewManagedIdentityCredential(&azidentity.ManagedIdentityCredentialOptions{
 		ID: selector(id),
 		ClientOptions: azcore.ClientOptions{
-			Transport: web.Following(s.Web, web.NoRedirects),
+			Transport: s.Web.Following(web.NoRedirects),
 			Retry:     policy.RetryOptions{MaxRetries: -1, TryTimeout: s.Web.AskTimeout},
 		},
 	})

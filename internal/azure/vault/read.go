@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"path"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/azure/vault/reference"
@@ -33,7 +32,7 @@ func (s *Secrets) read(ctx context.Context, name, url string) (string, error) {
 		return "", web.Unreachable(failure.VaultFailed, task, err)
 	}
 	answer, err := s.config.Web.Ask(ctx, web.Question{
-		URL:    ref.Vault + path.Join("/secrets", ref.Name, ref.Version) + "?api-version=" + apiVersion,
+		URL:    ref.String() + "?api-version=" + apiVersion,
 		Header: http.Header{"Authorization": {"Bearer " + token}, "Accept": {"application/json"}},
 		Limit:  maxAnswer,
 	})

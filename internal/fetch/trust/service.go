@@ -11,7 +11,7 @@ var otherServices = lazy.Compile(`\.(dfs|file)\.` + azureClouds + `$`)
 
 // ServiceAdvice says what to do if u names a part of a storage account that is not its blob service. Otherwise it is empty.
 func ServiceAdvice(u *url.URL) string {
-	match := otherServices().FindStringSubmatch(lowerASCII(u.Hostname()))
+	match := otherServices().FindStringSubmatch(LowerASCII(u.Hostname()))
 	switch {
 	case match == nil:
 		return ""

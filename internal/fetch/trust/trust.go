@@ -34,13 +34,13 @@ var azureBlobs = lazy.Compile(`^https://([a-z0-9-]+\.)+blob\.` + azureClouds + `
 
 // IsBlob reports whether u is blob storage over HTTPS, and so may be sent a storage token.
 func (p Policy) IsBlob(u *url.URL) bool {
-	return azureBlobs.MatchString(origin(u)) || p.IsStorageEndpoint(u)
+	return azureBlobs.MatchString(Origin(u)) || p.IsStorageEndpoint(u)
 }
 
 // IsStorageEndpoint reports whether u is at one of the policy's storage endpoints, over HTTPS.
 func (p Policy) IsStorageEndpoint(u *url.URL) bool {
 	return u.Scheme == "https" && anyURL(p.StorageEndpoints, func(endpoint *url.URL) bool {
-		return origin(endpoint) == origin(u)
+		return Origin(endpoint) == Origin(u)
 	})
 }
 

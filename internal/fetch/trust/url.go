@@ -37,17 +37,17 @@ func Display(rawURL string) string {
 	return strayQuery().ReplaceAllString(bare.String(), "")
 }
 
-// origin returns scheme://host:port, in a form that can be compared.
-func origin(u *url.URL) string {
+// Origin returns scheme://host:port, in a form that can be compared.
+func Origin(u *url.URL) string {
 	port := u.Port()
 	if port == "" {
 		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
 	}
-	return u.Scheme + "://" + net.JoinHostPort(lowerASCII(u.Hostname()), port)
+	return u.Scheme + "://" + net.JoinHostPort(LowerASCII(u.Hostname()), port)
 }
 
-// lowerASCII folds only ASCII: other letters that fold to the same can name a different host.
-func lowerASCII(host string) string {
+// LowerASCII folds only ASCII: other letters that fold to the same can name a different host.
+func LowerASCII(host string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r + 'a' - 'A'
@@ -59,7 +59,7 @@ func lowerASCII(host string) string {
 // isUnder reports whether u is source or lies below it.
 func isUnder(u, source *url.URL) bool {
 	have, want := segments(u), segments(source)
-	return origin(u) == origin(source) &&
+	return Origin(u) == Origin(source) &&
 		len(have) >= len(want) && slices.Equal(have[:len(want)], want) &&
 		!Climbs(u)
 }

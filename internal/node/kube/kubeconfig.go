@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -124,12 +125,11 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string) (*clie
 	if result.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
 		return nil, errUnusable
 	}
-	transport, err := rest.TransportFor(config)
-	if err != nil {
+	if result.http, err = rest.HTTPClientFor(config); err != nil {
 		return nil, errUnusable
 	}
 	// client-go would send the token to wherever a redirect leads.
-	result.http = web.Following(transport, web.NoRedirects)
+	result.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return result, nil
 }
 

@@ -2,10 +2,12 @@ package pull
 
 import (
 	"archive/tar"
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -42,23 +44,37 @@ func writeArchive(w io.Writer, name trust.Image, image *registry.Image, layers s
 	}
 	indexJSON, indexErr := json.Marshal(index)
 	dockerJSON, dockerErr := json.Marshal([]dockerManifest{docker})
-
-	archive := &archiveWriter{tar: tar.NewWriter(w), err: errors.Join(indexErr, dockerErr)}
-	archive.addBytes("oci-layout", []byte(`{"imageLayoutVersion":"1.0.0"}`))
-	archive.addBytes("index.json", indexJSON)
-	archive.addBytes("manifest.json", dockerJSON)
-	for _, document := range documents {
-		archive.addBytes(blobName(document.Descriptor()), document.Content)
+	if err := errors.Join(indexErr, dockerErr); err != nil {
+		return err
 	}
-	for i, layer := range image.Layers {
-		if !slices.Contains(docker.Layers[:i], blobName(layer)) {
-			archive.addFile(blobName(layer), layer.Size, fetch.LayerPath(layers, layer.Digest.Hex))
+	small := map[string][]byte{"oci-layout": []byte(`{"imageLayoutVersion":"1.0.0"}`), "index.json": indexJSON, "manifest.json": dockerJSON}
+	for _, document := range documents {
+		small[blobName(document.Descriptor())] = document.Content
+	}
+	archive := tar.NewWriter(w)
+	for _, name := range slices.Sorted(maps.Keys(small)) {
+		if err := add(archive, name, int64(len(small[name])), bytes.NewReader(small[name])); err != nil {
+			return err
 		}
 	}
-	if archive.err != nil {
-		return archive.err
+	for _, layer := range image.DistinctLayers() {
+		file, err := os.Open(fetch.LayerPath(layers, layer.SHA256))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(add(archive, blobFolder+layer.SHA256, layer.Size, file), file.Close()); err != nil {
+			return err
+		}
 	}
-	return archive.tar.Close()
+	return archive.Close()
+}
+
+func add(archive *tar.Writer, name string, size int64, content io.Reader) error {
+	if err := archive.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444}); err != nil {
+		return err
+	}
+	_, err := io.Copy(archive, content)
+	return err
 }
 
 // named gives containerd one name for an image. The kubelet finds an image by a digest only if that is among its names.
@@ -67,34 +83,6 @@ func named(d v1.Descriptor, name string) v1.Descriptor {
 	return d
 }
 
-func blobName(d v1.Descriptor) string { return "blobs/sha256/" + d.Digest.Hex }
+const blobFolder = "blobs/sha256/"
 
-// archiveWriter stops at its first error.
-type archiveWriter struct {
-	tar *tar.Writer
-	err error
-}
-
-func (w *archiveWriter) begin(name string, size int64) bool {
-	if w.err == nil {
-		w.err = w.tar.WriteHeader(&tar.Header{Name: name, Size: size, Mode: 0o444})
-	}
-	return w.err == nil
-}
-
-func (w *archiveWriter) addBytes(name string, content []byte) {
-	if w.begin(name, int64(len(content))) {
-		_, w.err = w.tar.Write(content)
-	}
-}
-
-func (w *archiveWriter) addFile(name string, size int64, path string) {
-	if !w.begin(name, size) {
-		return
-	}
-	var file *os.File
-	if file, w.err = os.Open(path); w.err == nil {
-		defer file.Close()
-		_, w.err = io.Copy(w.tar, file)
-	}
-}
+func blobName(d v1.Descriptor) string { return blobFolder + d.Digest.Hex }

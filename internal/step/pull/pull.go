@@ -50,13 +50,6 @@ type item struct {
 
 func (i *item) sources() []string { return slices.Sorted(maps.Keys(i.Extract)) }
 
-func (i *item) layerList() (layers []fetch.Layer) {
-	for _, layer := range i.image.Layers {
-		layers = append(layers, fetch.Layer{SHA256: layer.Digest.Hex, Size: layer.Size})
-	}
-	return layers
-}
-
 // recorded is how state and fingerprints spell a name: never with port 443. It is not for parsing.
 func recorded(name trust.Image) string {
 	name.Host = strings.TrimSuffix(name.Host, ":443")
@@ -153,7 +146,7 @@ func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error
 	return a.timed(ctx, progress, func(ctx context.Context, progress func(fetch.Progress)) error {
 		var selections []*extract.Selection
 		for _, item := range a.items {
-			if err := a.Fetcher.EnsureLayers(ctx, item.name, item.layerList(), dir, progress); err != nil {
+			if err := a.Fetcher.EnsureLayers(ctx, item.name, item.image.DistinctLayers(), dir, progress); err != nil {
 				return err
 			}
 			if len(item.Extract) > 0 {

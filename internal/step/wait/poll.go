@@ -2,6 +2,7 @@ package wait
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 const (
@@ -46,13 +48,15 @@ func (w *waiter) poll(ctx context.Context) {
 	}
 	for w.current().isOpen() {
 		waited := time.Since(w.began)
-		glimpse, why := w.Fetcher.Peek(ctx, w.current().pollURL(w.Step.Wait.Poll), maxReply+1)
+		glimpse, err := w.Fetcher.Peek(ctx, w.current().pollURL(w.Step.Wait.Poll), maxReply+1)
+		var why *failure.Error
 		switch {
-		case why == nil:
+		case err == nil:
 			why = w.consider(ctx, glimpse, waited)
-		case why.Code == failure.FileNotFound:
+		case failure.Has(err, failure.FileNotFound):
 			why = w.noteFirstLook(firstLook{Held: noAnswer})
 		default:
+			why = failure.From(err)
 			why = failure.New(failure.PollFailed, why.Advice, "%s", why).Redacted(w.secrets)
 		}
 		if ctx.Err() != nil {
@@ -60,7 +64,11 @@ func (w *waiter) poll(ctx context.Context) {
 		}
 		w.endFirstLook()
 		w.report(polling, why)
-		w.pause(ctx, glimpse.RetryAfter+pollPause+rand.N(pollJitter))
+		pause := pollPause + rand.N(pollJitter)
+		if obstacle, ok := errors.AsType[*retry.Obstacle](err); ok {
+			pause += obstacle.Wait
+		}
+		w.pause(ctx, pause)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
 )
 
@@ -24,13 +25,7 @@ var secretURL = lazy.Compile(`^https://([a-z0-9-]+)\.(vault\.azure\.net|vault\.u
 
 // Parse reads a secret's URL. Its error does not quote it.
 func Parse(rawURL string) (Secret, error) {
-	// Key Vault ignores case. Only ASCII is folded: other letters that fold to the same can name a different host.
-	parts := secretURL().FindStringSubmatch(strings.Map(func(r rune) rune {
-		if 'A' <= r && r <= 'Z' {
-			return r + 'a' - 'A'
-		}
-		return r
-	}, rawURL))
+	parts := secretURL().FindStringSubmatch(trust.LowerASCII(rawURL)) // Key Vault ignores case
 	if parts == nil {
 		return Secret{}, errors.New("must be like https://VAULT.vault.azure.net/secrets/NAME, with or without /VERSION; " +
 			"the other clouds' hosts end in .vault.usgovcloudapi.net and .vault.azure.cn")

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/fault"
 )
@@ -167,10 +169,25 @@ func (s staged) fill(content io.Reader, then func(*os.File) error) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", s.path(s.name), err)
 	}
-	if _, err = io.Copy(file, content); err == nil {
+	if err = copySyncing(file, content); err == nil {
 		err = errors.Join(file.Chmod(s.mode), file.Sync(), then(file))
 	}
 	return errors.Join(err, file.Close())
+}
+
+// copySyncing has the disk write each part while the next is unpacked, so that little is left for the last sync.
+func copySyncing(file *os.File, content io.Reader) error {
+	const partSize = 16 << 20
+	var syncing errgroup.Group
+	syncing.SetLimit(1)
+	for {
+		if _, err := io.CopyN(file, content, partSize); errors.Is(err, io.EOF) {
+			return syncing.Wait()
+		} else if err != nil {
+			return errors.Join(err, syncing.Wait())
+		}
+		syncing.TryGo(file.Sync)
+	}
 }
 
 // Commit renames everything into place. A program that is running keeps its old file.
