@@ -11,31 +11,33 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/afterboot/afterboot/internal/app"
+	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/runner"
 )
 
 // Handler carries out the guest agent's commands.
 type Handler struct {
 	env      Environment
-	machine  host.Machine
+	app      app.App
 	sequence int
 	log      *logrus.Entry
 	closeLog func()
 }
 
 // Open returns the handler for one command.
-func Open(env Environment, machine host.Machine, version string) (*Handler, error) {
-	sequence, err := env.Sequence(machine.Env().Get)
+func Open(env Environment, a app.App, version string) (*Handler, error) {
+	sequence, err := env.Sequence(a.Machine.Env().Get)
 	if err != nil {
 		return nil, err
 	}
 	log, closeLog := openLog(filepath.Join(env.LogFolder, "handler.log"), env.EventsFolder, version, sequence)
-	return &Handler{env, machine, sequence, log.WithField("sequence", sequence), closeLog}, nil
+	return &Handler{env, a, sequence, log.WithField("sequence", sequence), closeLog}, nil
 }
 
 // Close closes the log.
@@ -44,10 +46,10 @@ func (h *Handler) Close() { h.closeLog() }
 // Install sets up nothing that Enable does not renew anyway.
 // The agent skips it on a VM made from a captured image.
 func (h *Handler) Install(context.Context) error {
-	if err := h.machine.Preinstall(); err != nil { // Enable tries again, and has a status to say why not
+	if err := h.app.Machine.Preinstall(); err != nil { // Enable tries again, and has a status to say why not
 		h.log.WithError(err).Warn("cannot copy the runner ahead of enable")
 	}
-	if err := runner.ReserveStatus(h.env.StatusFolder); err != nil {
+	if err := reserve.Fill(h.env.StatusFolder); err != nil {
 		h.log.WithError(err).Warn("cannot set room aside for the status")
 	}
 	return h.logged("Install", "installed", durable.Remove(h.upgradeMarker()))
@@ -64,8 +66,8 @@ func (h *Handler) Enable(ctx context.Context) error {
 		LogDir:       h.env.LogFolder,
 		EventsDir:    h.env.EventsFolder,
 	}
-	_, err := runner.Submit(ctx, h.machine, request.Request{Env: h.machine.Env(), Agent: &agent})
-	if errors.Is(err, runner.ErrUnreported) {
+	_, err := h.app.Submit(ctx, request.Request{Env: h.app.Machine.Env(), Agent: &agent})
+	if errors.Is(err, control.ErrUnreported) {
 		return h.logged("Enable", "", err)
 	}
 	log := h.log.WithField(runner.EventField, "Enable")
@@ -77,7 +79,7 @@ func (h *Handler) Enable(ctx context.Context) error {
 	err = errors.Join(
 		durable.Remove(h.upgradeMarker()),
 		h.env.SetMostRecentSequence(h.sequence),
-		runner.EmptyOlderSettings(h.machine, agent),
+		h.app.TidyAgentFolder(),
 	)
 	if err != nil {
 		h.log.WithError(err).Warn("cannot tidy up after enable")
@@ -87,13 +89,13 @@ func (h *Handler) Enable(ctx context.Context) error {
 
 // Disable pauses the run at its next step boundary. It never fails, as that would block removal.
 func (h *Handler) Disable(ctx context.Context) error {
-	_ = h.logged("Disable", "disabled", runner.Pause(ctx, h.machine))
+	_ = h.logged("Disable", "disabled", h.app.Pause(ctx))
 	return nil
 }
 
 // Update tells the Uninstall that follows it that this is a change of version, and not a removal.
 func (h *Handler) Update(context.Context) error {
-	err := durable.MkdirAll(h.machine.StateDir(), 0o711)
+	err := durable.MkdirAll(h.app.Machine.StateDir(), 0o711)
 	if err == nil {
 		err = durable.WriteFile(h.upgradeMarker(), []byte("The next uninstall is part of a change of version.\n"), 0o600)
 	}
@@ -105,11 +107,11 @@ func (h *Handler) Uninstall(ctx context.Context) error {
 	if _, err := os.Stat(h.upgradeMarker()); !errors.Is(err, os.ErrNotExist) {
 		return h.logged("Uninstall", "state kept for the next version", durable.Remove(h.upgradeMarker()))
 	}
-	return h.logged("Uninstall", "removed", runner.Remove(ctx, h.machine, runner.Kubernetes))
+	return h.logged("Uninstall", "removed", h.app.Remove(ctx))
 }
 
 // upgradeMarker is read by other versions than the one that wrote it, so its path never changes.
-func (h *Handler) upgradeMarker() string { return filepath.Join(h.machine.StateDir(), "updating") }
+func (h *Handler) upgradeMarker() string { return filepath.Join(h.app.Machine.StateDir(), "updating") }
 
 func (h *Handler) logged(task, success string, err error) error {
 	log := h.log.WithField(runner.EventField, task)

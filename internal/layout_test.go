@@ -4,6 +4,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"io/fs"
 	"maps"
 	"os"
@@ -51,10 +52,12 @@ func under(name string, places ...string) bool {
 func TestImportsPointOneWay(t *testing.T) {
 	importers := map[string][]string{
 		"handler":             {"cmd"},
-		"internal/runner":     {"cmd", "handler"},
-		"internal/step":       {"cmd", "internal/runner", "internal/step", "internal/sim"},
+		"internal/app":        {"cmd", "handler"},
+		"internal/control":    {"cmd", "handler", "internal/app"},
+		"internal/runner":     {"cmd", "handler", "internal/app", "internal/control"},
+		"internal/step":       {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
 		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},
-		"internal/host/linux": {"internal/app", "cmd/afterboot/machine_linux.go", "internal/host/linux", "internal/sim"},
+		"internal/host/linux": {"internal/app", "internal/host/linux", "internal/sim"},
 		"internal/growth":     nil,
 		"internal/mutate":     nil,
 		"integration-test":    nil,
@@ -68,12 +71,77 @@ func TestImportsPointOneWay(t *testing.T) {
 	})
 }
 
-func TestThePlanImportsNoMeansOfIO(t *testing.T) {
-	// Of checkpoint it takes the records' types and the key, and never the store.
-	pure := []string{"cmp", "fmt", "maps", "slices", "strconv", "strings", "internal/checkpoint", "internal/failure", "settings"}
+// reachedFrom returns all that a package imports: by itself, or through other packages of this module.
+func reachedFrom(t *testing.T, pkg string) map[string]string {
+	imports := map[string][]string{}
+	eachImport(t, func(name, imported string) { imports[path.Dir(name)] = append(imports[path.Dir(name)], imported) })
+	through := map[string]string{}
+	for next := []string{pkg}; len(next) > 0; next = next[1:] {
+		for _, imported := range imports[next[0]] {
+			if through[imported] == "" {
+				through[imported] = next[0]
+				next = append(next, imported)
+			}
+		}
+	}
+	return through
+}
+
+func TestTheRunnerKnowsNoFeature(t *testing.T) {
+	features := []string{
+		"internal/step/command", "internal/step/pull", "internal/step/wait", "internal/node", "internal/job", "internal/origin",
+		"internal/web", "internal/fetch", "internal/registry", "internal/azure", "net/http", "crypto/tls",
+	}
+	reached := reachedFrom(t, "internal/runner")
+	for imported, importer := range reached {
+		if under(imported, features...) {
+			t.Errorf("the runner reaches %s, through %s", imported, importer)
+		}
+	}
+	if reached["internal/store/journal"] == "" {
+		t.Error("imports are not followed from one package to the next")
+	}
+}
+
+func TestThePurePackagesImportNoMeansOfIO(t *testing.T) {
+	pure := []string{"internal/lifecycle", "internal/plan", "internal/report", "internal/request"}
+	// Of the project's other packages they take types and constants.
+	values := []string{
+		"cmp", "errors", "fmt", "maps", "path", "path/filepath", "slices", "strconv", "strings", "time",
+		"github.com/dustin/go-humanize", "github.com/dustin/go-humanize/english",
+		"internal/failure", "internal/host", "internal/vmkey", "settings", "status",
+	}
 	eachImport(t, func(name, imported string) {
-		if under(name, "internal/plan") && !slices.Contains(pure, imported) {
+		if under(name, pure...) && !slices.Contains(pure, imported) && !slices.Contains(values, imported) {
 			t.Errorf("%s imports %s", name, imported)
+		}
+	})
+	eachSource(t, func(name string, file *ast.File) {
+		for node := range ast.Preorder(file) {
+			call, ok := node.(*ast.SelectorExpr)
+			if !ok || !under(name, pure...) {
+				continue
+			}
+			if text := types.ExprString(call); slices.Contains([]string{"time.Now", "time.Since", "time.Until", "status.Read", "status.Write"}, text) {
+				t.Errorf("%s calls %s", name, text)
+			}
+		}
+	})
+}
+
+// Only the guest agent reads a status. The runner only writes reports, and neither state machine knows of them.
+func TestNoDecisionRestsOnAReport(t *testing.T) {
+	for _, machine := range []string{"internal/lifecycle", "internal/plan"} {
+		if importer := reachedFrom(t, machine)["internal/report"]; importer != "" {
+			t.Errorf("%s reaches the report, through %s", machine, importer)
+		}
+	}
+	eachSource(t, func(name string, file *ast.File) {
+		for node := range ast.Preorder(file) {
+			call, ok := node.(*ast.SelectorExpr)
+			if ok && types.ExprString(call) == "status.Read" && !under(name, "internal/sim") {
+				t.Errorf("%s reads a status", name)
+			}
 		}
 	})
 }
@@ -87,9 +155,6 @@ var mayKnowLinux = map[string]string{
 	"internal/redact/script.go": "it looks for passwords in a person's own scripts",
 	"settings/internal/shell":   "it reads a person's own scripts, on any system",
 }
-
-// awaitingRewrite still names what is Linux's. Host.Words has the words for it.
-var awaitingRewrite = []string{"cmd/afterboot", "handler", "internal/runner", "internal/hold", "internal/report", "internal/request"}
 
 var (
 	linuxPath = regexp.MustCompile("(^|[\\s`'\"(=:,])/(bin|boot|dev|etc|home|lib|mnt|opt|proc|root|run|sbin|sys|tmp|usr|var)\\b")
@@ -131,7 +196,7 @@ func linuxIn(file *ast.File) (found []string) {
 
 func TestOnlyTheLinuxHostKnowsLinux(t *testing.T) {
 	eachSource(t, func(name string, file *ast.File) {
-		if under(name, slices.Collect(maps.Keys(mayKnowLinux))...) || under(name, awaitingRewrite...) {
+		if under(name, slices.Collect(maps.Keys(mayKnowLinux))...) {
 			return
 		}
 		for _, found := range linuxIn(file) {

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // Artifact returns the name that follows oci://, if the file is in a registry.

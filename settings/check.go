@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // checker applies the rules that tags cannot express, and fills in the defaults that depend on

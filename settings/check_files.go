@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 var sha256Hex = lazy.Compile(`^[0-9a-f]{64}$`)

@@ -4,8 +4,8 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // webURL returns an http or https URL, or reports that raw is not one and returns nil.

@@ -3,7 +3,7 @@ package settings
 import (
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // checkOutput insists on a place that can be written to with a credential that is at hand.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // Parse decodes both sections, checks them and fills in defaults. It does no I/O.

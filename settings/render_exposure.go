@@ -7,10 +7,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/text"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/fetch/trust"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 

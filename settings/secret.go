@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/azure/vault/reference"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 

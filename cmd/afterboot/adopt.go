@@ -6,20 +6,18 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-
-	"github.com/afterboot/afterboot/internal/runner"
 )
 
-func (a *app) adoptCommand() *cobra.Command {
+func (a *cli) adoptCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "adopt",
 		Short: "Keep the state that came with a backup",
 		Long: `On a VM that was made from another's backup, take that VM's record of steps for this one's own.
 Finished steps stay finished, and a run that stopped with StateRestored goes on. To start afresh, use clean.`,
-		Example: "  sudo afterboot adopt",
+		Example: a.asRoot("adopt"),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			id, err := runner.Adopt(cmd.Context(), a.machine)
+			id, err := a.app.Adopt(cmd.Context())
 			if err != nil {
 				return err
 			}

@@ -15,14 +15,14 @@ import (
 	"github.com/afterboot/afterboot/internal/runner"
 )
 
-func (a *app) agentCommands() []*cobra.Command {
+func (a *cli) agentCommands() []*cobra.Command {
 	command := func(name, short string, do func(*handler.Handler, context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
 			env, err := handler.FindEnvironment()
 			if err != nil {
 				return err
 			}
-			h, err := handler.Open(env, a.machine, version)
+			h, err := handler.Open(env, a.app, version)
 			if err != nil {
 				return err
 			}
@@ -39,9 +39,9 @@ func (a *app) agentCommands() []*cobra.Command {
 	}
 }
 
-func (a *app) runnerCommand() *cobra.Command {
+func (a *cli) runnerCommand() *cobra.Command {
 	run := &cobra.Command{Use: host.RunnerCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		err := handler.Run(cmd.Context(), a.machine, version)
+		err := handler.Run(cmd.Context(), a.app, version)
 		if errors.Is(err, runner.ErrStopped) {
 			return exitUnfinished
 		}
@@ -49,7 +49,7 @@ func (a *app) runnerCommand() *cobra.Command {
 	}}
 	// It outlasts SIGTERM, since its daemon would die of SIGPIPE, and ends when the daemon does.
 	run.AddCommand(&cobra.Command{Use: host.LogCommand, Hidden: true, Args: cobra.NoArgs, RunE: func(*cobra.Command, []string) error {
-		return output.Continue(a.machine.HandedOver(), os.Stdin)
+		return output.Continue(a.app.Machine.HandedOver(), os.Stdin)
 	}})
 	return run
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/runner"
 )
 
 // carrierChoice is the value of --carrier.
@@ -34,7 +33,7 @@ func (c *carrierChoice) Set(text string) error {
 }
 
 // carrierFlags adds the flags about a carrier, and returns a function that finds it, or nil.
-func (a *app) carrierFlags(command *cobra.Command) func() (*host.Carrier, error) {
+func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error) {
 	const patienceFlag = "hand-over-after"
 	choice := anyCarrier
 	command.Flags().Var(&choice, "carrier", "what has called this command: auto, none, cloud-init or extension")
@@ -48,7 +47,7 @@ func (a *app) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 		} else if choice == anyCarrier {
 			kind = ""
 		}
-		carrier, err := a.machine.FindCarrier(kind)
+		carrier, err := a.app.Machine.FindCarrier(kind)
 		if carrier != nil && command.Flags().Changed(patienceFlag) {
 			carrier.Patience = *patience
 		}
@@ -57,9 +56,9 @@ func (a *app) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 }
 
 // carry is follow for a carrier, which takes any exit code but 0 for a failure and shows only the end of the output.
-func (a *app) carry(ctx context.Context, id int, carrier host.Carrier, detach bool) error {
+func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bool) error {
 	progress := a.terminal.Progress()
-	r, why, err := runner.Carry(ctx, a.machine, id, carrier, func(r report.Report) {
+	r, why, err := a.app.Carry(ctx, id, carrier, func(r report.Report) {
 		if !a.json {
 			progress.Update(r)
 		}
@@ -69,8 +68,8 @@ func (a *app) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 	}
 	code, verdict := exitFor(r), ""
 	switch {
-	case why == report.BeforeReboot && !a.machine.ResumesAtBoot():
-		verdict = "Not finished: a reboot is due, and without systemd nothing resumes the run. Repeat `afterboot apply` after it."
+	case why == report.BeforeReboot && !a.app.Machine.ResumesAtBoot():
+		verdict = "Not finished: a reboot is due, and without " + a.words.ServiceManager + " nothing resumes the run. Repeat `afterboot apply` after it."
 	case why != "":
 		r.HandOver = why
 		verdict = r.Verdict(carrier.Name, detach)
@@ -90,7 +89,7 @@ func (a *app) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 }
 
 // refuseCarrier ends standard output with the verdict even when nothing was started.
-func (a *app) refuseCarrier(err error) error {
+func (a *cli) refuseCarrier(err error) error {
 	if a.json {
 		return a.refuse(err)
 	}
@@ -101,12 +100,12 @@ func (a *app) refuseCarrier(err error) error {
 
 // waitsForCaller reports whether the run may be waiting for the end of what has called this very command.
 // To watch on would keep both waiting.
-func (a *app) waitsForCaller(r report.Report) bool {
+func (a *cli) waitsForCaller(r report.Report) bool {
 	switch r.Awaits {
 	case report.AwaitsProvisioning:
-		return a.machine.CalledByCloudInit() || a.machine.CalledByExtension()
+		return a.app.Machine.CalledByCloudInit() || a.app.Machine.CalledByExtension()
 	case report.AwaitsCloudInit:
-		return a.machine.CalledByCloudInit()
+		return a.app.Machine.CalledByCloudInit()
 	default:
 		return false
 	}

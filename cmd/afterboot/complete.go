@@ -13,7 +13,7 @@ import (
 var settingsExtensions = []string{"json", "jsonc", "yaml", "yml"}
 
 // addCompletion tells the shells what each argument is, going by its name in the help.
-func (a *app) addCompletion(root *cobra.Command) (err error) {
+func (a *cli) addCompletion(root *cobra.Command) (err error) {
 	byName := map[string]cobra.CompletionFunc{
 		"FILE": cobra.FixedCompletions(settingsExtensions, cobra.ShellCompDirectiveFilterFileExt),
 		"DIR":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),

@@ -4,14 +4,12 @@ package main
 
 import (
 	"github.com/spf13/cobra"
-
-	"github.com/afterboot/afterboot/internal/runner"
 )
 
 // extensionName is Publisher.Type, set when the package is built.
 var extensionName = "Afterboot.Extensions.Afterboot"
 
-func (a *app) earlyCommand() *cobra.Command {
+func (a *cli) earlyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "early",
 		Short: "Start on this VM's settings before the guest agent does",
@@ -25,7 +23,7 @@ the run and reports it. It is for a cloud-init boothook or a unit, in an image t
 	extension := command.Flags().String("extension", extensionName, "the `NAME` under which Afterboot was published, as Publisher.Type")
 	holdKubelet := command.Flags().Bool("hold-kubelet", false, "keep the kubelet from starting until this VM's first settings decide")
 	command.RunE = func(*cobra.Command, []string) error {
-		return runner.Early(a.machine, *extension, *holdKubelet, a.machine.Env())
+		return a.app.Early(*extension, *holdKubelet)
 	}
 	return command
 }

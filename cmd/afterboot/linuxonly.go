@@ -13,7 +13,7 @@ var linuxOnly = []string{
 }
 
 // addLinuxOnly stands in for those commands on other systems: help leaves them out, and each says why it cannot run.
-func (a *app) addLinuxOnly(root *cobra.Command) {
+func (a *cli) addLinuxOnly(root *cobra.Command) {
 	root.Long += "\n\nThis build checks and renders settings. The commands that run them need Linux."
 	for _, name := range linuxOnly {
 		why := fmt.Sprintf("`afterboot %s` needs Linux: run it on the VM. Here, validate, render and schema work.", name)

@@ -10,7 +10,7 @@ import (
 
 func TestOtherSystemsExplainEveryCommandThatTheyLack(t *testing.T) {
 	var said strings.Builder
-	a := &app{stdout: &said, stderr: &said}
+	a := &cli{stdout: &said, stderr: &said}
 	here, elsewhere := &cobra.Command{}, &cobra.Command{Use: "afterboot", SilenceErrors: true, SilenceUsage: true}
 	a.addMachineCommands(here)
 	a.addLinuxOnly(elsewhere)

@@ -5,29 +5,38 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/afterboot/afterboot/internal/app"
+	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
-	"github.com/afterboot/afterboot/internal/runner"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/terminal"
 )
 
 // platform is what the commands that act on this machine share.
 type platform struct {
-	machine  host.Machine
+	app      app.App
+	words    host.Words
 	terminal *terminal.Terminal
 }
 
 func newPlatform() platform {
-	return platform{machine: linux.New(os.Environ()), terminal: terminal.New(os.Stdout, os.Getenv)}
+	afterboot := app.New(os.Environ())
+	return platform{app: afterboot, words: afterboot.Machine.Words(), terminal: terminal.New(os.Stdout, os.Getenv)}
 }
 
-func (a *app) addMachineCommands(root *cobra.Command) {
-	root.Example += `
-  sudo afterboot apply settings.yaml
-  sudo afterboot status --wait`
+// asRoot returns an example for the help, with one line for each of these commands.
+func (p platform) asRoot(commands ...string) string {
+	prefix := "  " + p.words.AsAdministrator + " afterboot "
+	return prefix + strings.Join(commands, "\n"+prefix)
+}
+
+func (a *cli) addMachineCommands(root *cobra.Command) {
+	root.Example += "\n" + a.asRoot("apply settings.yaml", "status --wait")
 	addGroup(root, "machine", "On the VM, as root:",
 		a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(),
 		a.adoptCommand(), a.cleanCommand(), a.removeCommand(), a.earlyCommand())
@@ -36,8 +45,8 @@ func (a *app) addMachineCommands(root *cobra.Command) {
 }
 
 // completeStep offers the steps of the latest settings, each with its state. Only root can read them.
-func (a *app) completeStep(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-	latest, _ := runner.Observe(a.machine) // the middle of a command line is no place for an error
+func (a *cli) completeStep(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	latest, _ := a.app.Observe() // the middle of a command line is no place for an error
 	for r := &latest; r != nil && len(names) == 0; r = r.Earlier {
 		for _, step := range r.Steps {
 			names = append(names, cobra.CompletionWithDesc(step.Name, string(step.State)))
@@ -47,14 +56,14 @@ func (a *app) completeStep(*cobra.Command, []string, string) (names []cobra.Comp
 }
 
 // exitForMachine returns the exit code of an error that has no status code.
-func (a *app) exitForMachine(err error) exit {
+func (a *cli) exitForMachine(err error) exit {
 	switch {
-	case errors.Is(err, runner.ErrNoSuchStep):
+	case errors.Is(err, lifecycle.ErrNoSuchStep):
 		return exitUsage
-	case errors.Is(err, runner.ErrNothingYet), errors.Is(err, runner.ErrNotSettled):
+	case errors.Is(err, store.ErrNone), errors.Is(err, control.ErrNotSettled):
 		return exitUnfinished
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:
-		fmt.Fprintln(a.stderr, "This command needs root; try it with sudo.")
+		fmt.Fprintln(a.stderr, "This command needs root; try it with "+a.words.AsAdministrator+".")
 	}
 	return exitFailure
 }

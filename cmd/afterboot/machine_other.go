@@ -10,10 +10,10 @@ type platform struct{}
 
 func newPlatform() platform { return platform{} }
 
-func (a *app) addMachineCommands(root *cobra.Command) { a.addLinuxOnly(root) }
+func (a *cli) addMachineCommands(root *cobra.Command) { a.addLinuxOnly(root) }
 
-func (*app) completeStep(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
+func (*cli) completeStep(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
-func (*app) exitForMachine(error) exit { return exitFailure }
+func (*cli) exitForMachine(error) exit { return exitFailure }

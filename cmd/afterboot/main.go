@@ -33,8 +33,8 @@ const (
 
 func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
 
-// app is what the commands share.
-type app struct {
+// cli is what the commands share.
+type cli struct {
 	platform
 	stdout, stderr io.Writer
 	json           bool
@@ -43,13 +43,13 @@ type app struct {
 func main() {
 	version = buildinfo.Version(version)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	a := &app{platform: newPlatform(), stdout: os.Stdout, stderr: os.Stderr}
+	a := &cli{platform: newPlatform(), stdout: os.Stdout, stderr: os.Stderr}
 	code := a.main(ctx, os.Args[1:])
 	stop()
 	os.Exit(int(code))
 }
 
-func (a *app) main(ctx context.Context, args []string) exit {
+func (a *cli) main(ctx context.Context, args []string) exit {
 	parsed := false
 	root := &cobra.Command{
 		Use:   "afterboot",
@@ -92,7 +92,7 @@ func addGroup(root *cobra.Command, id, title string, commands ...*cobra.Command)
 }
 
 // explain prints an error, once, and returns its exit code.
-func (a *app) explain(err error) exit {
+func (a *cli) explain(err error) exit {
 	if err == nil {
 		return exitSuccess
 	}
@@ -119,7 +119,7 @@ func exitFor(r report.Report) exit {
 	return exitFailure
 }
 
-func (a *app) withJSON(command *cobra.Command) *cobra.Command {
+func (a *cli) withJSON(command *cobra.Command) *cobra.Command {
 	command.Flags().BoolVar(&a.json, "json", false, "print JSON, for programs")
 	return command
 }

@@ -8,16 +8,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/runner"
 )
 
-func (a *app) planCommand() *cobra.Command {
+func (a *cli) planCommand() *cobra.Command {
 	command := a.withJSON(&cobra.Command{
 		Use:   "plan FILE",
 		Short: "Show what these settings would run here, and why",
 		Long: `Show what these settings would run on this machine, and why. The sources of unpinned
 files are asked whether they have changed. Nothing is run, not even a check, and nothing is stored.`,
-		Example: "  sudo afterboot plan settings.yaml --protected secrets.yaml",
+		Example: a.asRoot("plan settings.yaml --protected secrets.yaml"),
 		Args:    cobra.ExactArgs(1),
 	})
 	protected := protectedFlag(command)
@@ -26,7 +25,7 @@ files are asked whether they have changed. Nothing is run, not even a check, and
 		if err != nil {
 			return err
 		}
-		forecasts, err := runner.Preview(cmd.Context(), a.machine, s, a.machine.Env())
+		forecasts, err := a.app.Preview(cmd.Context(), s)
 		if err != nil {
 			return err
 		}

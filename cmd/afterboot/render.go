@@ -24,7 +24,7 @@ type renderFlags struct {
 	container                                   containerFlags
 }
 
-func (a *app) renderCommand() *cobra.Command {
+func (a *cli) renderCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "render FILE",
 		Short: "Turn settings and their local scripts into JSON for Azure",
@@ -55,7 +55,7 @@ func (a *app) renderCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) render(file string, f renderFlags) error {
+func (a *cli) render(file string, f renderFlags) error {
 	options := settings.RenderOptions{Format: settings.Format(f.format), NoSecrets: f.noSecrets}
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
@@ -116,7 +116,7 @@ func sameFile(a, b string) bool {
 	return a != "" && b != "" && (same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b)))
 }
 
-func (a *app) write(path string, data []byte, mode fs.FileMode) error {
+func (a *cli) write(path string, data []byte, mode fs.FileMode) error {
 	if path == standardOutput {
 		_, err := a.stdout.Write(data)
 		return err

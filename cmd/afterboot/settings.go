@@ -23,7 +23,7 @@ func readSettings(public, protected string) (*settings.Settings, error) {
 	return settings.Parse(sections)
 }
 
-func (a *app) validateCommand() *cobra.Command {
+func (a *cli) validateCommand() *cobra.Command {
 	command := a.withJSON(&cobra.Command{
 		Use:   "validate FILE",
 		Short: "Check settings, offline",
@@ -85,14 +85,14 @@ func validate(file, protected string) (s *settings.Settings, summary string, err
 	return s, summary, s.CheckNew(s.Steps)
 }
 
-func (a *app) listProblems(file string, problems settings.Problems) {
+func (a *cli) listProblems(file string, problems settings.Problems) {
 	fmt.Fprintf(a.stderr, "%s: %s\n", file, english.Plural(len(problems), "problem", ""))
 	for _, problem := range problems {
 		fmt.Fprintf(a.stderr, "  %s\n", problem)
 	}
 }
 
-func (a *app) warn(warnings []string) {
+func (a *cli) warn(warnings []string) {
 	for _, warning := range warnings {
 		fmt.Fprintf(a.stderr, "Warning: %s.\n", warning)
 	}
@@ -114,7 +114,7 @@ func describe(s *settings.Settings) string {
 	return english.Plural(len(s.Steps), "step", "")
 }
 
-func (a *app) schemaCommand() *cobra.Command {
+func (a *cli) schemaCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "schema",
 		Short:   "Print the JSON Schema of the settings",

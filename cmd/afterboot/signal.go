@@ -7,19 +7,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/afterboot/afterboot/internal/runner"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step/wait"
 )
 
-func (a *app) signalCommand() *cobra.Command {
+func (a *cli) signalCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "signal STEP",
 		Short: "Answer a wait step",
 		Long: `Answer a wait step of the latest settings. An answer that comes before the step is reached
 is kept for it, but not for newer settings. The first answer stands; repeating it is harmless.`,
-		Example: `  sudo afterboot signal configured
-  sudo afterboot signal configured --fail "the disk layout is wrong"`,
-		Args: cobra.ExactArgs(1),
+		Example: a.asRoot("signal configured", `signal configured --fail "the disk layout is wrong"`),
+		Args:    cobra.ExactArgs(1),
 	}
 	rejection := command.Flags().String("fail", "", "fail the step, with this `MESSAGE`")
 	waitID := command.Flags().String("wait-id", "", "answer only the wait with this `ID`, as its notification gives it")
@@ -28,14 +27,14 @@ is kept for it, but not for newer settings. The first answer stands; repeating i
 		if cmd.Flags().Changed("fail") {
 			answer = wait.Answer{Result: wait.Failure, Message: *rejection}
 		}
-		heard, err := runner.Signal(a.machine, args[0], *waitID, answer)
+		heard, err := a.app.Signal(cmd.Context(), args[0], *waitID, answer)
 		if err != nil {
 			return err
 		}
-		fmt.Fprintf(a.stdout, map[runner.Heard]string{
-			runner.HeardNow:   "Step %q has its answer.\n",
-			runner.HeardEarly: "Step %q has not been reached; the answer is kept for it.\n",
-			runner.HeardLate:  "Step %q has ended that way already.\n",
+		fmt.Fprintf(a.stdout, map[plan.Hearing]string{
+			plan.HeardNow:   "Step %q has its answer.\n",
+			plan.HeardEarly: "Step %q has not been reached; the answer is kept for it.\n",
+			plan.HeardLate:  "Step %q has ended that way already.\n",
 		}[heard], args[0])
 		return nil
 	}

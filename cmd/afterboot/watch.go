@@ -7,25 +7,24 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/runner"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func (a *cli) statusCommand() *cobra.Command {
 	command := a.withJSON(&cobra.Command{
 		Use:   "status",
 		Short: "Show how the latest settings stand",
 		Long: `Show how the latest settings stand, step by step.
 
 Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or not started.`,
-		Example: `  sudo afterboot status
-  sudo afterboot status --wait && systemctl start my-app`,
-		Args: cobra.NoArgs,
+		Example: a.asRoot("status", "status --wait && ./start-my-app"),
+		Args:    cobra.NoArgs,
 	})
 	wait := command.Flags().BoolP("wait", "w", false, "wait for a final status")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		progress := a.terminal.Progress()
-		r, err := runner.Watch(cmd.Context(), a.machine, func(r report.Report) bool {
+		r, err := a.app.Watch(cmd.Context(), func(r report.Report) bool {
 			done := !*wait || r.State.Final() || a.waitsForCaller(r)
 			if !done && !a.json {
 				progress.Update(r)
@@ -46,24 +45,23 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 	return command
 }
 
-func (a *app) logsCommand() *cobra.Command {
+func (a *cli) logsCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "logs [STEP]",
-		Short: "Print what the steps printed",
-		Long:  "Print the output of one step's latest run, or of every step's. Secrets show as [redacted].",
-		Example: `  sudo afterboot logs driver
-  sudo afterboot logs -f`,
-		Args: cobra.MaximumNArgs(1),
+		Use:     "logs [STEP]",
+		Short:   "Print what the steps printed",
+		Long:    "Print the output of one step's latest run, or of every step's. Secrets show as [redacted].",
+		Example: a.asRoot("logs driver", "logs -f"),
+		Args:    cobra.MaximumNArgs(1),
 	}
 	follow := command.Flags().BoolP("follow", "f", false, "go on until the step, or the run, has ended")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
-		logs := runner.Logs{Follow: *follow, Stdout: a.stdout, Stderr: a.stderr}
+		logs := control.Logs{Follow: *follow, Stdout: a.stdout, Stderr: a.stderr}
 		if len(args) == 1 {
 			logs.Step = args[0]
 		} else {
 			logs.Heading = func(step string) { fmt.Fprintf(a.stdout, "==> %s <==\n", step) }
 		}
-		err := logs.Print(cmd.Context(), a.machine)
+		err := a.app.PrintLogs(cmd.Context(), logs)
 		if cmd.Context().Err() != nil {
 			return exitUnfinished
 		}

@@ -22,9 +22,9 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/cluster"
 	"github.com/afterboot/afterboot/integration-test/bed/containers"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -97,13 +97,13 @@ func TestStateOfEveryFormatOpensAndNoFinishedStepRunsAgain(t *testing.T) {
 	t.Parallel()
 	registry := containers.StartRegistry(t, t.TempDir())
 	tokens := registry.ForACR(t)
-	for format := 1; format <= checkpoint.Format; format++ {
+	for format := 1; format <= store.Format; format++ {
 		for name, c := range storedCases {
 			t.Run(fmt.Sprint(format, " ", name), func(t *testing.T) {
 				t.Parallel()
 				dir, r := fmt.Sprint("testdata/format-", format), containers.Registries{Registry: registry, Tokens: tokens}
 				state := filepath.Join(dir, name, "state")
-				if *record && format == checkpoint.Format && !bed.Exists(state) {
+				if *record && format == store.Format && !bed.Exists(state) {
 					v := newStoredVM(t, r, dir, name)
 					v.Send(v.settings)
 					c.reach(v)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/moby/sys/atomicwriter"
 
@@ -21,6 +22,38 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 		return err
 	}
 	return SyncDir(filepath.Dir(path))
+}
+
+// WriteAt makes data the end of an existing file, from offset on, and returns once that is on disk.
+// If it fails, the file ends at offset.
+func WriteAt(path string, data []byte, offset int64) error {
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > offset {
+		if err := file.Truncate(offset); err != nil {
+			return err
+		}
+	}
+	if _, err = file.WriteAt(data, offset); err == nil {
+		err = file.Sync()
+	}
+	if err != nil {
+		return errors.Join(err, file.Truncate(offset))
+	}
+	return nil
+}
+
+// RemoveLeftovers deletes the temporary files that crashes in WriteFile have left in a folder. Nobody may be writing there.
+func RemoveLeftovers(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), ".tmp-") {
+			_ = os.Remove(filepath.Join(dir, entry.Name())) // the next call tries again
+		}
+	}
 }
 
 // Remove deletes a file, if it exists, and returns once that is on disk.

@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings"
 )
 

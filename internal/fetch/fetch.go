@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/activity"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -41,14 +42,7 @@ type Config struct {
 }
 
 // Progress is the state of one download.
-type Progress struct {
-	Name        string
-	Done, Total int64 // Total is -1 while unknown
-	// Obstacle is why the download is being retried. It stays set until bytes flow again.
-	Obstacle *failure.Error
-	// Activity, if set, says what goes on in place of a download, such as "waiting for docker to come up".
-	Activity string
-}
+type Progress = activity.Update
 
 // Persist repeats try as the loop says. Report, which may be nil, hears under this name what stands in the way.
 func Persist(ctx context.Context, loop retry.Loop, name string, report func(Progress), try func() error) error {

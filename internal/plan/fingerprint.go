@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/afterboot/afterboot/internal/checkpoint"
-	"github.com/afterboot/afterboot/settings"
 )
 
 // Inputs is what a step's result depends on, in named parts such as "script" and "files".
 // The names and the order of the values are stored state: changing them would set every fleet running.
 type Inputs map[string][]string
+
+// Fingerprint has a keyed hash for each part of a step's inputs, so that a change can be named.
+type Fingerprint map[string]string
 
 // The parts that decide what a step's folder holds, and who owns it.
 const (
@@ -27,8 +27,8 @@ const (
 
 // Fingerprint hashes a step's inputs, its revision and the timestamp. Parts without
 // values are left out, so that a part which a later release adds disturbs no stored print.
-func (w World) Fingerprint(step settings.Step, inputs Inputs) checkpoint.Fingerprint {
-	parts := checkpoint.Fingerprint{}
+func (w World) Fingerprint(step Step, inputs Inputs) Fingerprint {
+	parts := Fingerprint{}
 	add := func(part string, values ...string) {
 		if len(values) > 0 {
 			parts[part] = w.Key.Sum(append([]string{part}, values...)...)
@@ -47,8 +47,8 @@ func (w World) Fingerprint(step settings.Step, inputs Inputs) checkpoint.Fingerp
 }
 
 // changes names the parts that differ, as in "files and script changed", or returns "".
-func changes(before, now checkpoint.Fingerprint) string {
-	either := checkpoint.Fingerprint{}
+func changes(before, now Fingerprint) string {
+	either := Fingerprint{}
 	maps.Copy(either, before)
 	maps.Copy(either, now)
 	changed := slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(part string) bool { return before[part] == now[part] })

@@ -3,7 +3,6 @@ package plan
 import (
 	"maps"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -38,55 +37,73 @@ type Forecast struct {
 
 // Forecast plays a new request through, by the same rules as a real one,
 // supposing that each step which runs succeeds and that a check which passed still does.
-func (w World) Forecast(steps []settings.Step, resolve func(settings.Step) (Inputs, *failure.Error)) []Forecast {
+func (w World) Forecast(steps []Step, resolve func(Step) (Inputs, *failure.Error)) []Forecast {
 	if why := w.Restored(steps); why != nil {
 		return []Forecast{{Name: why.Step, Outlook: WillFail, Reason: why.Cause, Failure: why}}
 	}
 	w.Records = maps.Clone(w.Records)
 	forecasts := make([]Forecast, 0, len(steps))
 	for _, step := range steps {
-		move := w.Triage(step)
-		if move == Confirm || move == Reboot && w.Records[step.Name].Phase == checkpoint.Rebooting {
-			w.Records[step.Name] = w.Completed(step.Name)
+		owesReboot := w.Records[step.Name].OwesReboot(w.Boot)
+		if owesReboot {
+			w.Records[step.Name] = w.Records[step.Name].afterReboot()
+		}
+		if w.Records[step.Name].needsProof(w.Boot) {
+			w.Records[step.Name] = w.completed(step)
 		}
 		f := w.forecast(step, resolve)
-		f.OwesReboot = f.OwesReboot || move == Reboot
-		if f.Outlook != WillSkip && f.Outlook != WillFail && step.Reboot != settings.RebootNever {
+		f.Name = step.Name
+		f.OwesReboot = f.OwesReboot || owesReboot
+		mayRun := f.Outlook == WillRun || f.Outlook == WillCheck
+		if mayRun && step.Reboot != settings.RebootNever {
 			f.Reboot = step.Reboot
 		}
+		f.Deferred = w.DefersReboots && (f.Reboot != "" || f.OwesReboot)
 		forecasts = append(forecasts, f)
 	}
 	return forecasts
 }
 
-func (w World) forecast(step settings.Step, resolve func(settings.Step) (Inputs, *failure.Error)) Forecast {
-	if w.Triage(step) == Keep {
-		return Forecast{Name: step.Name, Outlook: WillSkip, Reason: ReasonOnce}
+// afterReboot returns the record as if its attempt had been made in an earlier boot.
+func (r Record) afterReboot() Record {
+	r.Attempt = new(*r.Attempt)
+	r.Attempt.Basis.Boot = ""
+	return r
+}
+
+func (w World) forecast(step Step, resolve func(Step) (Inputs, *failure.Error)) Forecast {
+	move := w.Next(step, Findings{})
+	if move.Verb == Resolve {
+		inputs, why := resolve(step)
+		if why != nil {
+			return Forecast{Outlook: WillFail, Reason: why.Cause, Failure: why}
+		}
+		move = w.Next(step, Findings{Inputs: w.Fingerprint(step, inputs), Ready: Ready})
 	}
-	inputs, why := resolve(step)
-	var d Decision
-	if why == nil {
-		d = w.Decide(step, w.Fingerprint(step, inputs))
-		why = d.Failure
-	}
+	d := move.Decision
 	switch {
-	case why != nil:
-		return Forecast{Name: step.Name, Outlook: WillFail, Reason: why.Cause, Failure: why}
-	case !d.Due:
-		return Forecast{Name: step.Name, Outlook: WillSkip, Reason: d.Reason}
-	case d.Unchanged && !d.Check:
-		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "verify"}
+	case move.Verb == Save && move.Record.OwesReboot(w.Boot):
+		w.Records[step.Name] = move.Record
+		w.Records[step.Name] = w.completed(step)
+		return Forecast{Outlook: WillRun, Reason: reasonSecondPart, OwesReboot: true}
+	case move.Verb == Save && move.Record.FailedIn(w.Request):
+		why := move.Record.Outcome.Failure
+		return Forecast{Outlook: WillFail, Reason: why.Cause, Failure: why}
+	case move.Verb == Save:
+		return Forecast{Outlook: WillSkip, Reason: move.Record.Outcome.Reason}
+	case move.Verb == RunVerify:
+		return Forecast{Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "verify"}
 	case d.Unchanged:
-		return Forecast{Name: step.Name, Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "check"}
+		return Forecast{Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "check"}
 	}
-	guarded := Forecast{Name: step.Name, Outlook: WillCheck, Reason: d.Reason, Unless: "check", Unapplied: d.Unapplied}
-	if d.Check && w.Records[step.Name].Done != nil {
-		return guarded
+
+	supposedToRun := move.Verb == Run || !w.Records[step.Name].Stands()
+	if supposedToRun {
+		w.Records[step.Name] = w.Started(step, d)
+		w.Records[step.Name] = w.completed(step)
 	}
-	w.Records[step.Name] = w.Started(step, d)
-	w.Records[step.Name] = w.Completed(step.Name)
-	if d.Check {
-		return guarded
+	if move.Verb == RunCheck {
+		return Forecast{Outlook: WillCheck, Reason: d.Reason, Unless: "check", Unapplied: d.Unapplied}
 	}
-	return Forecast{Name: step.Name, Outlook: WillRun, Reason: d.Reason, OwesReboot: d.RebootFirst}
+	return Forecast{Outlook: WillRun, Reason: d.Reason}
 }

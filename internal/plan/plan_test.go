@@ -10,9 +10,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -21,29 +21,25 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-func inputs(s settings.Step) (plan.Inputs, *failure.Error) {
+func inputs(s plan.Step) (plan.Inputs, *failure.Error) {
 	return plan.Inputs{"script": {s.Run}, "files": nil}, nil
 }
 
 func newWorld() plan.World {
-	return plan.World{Request: 1, Boot: "first", Key: checkpoint.Key("key"), Records: map[string]checkpoint.Step{}}
+	return plan.World{Request: 1, Boot: "first", Key: vmkey.Key("key"), Records: map[string]plan.Record{}}
 }
 
 // pass makes one pass in which every step succeeds, and returns "name: reason" for those that ran.
-func pass(w plan.World, steps ...settings.Step) (ran []string) {
+func pass(w plan.World, steps ...plan.Step) (ran []string) {
 	for _, s := range steps {
-		switch w.Triage(s) {
-		case plan.Keep:
-			w.Records[s.Name] = w.Kept(s, plan.ReasonOnce)
-		case plan.Examine:
-			in, _ := inputs(s)
-			if d := w.Decide(s, w.Fingerprint(s, in)); d.Due {
-				w.Records[s.Name] = w.Started(s, d)
-				w.Records[s.Name] = w.Completed(s.Name)
-				ran = append(ran, s.Name+": "+d.Reason)
-			} else {
-				w.Records[s.Name] = w.Kept(s, d.Reason)
-			}
+		in, _ := inputs(s)
+		switch move := w.Next(s, plan.Findings{Inputs: w.Fingerprint(s, in), Ready: plan.Ready}); move.Verb {
+		case plan.Save:
+			w.Records[s.Name] = move.Record
+		case plan.Run:
+			w.Records[s.Name] = w.Started(s, move.Decision)
+			w.Records[s.Name] = w.EndedWell(s, false)
+			ran = append(ran, s.Name+": "+move.Decision.Reason)
 		default:
 		}
 	}
@@ -51,17 +47,17 @@ func pass(w plan.World, steps ...settings.Step) (ran []string) {
 }
 
 func TestEachRunHasItsReason(t *testing.T) {
-	for want, change := range map[string]func(*plan.World, *settings.Step){
-		"script changed":     func(_ *plan.World, s *settings.Step) { s.Run = "other" },
-		"timestamp changed":  func(w *plan.World, _ *settings.Step) { w.Timestamp = new(int64(0)) },
-		"every update":       func(_ *plan.World, s *settings.Step) { s.When = settings.EveryUpdate },
-		"every boot":         func(w *plan.World, s *settings.Step) { s.When, w.Boot = settings.EveryBoot, "second" },
-		"asked to run again": func(w *plan.World, _ *settings.Step) { r := w.Records["a"]; r.Forced = w.Request; w.Records["a"] = r },
-		"revision, script and timestamp changed": func(w *plan.World, s *settings.Step) {
+	for want, change := range map[string]func(*plan.World, *plan.Step){
+		"script changed":     func(_ *plan.World, s *plan.Step) { s.Run = "other" },
+		"timestamp changed":  func(w *plan.World, _ *plan.Step) { w.Timestamp = new(int64(0)) },
+		"every update":       func(_ *plan.World, s *plan.Step) { s.When = settings.EveryUpdate },
+		"every boot":         func(w *plan.World, s *plan.Step) { s.When, w.Boot = settings.EveryBoot, "second" },
+		"asked to run again": func(w *plan.World, _ *plan.Step) { r := w.Records["a"]; r.RerunIn = w.Request; w.Records["a"] = r },
+		"revision, script and timestamp changed": func(w *plan.World, s *plan.Step) {
 			s.Run, s.Revision, w.Timestamp = "other", "2", new(int64(1))
 		},
 	} {
-		w, s := newWorld(), settings.Step{Name: "a", Run: "x"}
+		w, s := newWorld(), plan.Step{Step: settings.Step{Name: "a", Run: "x"}}
 		pass(w, s)
 		w.Request++
 		change(&w, &s)
@@ -71,15 +67,15 @@ func TestEachRunHasItsReason(t *testing.T) {
 	}
 }
 
-func drawSteps(t *rapid.T) []settings.Step {
-	var steps []settings.Step
+func drawSteps(t *rapid.T) []plan.Step {
+	var steps []plan.Step
 	var earlier []string
 	for _, name := range rapid.SliceOfDistinct(rapid.SampledFrom([]string{"a", "b", "c", "d"}), rapid.ID).Draw(t, "names") {
-		s := settings.Step{
+		s := plan.Step{Step: settings.Step{
 			Name: name,
 			Run:  rapid.SampledFrom([]string{"x", "y"}).Draw(t, "run"),
 			When: rapid.SampledFrom([]settings.When{settings.OnChange, settings.Once, settings.EveryBoot, settings.EveryUpdate}).Draw(t, "when"),
-		}
+		}}
 		s.RerunAfter = earlier[:rapid.IntRange(0, len(earlier)).Draw(t, "rerunAfter")]
 		steps, earlier = append(steps, s), append(earlier, name)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
 )
 

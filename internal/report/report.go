@@ -1,11 +1,11 @@
 // Package report says how a request stands: as data for the command line, and as a status for the guest agent.
+// A report is a view that is computed from the records. The package does no I/O.
 package report
 
 import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/request"
 )
 
 // State is how a request or a step stands.
@@ -87,32 +87,22 @@ type Download struct {
 	Total int64  `json:"total"`
 }
 
-// New returns a report on a request that has no steps to show yet.
-func New(req request.Request, state State) Report {
-	r := Report{Request: req.ID, State: state, Steps: []Step{}}
-	if sequence, has := req.Sequence(); has {
-		r.Sequence = &sequence
-	}
-	return r
-}
-
 // OfError returns the report on a request that could not even be recorded.
 func OfError(err error) Report {
 	return Report{State: Failed, Failure: failure.From(err), Steps: []Step{}}
 }
 
-// Idle says that the request is unfinished, but is not at any step.
-func (r *Report) Idle(activity string) {
-	r.State, r.Activity, r.Awaits, r.Obstacle, r.Failure = Running, activity, "", nil, nil
-	for i := range r.Steps {
-		r.Steps[i].Activity, r.Steps[i].Download = "", nil
-	}
-}
-
 // Fail makes this the request's final report.
 func (r *Report) Fail(why *failure.Error) {
-	r.Idle("")
-	r.State, r.Failure = Failed, why
+	r.State = Failed
+	r.Failure = why
+	r.Activity = ""
+	r.Awaits = ""
+	r.Obstacle = nil
+	for i := range r.Steps {
+		r.Steps[i].Activity = ""
+		r.Steps[i].Download = nil
+	}
 }
 
 // Took is how long the step's attempts have run, rounded for reading.

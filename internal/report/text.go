@@ -25,7 +25,7 @@ func (r Report) Headline() string {
 	case Paused:
 		headline = "Paused: the extension is disabled. The run goes on when it is enabled."
 	case Stopped:
-		headline = "Not finished, and the runner is not up. The run goes on at the next `enable` or `apply`, or with systemd at the next boot."
+		headline = "Not finished, and the runner is not up. The run goes on at the next `enable` or `apply`, or at the next boot if Afterboot runs as a service."
 	default:
 		headline = r.progress()
 	}

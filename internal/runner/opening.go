@@ -2,105 +2,84 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/request"
 )
 
-// rewriteWait is how long a settings file may be unreadable. The guest agent rewrites it in place at every boot.
-const rewriteWait = time.Minute
-
-// opening is the runner's effort to open one request's settings.
+// opening is the runner's effort to open one submission's settings.
 type opening struct {
-	received time.Time // tells one submission from another, also of the same request
+	received time.Time
 	since    time.Time
 	opened   *request.Opened
-	why      *failure.Error
-	lasting  bool
+	// why is the latest failure, and lasting says that trying has been given up.
+	why     *failure.Error
+	lasting bool
 }
 
-func (o *opening) concerns(req request.Request) bool { return o.received.Equal(req.Received) }
+func (o *opening) concerns(record *lifecycle.Record) bool { return o.received.Equal(record.Received) }
 
-// abandoned reports whether trying has been given up, until the request is submitted again.
-func (o *opening) abandoned(req request.Request) bool { return o.concerns(req) && o.lasting }
+// givenUp reports whether trying has been given up, until the request is submitted again.
+func (o *opening) givenUp(record *lifecycle.Record) bool { return o.concerns(record) && o.lasting }
 
-// try opens the settings unless that is done or given up. If they are not
-// open it says why, whether that is lasting, and whether any of this is news. Spent is what the request has had of its deadline.
-func (o *opening) try(req request.Request, spent time.Duration, open func(request.Request) (*request.Opened, error)) (news bool, why *failure.Error, lasting bool) {
-	if !o.concerns(req) {
-		*o = opening{received: req.Received, since: time.Now()}
-	}
-	if o.opened != nil || o.lasting {
-		return false, o.why, o.lasting
-	}
-	opened, err := open(req)
-	if err == nil {
-		o.opened, o.why = opened, nil
-		return true, nil, false
-	}
-	why = failure.From(err)
-	o.lasting = time.Since(o.since) >= patience(req, spent, why)
+// fail notes a failure, and reports whether that is news.
+func (o *opening) fail(err error, patience func(*failure.Error) time.Duration) (news bool) {
+	why := failure.From(err)
+	o.lasting = time.Since(o.since) >= patience(why)
 	news = o.lasting || o.why == nil || *o.why != *why
 	o.why = why
-	return news, why, o.lasting
+	return news
 }
 
-func patience(req request.Request, spent time.Duration, why *failure.Error) time.Duration {
-	switch {
-	case why.Code == failure.CertificateMissing:
-		return req.Deadline() - spent
-	case req.Agent != nil:
-		return rewriteWait
+// reopen returns the settings of the request in force, or nil if they are not at hand. After a
+// reboot they are decrypted again. If that fails the status says so, and no progress is lost.
+func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request.Opened, error) {
+	o := &r.current
+	if !o.concerns(record) {
+		kept := o.opened
+		*o = opening{received: record.Received, since: time.Now()}
+		if kept != nil && r.state.Key().Sum(kept.Content) == record.Digest { // only the paths have been renewed
+			o.opened = kept
+		}
 	}
-	return 0
-}
+	if o.opened != nil {
+		return o.opened, nil
+	}
 
-// reread opens the settings of the request in force, which must still be those that have this digest.
-func (d desk) reread(req request.Request, digest string) (*request.Opened, error) {
-	opened, err := req.Open()
-	if err == nil && d.store.Key().Sum(opened.Content) != digest {
-		return nil, failure.New(failure.SettingsUnreadable, "Run `afterboot apply` again, or update the extension.",
-			"the settings have changed on disk since they were accepted")
+	var err error
+	if record.Early != nil {
+		o.opened, err = r.fetchAgain(ctx, record)
+	} else {
+		o.opened, err = r.Origins.Open(ctx, record, r.state.Key())
 	}
-	return opened, err
-}
-
-// reopen reports whether the current request has work and its settings are at hand. After
-// a reboot they are decrypted again. If that fails the status says so, and no progress is lost.
-func (r *runner) reopen(ctx context.Context, s situation) (ready bool, err error) {
-	req := s.queue.Current
-	if !s.queue.currentHasWork(s.run, s.boot) {
-		return false, nil
+	if err == nil || ctx.Err() != nil || errors.Is(err, errYield) {
+		return o.opened, nil
 	}
-	kept := r.current.opened
 	var spent time.Duration
-	if !s.run.Answered && !s.run.Reported {
-		spent = s.run.Spent
+	if record.Verdict == lifecycle.Open && record.SuccessAfter == "" {
+		spent = record.Spent
 	}
-	news, why, lasting := r.current.try(*req, spent, func(req request.Request) (*request.Opened, error) {
-		if kept != nil && r.store.Key().Sum(kept.Content) == s.run.Digest {
-			return kept, nil // only the paths have been renewed
-		}
-		if req.Early != nil {
-			return r.refetch(ctx, req, s.run.Digest)
-		}
-		return r.reread(req, s.run.Digest)
-	})
-	if why == nil || !news || s.run.Answered && !lasting {
-		return why == nil, nil
+	news := o.fail(err, func(why *failure.Error) time.Duration { return r.Origins.Patience(record.Request, why, spent) })
+	switch {
+	case !news:
+		return nil, nil
+	case o.lasting:
+		return nil, r.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: o.why})
 	}
-	return false, locked(r.machine, func() error {
-		q, err := r.queue()
-		if err != nil || !r.current.concerns(*q.Current) {
+	return nil, r.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: o.why})
+}
+
+// recordFor records an event about one submission, unless another has come meanwhile.
+func (r *runner) recordFor(record *lifecycle.Record, event lifecycle.Event) error {
+	return r.state.Locked(func() error {
+		q, err := r.state.Queue()
+		if now := q.Find(record.ID); err != nil || now == nil || !now.Received.Equal(record.Received) {
 			return err
 		}
-		return r.amend(&q, func(r *report.Report) {
-			r.Idle("opening the settings again")
-			if r.Obstacle = why; lasting {
-				r.Fail(why)
-			}
-		})
+		_, err = r.state.RecordLocked(nil, event)
+		return err
 	})
 }

@@ -1,140 +1,294 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync/atomic"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/afterboot/afterboot/internal/azure/upload"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/hold"
+	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/reboot"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
-)
-
-var (
-	// errYield ends a pass at a step boundary, for the runner to look at the queue or wait out a shutdown.
-	errYield    = errors.New("the pass gave way")
-	errDeadline = errors.New("the deadline has passed")
 )
 
 // pass is one walk down the list of steps. Another starts from the top after each reboot, crash or pause.
 type pass struct {
-	job
-	store    *checkpoint.Store
-	inbox    *inbox
+	*runner
+	settings *settings.Settings
 	content  string
 	log      logrus.FieldLogger
-	ledger   *ledger
-	board    *board
-	keeper   *hold.Keeper
-	outbox   *upload.Outbox
-	deadline *time.Timer // nil if there is none to come
-	world    plan.World
-	steps    []settings.Step
-	secrets  atomic.Pointer[redact.Redactor] // the board reads it at any time
-	recalled bool                            // see recallSecrets
+	job      Job
+	logs     Logs
+	node     Node
+
+	// request is the record as the pass began.
+	request    *lifecycle.Record
+	world      plan.World
+	steps      []plan.Step
+	life       lifetimes
+	deadline   *time.Timer // nil if there is none to come
+	deadlineAt time.Time
+	progress   progress
+	// wantsReboot says that the pass has failed for want of a reboot.
+	wantsReboot bool
+
+	clock     sync.Mutex
+	timeSaved time.Time // has a monotonic reading, which a stored time loses
 }
 
-// work makes one pass. Its errors are the runner's own: a step's failure ends up in the status.
-func (r *runner) work(ctx context.Context, s situation) error {
-	opened, req := r.current.opened, *s.queue.Current
-	log, closeLog := r.openLog(req)
+// pass makes one pass. Its errors are the runner's own: a step's failure ends up in the status.
+func (r *runner) pass(ctx context.Context, req request.Request, opened *request.Opened) (err error) {
+	log, closeLog := r.OpenLog(req)
 	defer closeLog()
-	p := &pass{job: newJob(r.machine, opened.Settings, req.Env, false), store: r.store, inbox: r.inbox, content: opened.Content, log: log}
-	defer p.close()
-	p.noteWorkDir()
-	p.secrets.Store(new(p.redactor(nil)))
-	p.book = r.book()
-	var err error
-	if p.keeper, err = p.job.keeper(r.store, r.cluster, req.ID); err != nil {
+	p := &pass{runner: r, settings: opened.Settings, content: opened.Content, log: log, job: r.NewJob(r.state.Store, req, opened)}
+	defer p.job.Close()
+	if p.node, err = p.job.OpenNode(); err != nil {
 		return err
 	}
-	defer p.keeper.Stop()
-	if p.outbox, err = p.openOutbox(r.store, req); err != nil {
+	defer p.node.Stop()
+	if p.logs, err = p.job.OpenLogs(); err != nil {
 		return err
 	}
-	defer p.outbox.Finish(ctx)
-	if err := p.begin(r.desk, s); err != nil {
+	defer p.logs.Finish(ctx)
+	defer r.state.EndProgress()
+	if err := p.begin(); err != nil {
 		return err
 	}
 
-	commands, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	p.startDeadline(func() { cancel(errDeadline) })
-	defer p.stopDeadline()
-	err = p.walkWatched(ctx, commands)
-
-	why, failed := errors.AsType[*failure.Error](err)
-	if err == nil || failed && why.Code != failure.StateUnreadable {
-		if err := p.finish(why); err != nil || !p.ledger.read().Lingers {
-			return err
-		}
-		return p.linger(ctx)
+	err = p.watched(ctx, p.walk)
+	if errors.Is(err, errYield) && !r.Machine.ShuttingDown() && p.refusal() != nil {
+		err = p.blame(p.refusal())
 	}
-	p.board.leave()
+	if why := requestFailure(err); err == nil || why != nil {
+		return p.end(ctx, why)
+	}
 	if errors.Is(err, errYield) {
 		err = nil
 	}
-	return errors.Join(err, p.ledger.save(), p.board.publish())
+	p.progress.leave()
+	_, unsaved := p.record()
+	return errors.Join(err, unsaved, p.show())
 }
 
-// begin opens the books for this pass, and marks the steps that a person asked to repeat.
-func (p *pass) begin(d desk, s situation) error {
-	records, inherited, err := p.store.StepsAndInherited()
+// begin records the start of the pass, together with what that changes for the steps.
+func (p *pass) begin() error {
+	return p.state.Locked(func() error {
+		q, err := p.state.Queue()
+		if err != nil {
+			return err
+		}
+		before := q.Current
+		if p.world, err = p.state.World(before.ID, p.boot); err != nil {
+			return err
+		}
+		changed := p.world.AtStart(before.Reruns, before.Retry)
+		p.timeSaved = time.Now()
+		began := lifecycle.PassBegan{Boot: p.boot, Now: p.timeSaved, Uptime: p.Machine.Uptime(), Rebooted: p.world.BroughtReboot(before.Boot)}
+		if q, err = p.state.RecordLocked(store.StepChange(changed), began); err != nil {
+			return err
+		}
+		p.request = q.Current
+		maps.Copy(p.world.Records, changed)
+		p.world.Scope = p.request.Scope()
+		p.world.StoppedAt = p.request.StoppedAt()
+		p.world.Timestamp = p.settings.Timestamp
+		p.world.DefersReboots = reboot.Deferred(p.settings, p.node.Hold().Serving)
+		p.world.NoReboot, p.world.NoOwnReboot = reboot.Limits(p.wish(p.request))
+		p.log.WithFields(logrus.Fields{"boot": p.boot, "reboots": p.request.Reboots}).Info("starting a pass over the steps")
+		return nil
+	})
+}
+
+// walk returns nil, the failure that ends the request, or the reason why the pass stops short.
+func (p *pass) walk() error {
+	// A pass for boot steps goes on after a failure, and ends with the first.
+	var failed error
+	goesOnAfter := func(err error) bool {
+		failed = cmp.Or(failed, err)
+		return p.world.Scope == plan.BootSteps && requestFailure(err) != nil && p.life.commands.Err() == nil
+	}
+	if err := p.blame(p.node.Start(p.life.waits)); err != nil && !goesOnAfter(err) {
+		return err
+	}
+	if err := p.blame(p.listSteps()); err != nil {
+		return err
+	}
+	if why := p.world.Restored(p.steps); why != nil {
+		return why
+	}
+	if err := p.keepOwedReboot(); err != nil {
+		return err
+	}
+
+	defer p.job.Downloads.Prefetch(p.life.waits, p.world, p.steps)()
+	for _, step := range p.steps {
+		err := p.visit(step, failed != nil)
+		if err == nil {
+			err = p.reportEarly(step)
+		}
+		if err != nil && !goesOnAfter(err) {
+			return err
+		}
+	}
+	if failed != nil {
+		return failed
+	}
+	return p.blame(p.release())
+}
+
+// listSteps finds the steps. A list that is in a file is fetched once for each request.
+func (p *pass) listSteps() error {
+	list, err := p.state.List(p.request.ID, p.content)
 	if err != nil {
 		return err
 	}
-	asked := s.queue.Rerun
-	run := s.resumed(records, p.machine.Uptime())
-	p.ledger = &ledger{store: p.store, run: run, saved: time.Now()}
-	p.world = plan.World{
-		Request: run.Request, Boot: s.boot, Key: p.store.Key(), Timestamp: p.settings.Timestamp,
-		Answered: run.Answered, Blamed: blamed(run), Records: records, Inherited: inherited,
-	}
-	p.board = newBoard(d, *s.queue.Current, p.keeper, p.outbox, p.settings.IsCustomScript(), run.Answered)
-	p.board.hidden = p.hidden
-	if before, err := d.report(); err == nil {
-		p.board.reportSuccess(before.SuccessAfter)
-	}
-	p.log.WithFields(logrus.Fields{"boot": s.boot, "reboots": run.Reboots}).Info("starting a pass over the steps")
-	if run.Boot != s.run.Boot || !s.run.Active || s.queue.asksAgain() {
-		if err := p.ledger.save(); err != nil {
+	var keep store.Change
+	if list == nil && p.settings.StepsFrom != nil {
+		if list, err = p.job.Steps.FetchList(p.life.waits, p.progress.update); err != nil {
 			return err
 		}
+		keep = p.state.KeepList(p.request.ID, p.content, list)
 	}
-	for name, record := range records {
-		// The shutdown that cut it off has not come to a reboot, so no later one may complete it.
-		if plan.RebootsItselfIn(record, s.boot) {
-			if err := p.record(name, p.world.Unconfirmed(name)); err != nil {
-				return err
-			}
-		}
+	if p.steps, err = p.job.Steps.List(list); err != nil {
+		return err
 	}
-	if !s.queue.asksAgain() {
+	p.progress.leave()
+	p.progress.warn(p.settings.Warnings(plan.Plain(p.steps))...)
+	names := plan.Names(p.steps)
+	if keep == nil && slices.Equal(names, p.request.Steps) {
 		return nil
 	}
-	if halt := s.run.Failure; s.queue.Joined && halt != nil {
-		if unvisited, changed := p.world.Unvisited(records[halt.Step]); changed {
-			if err := p.record(halt.Step, unvisited); err != nil {
-				return err
-			}
-		}
-	}
-	for _, name := range asked {
-		record := records[name]
-		record.Forced = run.Request
-		if err := p.record(name, record); err != nil {
-			return err
-		}
-	}
-	return d.update(func(q *queue) error {
-		q.Rerun, q.Joined = q.Rerun[min(len(asked), len(q.Rerun)):], q.Joined && !s.queue.Joined
-		return nil
+	return p.state.Locked(func() error {
+		_, err := p.state.RecordLocked(keep, lifecycle.Listed{Steps: names})
+		return unrecorded(err)
 	})
+}
+
+// reportEarly follows a step that is settled. If reportSuccessAfter names it and it has ended well, Azure waits for nothing more.
+func (p *pass) reportEarly(step plan.Step) error {
+	if step.Name != p.settings.ReportSuccessAfter || p.world.Records[step.Name].FailedIn(p.world.Request) {
+		return nil
+	}
+	if p.request.SuccessAfter != "" {
+		p.stopDeadline()
+		return nil
+	}
+	if p.world.Scope == plan.BootSteps { // the request failed before it got here, which a new boot does not mend
+		return nil
+	}
+	p.stopDeadline()
+	_, err := p.record(lifecycle.SucceededEarly{Step: step.Name})
+	return err
+}
+
+// release puts the node into service, which comes before success is reported.
+func (p *pass) release() error {
+	if !p.node.Hold().Wanted || p.request.Failure != nil { // a pass for boot steps mends no failure
+		return nil
+	}
+	p.progress.set(report.Progress{Activity: releasing})
+	// Newer settings may have more to do first, and a node that is going down is not ready.
+	if err := p.mayAct(); err != nil {
+		return err
+	}
+	if err := p.node.Release(p.life.waits); err != nil {
+		return err
+	}
+	p.log.WithField(EventField, "Release").Info("the node is released")
+	return nil
+}
+
+// end records how the pass has ended, which writes the final status. Why is nil after success.
+func (p *pass) end(ctx context.Context, why *failure.Error) error {
+	if err := p.Machine.CanRunPrograms(); err != nil {
+		p.progress.warn(err.Error())
+	}
+	if p.steps != nil {
+		if err := p.job.Downloads.Prune(p.steps); err != nil {
+			p.log.WithError(err).Warn("cannot prune the download cache")
+		}
+	}
+	last := p.snapshot()
+	q, err := p.record(lifecycle.PassEnded{
+		Failure: why, WantsReboot: p.wantsReboot, OutOfTime: p.life.commands.Err() != nil && why != nil && why.Step != "",
+		Steps: p.world.Review(p.steps), Hold: last.Hold, Warnings: last.Warnings,
+	})
+	if err != nil || q.Current.UnderWay() {
+		return err
+	}
+	if final, err := p.state.View(q, q.Current); err == nil {
+		p.announce(final)
+	}
+	if q.Current.Activity == lifecycle.Settling {
+		return p.settleNode(ctx)
+	}
+	return nil
+}
+
+// announce tells the log and the cluster of the request's end.
+func (p *pass) announce(final report.Report) {
+	log := p.log.WithField(EventField, "Enable")
+	headline, _, _ := strings.Cut(final.Headline(), "\n")
+	if final.State == report.Failed {
+		log.WithField("code", final.Failure.Code).Error(final.Headline())
+		p.node.Tell(final.Failure.Code.String(), headline, true)
+		return
+	}
+	log.Info(final.Headline())
+	if p.world.Scope == plan.AllSteps {
+		p.node.Tell("Succeeded", headline, false)
+	}
+}
+
+// settleNode stays after a failure for as long as the hold is unsettled, or until the runner is called away.
+// Otherwise a node that registers late would take pods although its steps failed, and one
+// whose steps succeeded would stay held although the API server came back.
+func (p *pass) settleNode(ctx context.Context) error {
+	waits, release := poll.Context(ctx, tick, errYield, func() (bool, error) { return p.calledAway(ctx) })
+	defer release()
+	if p.node.Hold().Lifting {
+		_ = p.node.Release(waits) // the request is blocked, so the next pass takes it up and reports how this went
+		return nil
+	}
+	if poll.Until(waits, tick, 0, func() (bool, error) { return !p.node.Hold().Unsettled, nil }) != nil {
+		return nil
+	}
+	_, err := p.record(lifecycle.NodeSettled{Hold: p.snapshot().Hold})
+	return err
+}
+
+// record saves the time spent so far, and some events.
+func (p *pass) record(events ...lifecycle.Event) (lifecycle.Queue, error) {
+	p.clock.Lock()
+	defer p.clock.Unlock()
+	now := time.Now()
+	passed := lifecycle.TimePassed{Now: now, Time: now.Sub(p.timeSaved)}
+	q, err := p.state.Record(append([]lifecycle.Event{passed}, events...)...)
+	if err == nil {
+		p.timeSaved = now
+	}
+	return q, unrecorded(err)
+}
+
+// errUnrecorded marks a record that could not be saved. That is never a step's failure, and nothing may run after it.
+var errUnrecorded = errors.New("progress cannot be recorded")
+
+func unrecorded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errUnrecorded, err)
 }

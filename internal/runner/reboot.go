@@ -11,187 +11,222 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/reboot"
+	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
-type power interface {
-	BootID() (string, error)
-	Uptime() time.Duration
-	Reboot(env host.Env) error
-	RebootRequired(env host.Env) bool
-	FlagReboot() error
-	ShuttingDown() bool
-}
-
 const (
-	// rebootWait is how long a reboot may be refused, and how long a shutdown may then take to begin.
-	rebootWait = 5 * time.Minute
+	// rebootPatience is how long a reboot may be refused, and how long a shutdown may then take to begin.
+	rebootPatience = 5 * time.Minute
 	// refusalPause lies between two requests for a reboot.
 	refusalPause = 2 * time.Second
 )
 
-// mayReboot returns the failure if the request has had all its reboots.
-func (p *pass) mayReboot(name string) *failure.Error {
-	if p.ledger.read().Reboots < p.settings.MaxReboots {
-		return nil
-	}
-	why := failure.New(failure.TooManyReboots, "Make the step stop asking for reboots, or raise maxReboots.",
-		"it needs a reboot, and maxReboots (%d) is used up", p.settings.MaxReboots)
-	why.Step = name
-	return why
-}
-
-// mayStart returns the failure if a step's script would reboot the machine when it must not.
-func (p *pass) mayStart(s settings.Step) *failure.Error {
+// keepOwedReboot sees to a reboot that an earlier pass has left owing. It returns nil if the steps may go ahead.
+func (p *pass) keepOwedReboot() error {
+	name, first := p.world.OwedReboot(p.steps)
 	switch {
-	case s.Reboot != settings.RebootItself:
+	case name == "":
 		return nil
-	case defersReboots(p.settings, p.keeper):
-		return failure.New(failure.RebootDeferred, `Drain the node and set "reboots": "allow", or use "reboot": "after".`,
-			"it would reboot a node that is serving, so it was not started")
+	case !first:
+		p.progress.warn(fmt.Sprintf("the reboot that step %q of earlier settings needs is still deferred", name))
+		return p.blame(p.Machine.FlagReboot())
+	case p.request.SuccessAfter != "" && !p.request.Vouches(name):
+		p.stopDeadline()
 	}
-	return p.mayReboot(s.Name)
+	return p.reboot(name)
 }
 
 // reboot brings about the reboot that a step is owed, and waits to be stopped by it. It never returns nil.
-func (p *pass) reboot(life lifetimes, name string) error {
-	p.finishUploads(life.runner)
-	if err := p.boundary(life); err != nil {
-		return err
+func (p *pass) reboot(name string) error {
+	p.finishUploads()
+	err := p.mayGoOn()
+	if err == nil && p.world.Records[name].Is(plan.AwaitsOwnReboot) {
+		err = p.awaitScriptsReboot(name)
+	} else if err == nil {
+		err = p.makeReboot(name)
 	}
-	if err := p.machine.CanRunPrograms(); err != nil { // after the reboot nobody would be left to say so
-		why := failure.New(failure.MachineError, "Allow programs there and reboot the machine yourself, and the run goes on.",
-			"it needs a reboot, which the run would not survive: %v", err)
+	err = p.blame(err)
+	if why := requestFailure(err); why != nil {
+		// The step's work is done and its record stays, so a reboot by any other means completes it.
 		why.Step = name
-		return why
+		p.wantsReboot = true
 	}
-	if p.world.Records[name].RebootsItself {
-		return p.awaitScriptsReboot(life, name)
-	}
-	deferred := defersReboots(p.settings, p.keeper)
-	if why := p.mayReboot(name); why != nil && !deferred {
-		why.Advice = "Raise maxReboots or reboot the machine yourself, and the run goes on."
-		return why
-	}
-	delay := p.newRebootDelay(name)
-	if err := p.awaitOtherWork(life, delay); err != nil { // kured could answer a request at once
-		return p.blame(life, err)
-	}
-	if deferred {
-		return p.deferReboot(life, name)
-	}
-	return p.rebootNow(life, delay)
+	return err
 }
 
-func (p *pass) announceReboot(name string) error {
-	p.keeper.Tell("Rebooting", fmt.Sprintf("Rebooting for step %q.", name), false)
-	p.board.rebooting(name, "rebooting")
-	if err := errors.Join(p.ledger.save(), p.board.publish()); err != nil {
+func (p *pass) makeReboot(name string) error {
+	wait := p.newRebootWait(name, false)
+	if err := wait.await(); err != nil { // also for a deferred reboot, since kured could answer at once
 		return err
 	}
-	p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name}).Info("rebooting for step " + name)
-	return nil
-}
-
-// goingDown returns what ends the pass if the machine has begun to shut down, or else nil.
-func (p *pass) goingDown(life lifetimes) error {
-	switch {
-	case life.runner.Err() != nil:
-		return ErrStopped
-	case p.machine.ShuttingDown():
-		return errYield
+	if p.world.DefersReboots {
+		return p.deferReboot(name)
 	}
-	return nil
-}
-
-// awaitScriptsReboot follows a script that is to reboot the machine itself. Other work was awaited before its attempt.
-func (p *pass) awaitScriptsReboot(life lifetimes, name string) error {
 	if err := p.announceReboot(name); err != nil {
 		return err
 	}
-	_ = retry.Sleep(life.commands, rebootWait)
-	if err := p.goingDown(life); err != nil {
+	refusal := p.requestReboot(wait)
+	if refusal == nil {
+		_ = retry.Sleep(p.life.runner, rebootPatience)
+	}
+	const advice = "Reboot the machine yourself, and the run goes on."
+	switch {
+	case refusal == nil:
+		return failure.New(failure.RebootFailed, advice, "no reboot began within %s of the request", rebootPatience)
+	case errors.Is(context.Cause(p.life.waits), errYield):
+		return errYield
+	}
+	return failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
+}
+
+// requestReboot asks until the machine agrees, as an inhibitor may refuse for a while. It returns the last refusal.
+func (p *pass) requestReboot(wait *rebootWait) error {
+	for began := time.Now(); ; {
+		refusal := p.Machine.Reboot(p.request.Env)
+		final := errors.Is(refusal, host.ErrNoWayToReboot) || time.Since(began) >= rebootPatience
+		if refusal == nil || final {
+			return refusal
+		}
+		p.progress.enter(wait.step, "asking again for the reboot, which was refused: "+refusal.Error())
+		if retry.Sleep(p.life.waits, refusalPause) != nil {
+			return refusal
+		}
+		if wait.await() != nil { // a package manager may have started meanwhile
+			return refusal
+		}
+	}
+}
+
+func (p *pass) announceReboot(name string) error {
+	p.node.Tell("Rebooting", fmt.Sprintf("Rebooting for step %q.", name), false)
+	return p.beginReboot(name, "rebooting", "rebooting for step "+name)
+}
+
+func (p *pass) beginReboot(name, activity, entry string) error {
+	p.progress.enter(name, activity)
+	if _, err := p.record(lifecycle.RebootBegan{Step: name}); err != nil {
+		return err
+	}
+	p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name}).Info(entry)
+	return p.show()
+}
+
+// deferReboot asks for a reboot and waits for someone else to carry it out.
+func (p *pass) deferReboot(name string) error {
+	if err := p.Machine.FlagReboot(); err != nil {
+		return err
+	}
+	p.node.Tell("RebootRequired", fmt.Sprintf("Step %q needs a reboot, which is deferred.", name), false)
+	if err := p.beginReboot(name, "waiting for a reboot, which is deferred to kured or a person", "deferring the reboot for step "+name); err != nil {
+		return err
+	}
+	<-p.life.waits.Done()
+	if cause := context.Cause(p.life.waits); !errors.Is(cause, errDeadline) {
+		return cause
+	}
+	return failure.New(failure.RebootDeferred, `Drain and reboot the machine, and the run goes on; or set "reboots": "allow".`,
+		"its reboot is deferred, and had not come by the deadline of %s", time.Duration(p.settings.Deadline))
+}
+
+// awaitScriptsReboot follows a script that is to reboot the machine itself. Other work was awaited before its attempt.
+func (p *pass) awaitScriptsReboot(name string) error {
+	if why := reboot.Fatal(p.Machine); why != nil {
+		return why
+	}
+	if err := p.announceReboot(name); err != nil {
+		return err
+	}
+	_ = retry.Sleep(p.life.commands, rebootPatience)
+	if err := p.goingDown(); err != nil {
 		return err
 	}
 	why := failure.New(failure.RebootFailed, `Make the script reboot, or use "reboot": "after" and leave that to Afterboot.`,
-		"it is to reboot the machine itself, but no reboot began within %s, or before the deadline", rebootWait)
-	if err := p.record(name, p.world.RebootMissed(p.stepNamed(name), why)); err != nil {
+		"it is to reboot the machine itself, but no reboot began within %s, or before the deadline", rebootPatience)
+	v := &visit{pass: p, step: plan.Step{Step: settings.Step{Name: name}}}
+	if at := slices.Index(plan.Names(p.steps), name); at >= 0 { // it may have left the settings
+		v.step = p.steps[at]
+	}
+	if err := v.save(p.world.RebootMissed(v.step, why), false); err != nil {
 		return err
 	}
 	return errYield // the next pass halts here or goes on, as continueOnError says
 }
 
-func (p *pass) rebootNow(life lifetimes, delay *rebootDelay) error {
-	if err := p.announceReboot(delay.step); err != nil {
-		return err
-	}
-	refusal := p.requestReboot(life, delay)
-	if refusal == nil {
-		_ = retry.Sleep(life.runner, rebootWait)
-	}
-	if err := p.goingDown(life); err != nil {
-		return err
-	}
-	if refusal != nil && errors.Is(context.Cause(life.waits), errYield) {
-		return errYield
-	}
-	// The step's work is done and its record stays, so a reboot by any other means completes it.
-	const advice = "Reboot the machine yourself, and the run goes on."
-	why := failure.New(failure.RebootFailed, advice, "no reboot began within %s of the request", rebootWait)
-	if refusal != nil {
-		why = failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
-	}
-	why.Step = delay.step
-	return why
+// A reboot's wait for other work has bounds, since that work may hang, or may in turn be waiting for the run.
+const (
+	longestDelay = 30 * time.Minute
+	// shortestDelay stands even against a nearer deadline, whose failure destroys nothing.
+	shortestDelay = 10 * time.Minute
+	// timeAfterDelay is how much of the deadline a delay tries to leave for the reboot and the steps after it.
+	timeAfterDelay = 10 * time.Minute
+)
+
+// rebootWait is one reboot's wait for its preconditions.
+type rebootWait struct {
+	*pass
+	step          string
+	byScript      bool
+	preconditions []reboot.Precondition
+	began         time.Time
+	limit         time.Duration
 }
 
-// requestReboot asks until the machine agrees, as an inhibitor may refuse for a while. It returns the last refusal.
-func (p *pass) requestReboot(life lifetimes, delay *rebootDelay) error {
-	began := time.Now()
-	for {
-		refusal := p.machine.Reboot(p.env)
-		final := errors.Is(refusal, host.ErrNoWayToReboot) || time.Since(began) >= rebootWait
-		if refusal == nil || final {
-			return refusal
+func (p *pass) newRebootWait(name string, byScript bool) *rebootWait {
+	w := &rebootWait{pass: p, step: name, byScript: byScript, preconditions: p.Preconditions(), began: time.Now(), limit: longestDelay}
+	if p.hasDeadline() {
+		w.limit = min(max(time.Until(p.deadlineAt)-timeAfterDelay, shortestDelay), longestDelay)
+	}
+	return w
+}
+
+func (p *pass) wish(record *lifecycle.Record) reboot.Wish {
+	return reboot.Wish{Request: record, MaxReboots: p.settings.MaxReboots, Deferred: p.world.DefersReboots}
+}
+
+// await returns when nothing stands against the reboot, or what does has been awaited for long enough.
+func (w *rebootWait) await() error {
+	return poll.Until(w.life.waits, tick, 0, func() (bool, error) {
+		q, err := w.state.Queue()
+		if err != nil {
+			return false, err
 		}
-		p.board.rebooting(delay.step, "asking again for the reboot, which was refused: "+refusal.Error())
-		if retry.Sleep(life.waits, refusalPause) != nil {
-			return refusal
+		wish := w.wish(q.Current)
+		wish.ByScript = w.byScript
+		var cutOff reboot.Objection
+		for _, precondition := range w.preconditions {
+			objection := precondition(wish)
+			switch {
+			case objection.Refusal != nil:
+				return false, objection.Refusal
+			case objection.Until == "":
+			case objection.GivenUpAfter > 0:
+				cutOff = objection
+			case time.Since(w.began) >= w.limit && !objection.Endless:
+				cutOff = objection
+				cutOff.GivenUpAfter = w.limit
+			default:
+				w.progress.set(report.Progress{Step: w.step, Activity: "waiting to reboot until " + objection.Until, Awaits: report.AwaitsProvisioning})
+				return false, nil
+			}
 		}
-		if p.awaitOtherWork(life, delay) != nil { // a package manager may have started meanwhile
-			return refusal
-		}
-	}
+		return true, w.warnOf(cutOff)
+	})
 }
 
-// position returns a step's place in the settings, or -1 if it has left them.
-func (p *pass) position(name string) int {
-	return slices.IndexFunc(p.steps, func(s settings.Step) bool { return s.Name == name })
-}
-
-// stepNamed returns a step of the settings, or one with nothing but its name if it has left them.
-func (p *pass) stepNamed(name string) settings.Step {
-	if at := p.position(name); at >= 0 {
-		return p.steps[at]
+// warnOf records that the reboot goes ahead in spite of an objection. The final status comes in a later boot.
+func (w *rebootWait) warnOf(objection reboot.Objection) error {
+	if objection.Until == "" {
+		return nil
 	}
-	return settings.Step{Name: name}
-}
-
-// deferReboot asks for a reboot and waits for someone else to carry it out.
-func (p *pass) deferReboot(life lifetimes, name string) error {
-	if err := p.machine.FlagReboot(); err != nil {
-		return err
-	}
-	p.keeper.Tell("RebootRequired", fmt.Sprintf("Step %q needs a reboot, which is deferred.", name), false)
-	p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name}).Info("deferring the reboot for step " + name)
-	p.board.rebooting(name, "waiting for a reboot, which is deferred to kured or a person")
-	<-life.waits.Done()
-	if !errors.Is(context.Cause(life.waits), errDeadline) {
-		return p.blame(life, context.Cause(life.waits))
-	}
-	why := failure.New(failure.RebootDeferred, `Drain and reboot the machine, and the run goes on; or set "reboots": "allow".`,
-		"its reboot is deferred, and had not come by the deadline of %s", time.Duration(p.settings.Deadline))
-	why.Step = name
-	return why
+	warning := fmt.Sprintf("the reboot for step %q went ahead after %s of waiting until %s, so that work may have been cut off",
+		w.step, objection.GivenUpAfter.Round(time.Minute), objection.Until)
+	w.log.WithFields(logrus.Fields{EventField: "Reboot", "step": w.step}).Warn(warning)
+	_, err := w.record(lifecycle.CutOff{Warning: warning})
+	return err
 }

@@ -1,32 +1,26 @@
-// Package runner is the loop that carries out requests: lock, attempt, checkpoint, reboot, report.
+// Package runner is the loop that carries out requests. It asks the two state machines, lifecycle
+// and plan, what is next, does that, and records what has happened. It knows no feature.
 //
-// There is one runner per machine. Every other command leaves its wish in the
-// queue (Submit, Pause, Rerun) and makes sure that the runner is up.
+// There is one runner per machine. Every other command leaves its wish in the queue, and makes sure that the runner is up.
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
+	"time"
 
-	"github.com/gofrs/flock"
-	"github.com/sirupsen/logrus"
-
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/request"
-	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/reporter"
+	"github.com/afterboot/afterboot/internal/store"
 )
 
-// EventField marks a log entry that the guest agent should hear of too. Its value names the task.
-const EventField = "event"
-
-// OpenLog returns the log for work on a request, and a function that closes it.
-type OpenLog func(request.Request) (logrus.FieldLogger, func())
+// tick is how often the runner looks at the queue and at what it waits for.
+const tick = 200 * time.Millisecond
 
 // Why Run can end with work left.
 var (
@@ -34,17 +28,30 @@ var (
 	ErrReplaced = errors.New("another version has been installed")
 )
 
+type runner struct {
+	Parts
+	boot      string
+	lock      store.RunnerLock
+	state     *reporter.Reporter
+	admission *admission
+	// current has the settings of the request in force.
+	current opening
+	// latest is as the queue last had it, for when that can no longer be read.
+	latest *lifecycle.Record
+}
+
 // Run works until nothing is left to do. If a runner is already up it returns at once.
 // Any error but ErrStopped and ErrReplaced is also reported in the status.
-func Run(ctx context.Context, m Machine, cluster Cluster, openLog OpenLog) error {
-	r := &runner{cluster: cluster, openLog: openLog, lock: runnerLock(m)}
+func Run(ctx context.Context, parts Parts) error {
+	r := &runner{Parts: parts, lock: parts.Place.RunnerLock()}
 	defer r.lock.Close()
-	sole, err := r.begin(m)
+	sole, err := r.begin()
 	if !sole {
 		return err
 	}
-	endLeftovers(m)
-	if err = cmp.Or(err, r.findDamage()); err == nil {
+	defer r.admission.reset()
+	EndLeftovers(r.Parts.Machine, r.Place)
+	if err == nil {
 		err = r.loop(ctx)
 		for err != nil && r.awaitDisk(ctx, err) {
 			err = r.loop(ctx)
@@ -59,86 +66,61 @@ func Run(ctx context.Context, m Machine, cluster Cluster, openLog OpenLog) error
 	return errors.Join(err, r.giveUp(failure.From(err)))
 }
 
-type runner struct {
-	desk
-	cluster Cluster
-	openLog OpenLog
-	lock    *flock.Flock
-	inbox   *inbox
-	current opening
-	latest  *request.Request // as the queue last had it, for when that can no longer be read
-}
-
 // begin opens the state and becomes the runner in one step, so that no removal can come between.
-func (r *runner) begin(m Machine) (sole bool, err error) {
-	err = locked(m, func() error {
-		if r.desk, err = claimDesk(m); errors.Is(err, ErrNothingYet) {
+func (r *runner) begin() (sole bool, err error) {
+	if r.boot, err = r.Machine.BootID(); err != nil {
+		return false, err
+	}
+	err = r.Place.Locked(func() error {
+		s, err := store.Claim(r.Machine, r.Place)
+		if errors.Is(err, store.ErrNone) {
 			return nil
 		} else if err != nil {
 			return err
 		}
-		r.inbox = &inbox{desk: r.desk}
-		_, noPID := os.Stat(pidFile(m))
-		if sole, err = claim(m, r.lock); sole && noPID == nil {
-			r.chargeLostTime()
+		r.state = reporter.New(s, r.Origins.Deliver)
+		r.admission = newAdmission(r)
+		_, noneDied := r.lock.Holder()
+		if sole, err = r.lock.Take(); !sole || err != nil {
+			return err
 		}
-		return err
+		r.state.EndProgress()
+		if err := s.Migrate(); err != nil {
+			return err
+		}
+		if noneDied == nil {
+			_, _, _ = s.Apply(nil, lifecycle.RunnerDied{Boot: r.boot, Now: time.Now()}) // what keeps it from being saved stops the pass too
+		}
+		return nil
 	})
 	return sole, err
 }
 
-// situation is what decides whether there is work.
-type situation struct {
-	queue queue
-	run   checkpoint.Run
-	boot  string
-}
-
-func (d desk) situation() (s situation, err error) {
-	if s.queue, err = d.queue(); err != nil {
-		return s, err
-	}
-	if s.run, err = d.store.Run(); err != nil {
-		return s, err
-	}
-	s.boot, err = d.machine.BootID()
-	return s, err
-}
-
-// confess turns a panic into a failure. Otherwise systemd would start the runner into it again and again, with no final status.
-func confess(err *error) {
-	if bug := recover(); bug != nil {
-		why := failure.New(failure.InternalError, "Report this, with `journalctl -u afterboot`. The next update or boot tries again.", "Afterboot has a bug: %v", bug)
-		fmt.Fprintf(os.Stderr, "panic: %v\n\n%s", bug, debug.Stack())
-		*err = why
-	}
-}
-
 func (r *runner) loop(ctx context.Context) (err error) {
-	defer confess(&err)
-	if err := r.tellUntold(); err != nil {
+	defer r.recoverPanic(&err)
+	if _, err := r.state.Record(); err != nil { // which writes the final statuses that a crash has left untold
 		return err
 	}
 	for ctx.Err() == nil {
-		if r.machine.Replaced() {
+		if r.Machine.Replaced() {
 			return ErrReplaced
 		}
-		if err := r.inbox.admit(&r.current); err != nil {
+		if err := r.admission.admit(ctx); err != nil {
 			return err
 		}
-		s, idle, err := r.leaveIfIdle()
-		if idle || err != nil {
+		q, task, err := r.nextTask()
+		if err != nil {
 			return err
 		}
-		ready, err := r.reopen(ctx, s)
-		switch {
-		case err != nil:
-		case ready && !r.machine.ShuttingDown():
-			err = r.work(ctx, s)
-		case !ready && s.queue.hasOrder(s.boot) && s.queue.Waiting == nil:
-			err = r.startEarly(ctx, s)
-		default:
-			err = retry.Sleep(ctx, tick)
+		switch task {
+		case lifecycle.Rest:
+			return nil
+		case lifecycle.Pass:
+			err = r.passOrWait(ctx, q)
+		case lifecycle.FetchEarly:
+			err = r.startEarly(ctx, *q.Early)
+		case lifecycle.Admit:
+			r.admission.wait(ctx)
 		}
 		if err != nil {
 			return err
@@ -147,50 +129,69 @@ func (r *runner) loop(ctx context.Context) (err error) {
 	return ErrStopped
 }
 
-// leaveIfIdle gives up the runner's lock if there is no work, in one step with finding that out.
-func (r *runner) leaveIfIdle() (s situation, idle bool, err error) {
-	err = locked(r.machine, func() error {
-		if s, err = r.situation(); err != nil {
+// nextTask gives up the runner's lock if there is no work, in one step with finding that out.
+func (r *runner) nextTask() (q lifecycle.Queue, task lifecycle.Task, err error) {
+	err = r.state.Locked(func() error {
+		if q, err = r.state.Queue(); err != nil {
 			return err
 		}
-		q := &s.queue
-		r.latest = q.latest()
-		if idle = !q.hasWork(s.run, s.boot) || q.Waiting == nil && !q.hasOrder(s.boot) && r.current.abandoned(*q.Current); !idle {
+		r.latest = q.Latest()
+		task = q.Task(r.boot)
+		if task == lifecycle.Pass && r.current.givenUp(q.Current) {
+			task = q.TaskBesidesPass(r.boot)
+		}
+		if task != lifecycle.Rest {
 			return nil
 		}
-		if q.Paused && q.Current != nil && !s.run.Answered {
-			if err := r.amend(q, func(r *report.Report) { r.State = report.Paused }); err != nil {
-				return err
-			}
+		if _, err := r.state.RecordLocked(nil, lifecycle.RunnerLeft{}); err != nil {
+			return err
 		}
-		_ = os.Remove(pidFile(r.machine)) // if it stays, the next runner counts a pause as time spent
-		return r.lock.Unlock()
+		r.tidy(q)
+		return r.lock.Release()
 	})
-	return s, idle, err
+	return q, task, err
 }
 
-// giveUp reports a fault that the runner cannot work around. The
-// checkpoint stays as it is, so the next `enable` or boot tries again.
+// passOrWait makes a pass, if the settings are at hand and the machine is not going down.
+func (r *runner) passOrWait(ctx context.Context, q lifecycle.Queue) error {
+	opened, err := r.reopen(ctx, q.Current)
+	switch {
+	case err != nil:
+		return err
+	case opened != nil && !r.Machine.ShuttingDown():
+		return r.pass(ctx, q.Current.Request, opened)
+	case opened == nil && q.TaskBesidesPass(r.boot) == lifecycle.FetchEarly:
+		return r.startEarly(ctx, *q.Early)
+	}
+	r.admission.wait(ctx)
+	return nil
+}
+
+// recoverPanic turns a panic into a failure. Otherwise the runner would be started into it again and again, with no final status.
+func (r *runner) recoverPanic(err *error) {
+	if bug := recover(); bug != nil {
+		advice := fmt.Sprintf("Report this, with `%s`. The next update or boot tries again.", r.Machine.Words().ShowServiceLog)
+		fmt.Fprintf(os.Stderr, "panic: %v\n\n%s", bug, debug.Stack())
+		*err = failure.New(failure.InternalError, advice, "Afterboot has a bug: %v", bug)
+	}
+}
+
+// giveUp reports a fault that the runner cannot work around. If that cannot be recorded, Azure hears of it all the same.
 func (r *runner) giveUp(why *failure.Error) error {
-	return locked(r.machine, func() error {
-		q, err := r.queue()
-		if (err != nil || q.latest() == nil) && r.latest != nil { // damaged, or deleted
-			return tell(*r.latest, report.OfError(why))
-		} else if err != nil {
-			return err
-		}
-		if q.Waiting != nil {
-			return errors.Join(q.refuseWaiting(why), checkpoint.Save(r.store, queueRecord, q))
-		}
-		if q.Current == nil {
-			return nil
-		}
-		log, closeLog := r.openLog(*q.Current)
-		defer closeLog()
-		log.WithField(EventField, "Enable").Error(report.Explain(why))
-		if run, err := r.store.Run(); err == nil && !run.Answered && !run.Reported && r.hasAnswer(*q.Current) {
-			return nil // only the note of the answer is missing, and Azure has acted on it
-		}
-		return r.amend(&q, func(r *report.Report) { r.Fail(why) })
-	})
+	if q, err := r.state.Queue(); err == nil && q.Latest() != nil {
+		r.latest = q.Latest()
+	}
+	if r.latest == nil {
+		return nil
+	}
+	log, closeLog := r.OpenLog(r.latest.Request)
+	defer closeLog()
+	log.WithField(EventField, "Enable").Error(report.Explain(why))
+	if _, err := r.state.Record(lifecycle.GaveUp{ID: r.latest.ID, Why: why}); err == nil {
+		return nil
+	}
+	if r.state.Show(report.Progress{Request: r.latest.ID, Overdue: why}) == nil {
+		return nil
+	}
+	return r.Place.Locked(func() error { return r.Origins.Deliver(r.latest.Request, report.OfError(why)) })
 }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"io"
 
+	"github.com/afterboot/afterboot/internal/activity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -18,10 +18,12 @@ var ErrRebootAndRerun = errors.New("reboot, then run the step again")
 // Action is the work of one step. Its methods are called in this order, and any may be the last.
 // Errors meant for a person are *failure.Error.
 type Action interface {
+	// Kind says how steps of this kind are treated. It may be called at any time.
+	Kind() plan.Kind
 	// Resolve returns what the result depends on. With recheck it asks remote sources whether they have changed.
-	Resolve(ctx context.Context, recheck bool, progress func(fetch.Progress)) (plan.Inputs, error)
+	Resolve(ctx context.Context, recheck bool, progress func(activity.Update)) (plan.Inputs, error)
 	// Stage makes all ready, but changes nothing on the machine.
-	Stage(ctx context.Context, progress func(fetch.Progress)) error
+	Stage(ctx context.Context, progress func(activity.Update)) error
 	// Run does the work.
 	Run(ctx context.Context, attempt Attempt) error
 }
@@ -29,7 +31,7 @@ type Action interface {
 // Scripted is an Action that runs scripts in a folder of its own. Both methods come after Stage.
 type Scripted interface {
 	// Unpack puts the step's files into its folder, for Run.
-	Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error
+	Unpack(ctx context.Context, d plan.Decision, progress func(activity.Update)) error
 	// Probe runs the step's check or verify, and fails with failure.CheckFailed unless that passes. It leaves a
 	// folder that is in use as it is.
 	Probe(ctx context.Context, probe Probe, folder plan.Folder, attempt Attempt) error
@@ -54,10 +56,15 @@ type Detailer interface {
 	Detail() string
 }
 
+// Settler is an Action that wants to know when a request has no more use for its step.
+type Settler interface {
+	Settled(request int) error
+}
+
 // Attempt is one try at a step.
 type Attempt struct {
 	Number int
-	// Request is the checkpoint's number for the request.
+	// Request is the request's ID.
 	Request int
 	// Serial tells this attempt from every other that the step has had on this VM.
 	// A wait that a reboot or a pause has cut off goes on under the same serial.

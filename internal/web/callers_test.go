@@ -25,16 +25,16 @@ import (
 	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/registry"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/wait"
+	"github.com/afterboot/afterboot/internal/store"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -222,7 +222,7 @@ func listFiles(ctx context.Context, m *machine) error {
 func waiting(how settings.Wait) func(*machine) func() error {
 	return func(m *machine) func() error {
 		var mu sync.Mutex
-		book := wait.Book{Store: must(checkpoint.Create(m.dir, "vm")), Lock: func(locked func() error) error {
+		book := wait.Book{Store: must(store.Create(store.Place{StateDir: m.dir, RunDir: m.dir}, "vm")), Lock: func(locked func() error) error {
 			mu.Lock()
 			defer mu.Unlock()
 			return locked()

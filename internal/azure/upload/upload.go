@@ -15,10 +15,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/store"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 
 // Config is what an Outbox works with.
 type Config struct {
-	Store    *checkpoint.Store
+	Store    *store.Store
 	StateDir string
 	// Folder is where this request's logs go, below the VM's own.
 	Folder string
@@ -66,7 +66,7 @@ type parcel struct {
 
 // Open starts on what earlier passes left owing. The caller must call Finish.
 func Open(config Config) (*Outbox, error) {
-	owed, err := checkpoint.Load[map[string]string](config.Store, recordName)
+	owed, err := store.Load[map[string]string](config.Store, recordName)
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func Open(config Config) (*Outbox, error) {
 	return o, nil
 }
 
-func (o *Outbox) save() error { return checkpoint.Save(o.config.Store, recordName, o.owed) }
+func (o *Outbox) save() error { return store.Save(o.config.Store, recordName, o.owed) }
 
 // Expect notes that a step is about to write to its log. Done sends it.
 func (o *Outbox) Expect(step string) (done func(), err error) {

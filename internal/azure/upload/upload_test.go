@@ -3,7 +3,6 @@ package upload_test
 import (
 	"context"
 	"io"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -13,11 +12,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/afterboot/afterboot/internal/azure/upload"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/store"
 )
 
 var denied = failure.New(failure.AccessDenied, "Give it the role.", "it was refused")
@@ -26,7 +25,7 @@ var denied = failure.New(failure.AccessDenied, "Give it the role.", "it was refu
 type bed struct {
 	*testing.T
 	dir   string
-	store *checkpoint.Store
+	store *store.Store
 
 	mu     sync.Mutex
 	blobs  map[string]string
@@ -38,7 +37,7 @@ func test(t *testing.T, body func(*bed)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bed{T: t, dir: t.TempDir(), blobs: map[string]string{}}
 		var err error
-		b.store, err = checkpoint.Create(filepath.Join(b.dir, "checkpoint"), "vm")
+		b.store, err = store.Create(store.Place{StateDir: b.dir, RunDir: b.dir}, "vm")
 		b.must(err)
 		body(b)
 	})

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/azure/vault/reference"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/web"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/afterboot/afterboot/internal/azure/vault/reference"
+	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 

@@ -51,6 +51,9 @@ type Action struct {
 	unpacked bool
 }
 
+// Kind implements step.Action.
+func (*Action) Kind() plan.Kind { return plan.Kind{OutlastsRequest: true, EndsAtDeadline: true} }
+
 // Resolve implements step.Action.
 func (a *Action) Resolve(ctx context.Context, recheck bool, progress func(fetch.Progress)) (plan.Inputs, error) {
 	a.secrets = map[string]string{}

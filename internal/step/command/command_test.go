@@ -13,13 +13,13 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/command"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -65,7 +65,7 @@ func TestFingerprintsArePinned(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := checkpoint.Fingerprint{
+	want := plan.Fingerprint{
 		"files":     "eaeabaa30e4712fadbd085abc520e26c",
 		"revision":  "52f40e2e58880ebaf5caf421cc4aeddd",
 		"script":    "6e2efc9b100fe2a2f153c3b4ba0adcee",
@@ -74,8 +74,8 @@ func TestFingerprintsArePinned(t *testing.T) {
 		"user":      "ac8f7f99d2a0a6ec3ddc7fd9c5b02418",
 		"variables": "e6d9d270fb7460d515fe8fe34384c2db",
 	}
-	world := plan.World{Key: checkpoint.Key("key"), Timestamp: a.Settings.Timestamp}
-	if diff := cmp.Diff(want, world.Fingerprint(a.Step, inputs)); diff != "" {
+	world := plan.World{Key: vmkey.Key("key"), Timestamp: a.Settings.Timestamp}
+	if diff := cmp.Diff(want, world.Fingerprint(plan.Step{Step: a.Step}, inputs)); diff != "" {
 		t.Error(diff)
 	}
 }

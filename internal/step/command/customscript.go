@@ -40,6 +40,13 @@ func isCustomScripts(folder string) bool {
 	return err == nil && filepath.Base(folder) == customScriptName
 }
 
+// Kind implements step.Action. The command is never ended, and never repeated.
+func (CustomScript) Kind() plan.Kind {
+	return plan.Kind{SplitsOutput: true, WhenInterrupted: failure.New(failure.Interrupted,
+		`To go on after a reboot, exit with 194 instead of rebooting, or move to steps and "reboot". To run it again as it is, change timestamp.`,
+		"a reboot or a crash cut the command off, and it is not repeated")}
+}
+
 // Unpack implements step.Scripted. Each sequence number starts in an empty folder.
 func (c CustomScript) Unpack(ctx context.Context, d plan.Decision, progress func(fetch.Progress)) error {
 	if !d.Resumes {

@@ -16,8 +16,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/registry"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // writeArchive writes an image as an OCI layout, which containerd reads and which keeps its digests,

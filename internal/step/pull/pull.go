@@ -14,12 +14,12 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/registry"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -55,6 +55,9 @@ func recorded(name trust.Image) string {
 	name.Host = strings.TrimSuffix(name.Host, ":443")
 	return name.String()
 }
+
+// Kind implements step.Action.
+func (*Action) Kind() plan.Kind { return plan.Kind{OutlastsRequest: true, EndsAtDeadline: true} }
 
 // Resolve implements step.Action.
 func (a *Action) Resolve(ctx context.Context, recheck bool, progress func(fetch.Progress)) (plan.Inputs, error) {

@@ -8,9 +8,9 @@ import (
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/fetch/trust"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -29,6 +29,12 @@ type Action struct {
 
 	pause func(context.Context, time.Duration) // between tries; nil to sleep
 }
+
+// Kind implements step.Action. A wait does not outlast its request, since an approval is for one configuration.
+func (Action) Kind() plan.Kind { return plan.Kind{Interruptible: true, EndsAtDeadline: true} }
+
+// Settled implements step.Settler. An answer that the step did not use must not meet a later wait.
+func (a Action) Settled(request int) error { return a.Book.Skip(a.Step.Name, request) }
 
 // Resolve implements step.Action. A wait depends on whom it asks, and not on how it is let in:
 // a rotated secret, SAS or token in a query repeats nothing.

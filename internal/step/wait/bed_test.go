@@ -17,12 +17,12 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -125,7 +125,7 @@ var instance = says(http.StatusOK, fmt.Sprintf(`{"compute": {"vmId": %q, "name":
 
 func newBook(t *testing.T) (book Book, dir string) {
 	dir = t.TempDir()
-	store, err := checkpoint.Create(dir, "vm")
+	store, err := store.Create(store.Place{StateDir: dir, RunDir: dir}, "vm")
 	must(t, err)
 	var mu sync.Mutex
 	return Book{Store: store, Lock: func(fn func() error) error {

@@ -3,20 +3,24 @@ package wait
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
+	"github.com/afterboot/afterboot/internal/store"
 )
 
 // Book keeps each step's wait in the checkpoint, where the runner and `afterboot signal` meet.
 type Book struct {
-	Store *checkpoint.Store
-	// Lock calls a function under the machine-wide lock.
+	Store *store.Store
+	// Lock calls a function under the store's lock.
 	Lock func(func() error) error
+}
+
+// BookIn returns the book in a store.
+func BookIn(s *store.Store) Book {
+	return Book{Store: s, Lock: func(fn func() error) error { return s.Locked(fn) }}
 }
 
 // way is how an answer came.
@@ -122,7 +126,7 @@ func (b Book) ID(step string) (string, error) {
 }
 
 func (b Book) read(step string) (page, error) {
-	return checkpoint.Load[page](b.Store, recordName(step))
+	return store.Load[page](b.Store, recordName(step))
 }
 
 // update changes a step's page under the lock. If change fails, nothing is written.
@@ -136,12 +140,12 @@ func (b Book) update(step string, change func(*page) error) (p page, err error) 
 		if err := change(&p); err != nil || reflect.DeepEqual(p, before) {
 			return err
 		}
-		return checkpoint.Save(b.Store, recordName(step), p)
+		return store.SaveLocked(b.Store, recordName(step), p)
 	})
 	return p, err
 }
 
-func recordName(step string) string { return filepath.Join("waits", step) }
+func recordName(step string) string { return "waits/" + step }
 
 func (p *page) hasEarly(request int) bool { return p.Early.Result != "" && p.EarlyIn == request }
 

@@ -5,13 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
+	"github.com/afterboot/afterboot/internal/vmkey"
 )
 
 func TestTheCertificateIsValidWhateverThisMachinesClockSays(t *testing.T) {
 	for _, years := range []int{-20, 5} {
 		e := entry{ID: "id", Started: time.Now().AddDate(years, 0, 0)}
-		private, err := e.privateKey(checkpoint.Key("key"))
+		private, err := e.privateKey(vmkey.Key("key"))
 		must(t, err)
 		callback, err := e.newEndpoint("node", 443, private)
 		must(t, err)

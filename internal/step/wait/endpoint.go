@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
+	"github.com/afterboot/afterboot/internal/vmkey"
 )
 
 const callbackPath = "/answer"
@@ -30,9 +30,9 @@ func (e endpoint) pem() string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: e.Certificate}))
 }
 
-func (e entry) token(key checkpoint.Key) string { return key.Sum("callback token", e.ID) }
+func (e entry) token(key vmkey.Key) string { return key.Sum("callback token", e.ID) }
 
-func (e entry) privateKey(key checkpoint.Key) (*ecdsa.PrivateKey, error) {
+func (e entry) privateKey(key vmkey.Key) (*ecdsa.PrivateKey, error) {
 	scalar := sha256.Sum256([]byte(key.Sum("callback key", e.ID)))
 	scalar[0] &= 0x7f // below the curve's order
 	return ecdsa.ParseRawPrivateKey(elliptic.P256(), scalar[:])

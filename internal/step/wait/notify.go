@@ -12,10 +12,10 @@ import (
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -51,7 +51,7 @@ func (e *entry) compose(s settings.Step) {
 	e.Notice = &Notification{Type: "afterboot.waiting", Timestamp: e.Started.Truncate(time.Second), Data: data}
 }
 
-func (e entry) notification(key checkpoint.Key) Notification {
+func (e entry) notification(key vmkey.Key) Notification {
 	n := *e.Notice
 	if n.Data.CallbackURL != "" {
 		n.Data.CallbackToken = e.token(key)

@@ -17,8 +17,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -186,7 +186,7 @@ func TestATimeoutNamesEveryObstacle(t *testing.T) {
 		p, err := b.Book.read("gate")
 		must(t, err)
 		p.Wait.Expires = p.Wait.Started
-		return checkpoint.Save(b.Book.Store, recordName("gate"), p)
+		return store.SaveLocked(b.Book.Store, recordName("gate"), p)
 	}))
 	r.wantFailure(failure.TimedOut, "1h0m0s; the last obstacle (NotifyFailed)", "403", "Also (PollFailed)", "502", "signing secret")
 }

@@ -1,0 +1,119 @@
+package app_test
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/afterboot/afterboot/internal/failure"
+)
+
+func TestALaterBootRunsEveryBootStepsAndLeavesTheStatusAlone(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a when=everyBoot", "b", "c rerunAfter=a", "d when=everyUpdate"), "a", "b", "c", "d")
+		before := m.status(0)
+		m.restart(0)
+		m.settle()
+		m.expectRan("boot", "a", "c")
+		if diff := cmp.Diff(before, m.status(0)); diff != "" {
+			t.Error(diff)
+		}
+		m.enable()
+		m.settle()
+		m.expectRan()
+	})
+}
+
+func TestALaterBootRetriesNoFailedStep(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a when=everyBoot", "b run=exit_1", "c when=everyBoot"), "a", "b")
+		m.restart(0)
+		m.settle()
+		m.expectRan("boot", "a")
+		m.expect(failure.CommandFailed, `Step "b"`)
+	})
+}
+
+func TestOneBadBootIsReportedAndTheNextMayBeGood(t *testing.T) {
+	test(t, func(m *vm) {
+		m.files["disk"] = true
+		m.update(steps("a when=everyBoot run=true;test_disk"), "a")
+		for _, boot := range []struct {
+			disk bool
+			code failure.Code
+		}{{false, failure.CommandFailed}, {true, 0}} {
+			m.set(func() { m.files["disk"] = boot.disk })
+			m.restart(0)
+			m.settle()
+			m.expectRan("boot", "a")
+			m.expect(boot.code)
+		}
+	})
+}
+
+// needsDisk is a script that fails while the machine lacks the file disk.
+const needsDisk = " run=true;test_disk"
+
+func TestOneBadBootStopsNoStepForGood(t *testing.T) {
+	for name, c := range map[string]struct {
+		settings         string
+		first, bad, good []string
+		fails            string
+		code             failure.Code
+	}{
+		"before a step that has failed": {
+			steps("a when=everyBoot"+needsDisk, "b run=exit_1"),
+			[]string{"a", "b"}, []string{"a"}, []string{"a"}, "a", failure.CommandFailed,
+		},
+		"one that follows": {
+			steps("a when=everyBoot", "b rerunAfter=a"+needsDisk, "c when=everyBoot"),
+			[]string{"a", "b", "c"}, []string{"a", "b", "c"}, []string{"a", "b", "c"}, "b", 0,
+		},
+		"before reportSuccessAfter": {
+			with(`"reportSuccessAfter":"b"`, "a when=everyBoot"+needsDisk, "b", "c"),
+			[]string{"a", "b", "c"}, []string{"a"}, []string{"a"}, "a", 0,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(m *vm) {
+				m.put("disk", true)
+				m.update(c.settings, c.first...)
+				before := m.status(0)
+				m.put("disk", false)
+				m.boot(c.bad...)
+				m.expect(failure.CommandFailed, `Step "`+c.fails+`"`)
+				m.put("disk", true)
+				m.boot(c.good...)
+				if m.expect(c.code); c.code != 0 && m.status(0).Message != before.Message {
+					t.Errorf("the first failure has become %q", m.status(0).Message)
+				}
+			})
+		})
+	}
+}
+
+func TestAStepThatWasAllowedToFailIsDueAgainAtABootDuringTheRun(t *testing.T) {
+	test(t, func(m *vm) {
+		const mayFail = " continueOnError=true" + needsDisk
+		m.update(steps("a when=everyBoot"+mayFail, "b rerunAfter=a"+mayFail, "other"+mayFail, "driver run=touch_disk reboot=after"),
+			"a", "b", "other", "driver", "boot", "a", "b")
+	})
+}
+
+func TestABadBootAfterOneThatStalledIsStillOnlyOneBadBoot(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("disk", true)
+		m.update(with(`"reboots":"defer","deadline":"10s"`, "a when=everyBoot"+needsDisk, "z when=everyBoot reboot=ifRequired run=sleep_2s"), "a", "z")
+		m.restart(0)
+		m.put("reboot-required", true)
+		m.settle()
+		m.expectRan("boot", "a", "z")
+		m.expect(failure.RebootDeferred)
+		m.put("disk", false)
+		m.boot("a", "z")
+		m.expect(failure.CommandFailed, `Step "a"`)
+		m.put("disk", true)
+		m.boot("a", "z")
+		m.expect(0)
+	})
+}

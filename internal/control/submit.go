@@ -1,0 +1,106 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/origin"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/reporter"
+	"github.com/afterboot/afterboot/internal/request"
+)
+
+// ErrUnreported means that not even the status could be written.
+var ErrUnreported = errors.New("cannot write the status")
+
+// Submit records a request, writes its first status and makes sure that the runner is up.
+// It returns the request's ID without waiting for any step. If it fails, the status says why.
+func (c Control) Submit(ctx context.Context, req request.Request) (id int, err error) {
+	req.Received = time.Now()
+	opened, why := c.openNew(ctx, req)
+	if why != nil && req.Agent == nil {
+		return 0, why // a typing error at a terminal says nothing about the machine
+	}
+	// Only Custom Script inherits all of the agent's environment, and settings that cannot be opened yet may be its.
+	keyless := why != nil && why.Code == failure.CertificateMissing
+	customScript := opened != nil && opened.Style == request.CustomScriptStyle
+	if req.Agent != nil && (keyless || customScript) {
+		req.Env = req.Env.Inheritable()
+	} else {
+		req.Env = req.Env.Essential()
+	}
+
+	state, err := c.change(true, func(state *reporter.Reporter, _ lifecycle.Queue) error {
+		id, err = c.enqueue(state, req, opened, why)
+		return err
+	})
+	if err == nil {
+		err = c.wake(ctx, state)
+	}
+	if why != nil && !keyless && err == nil {
+		return 0, why
+	}
+	if err == nil {
+		return id, nil
+	}
+	if untold := c.Origins.Deliver(req, report.OfError(err)); untold != nil {
+		return 0, errors.Join(err, fmt.Errorf("%w: %w", ErrUnreported, untold))
+	}
+	return 0, err
+}
+
+// openNew opens settings that are not in force, or says why they cannot be used.
+func (c Control) openNew(ctx context.Context, req request.Request) (*origin.Settings, *failure.Error) {
+	opened, err := c.Origins.Read(ctx, req)
+	if err == nil {
+		err = c.Origins.CheckNew(&opened.Opened)
+	}
+	if err == nil && req.Carrier != nil {
+		err = c.Origins.CheckCarried(*req.Files, opened)
+	}
+	if err != nil {
+		return nil, failure.From(err)
+	}
+	return opened, nil
+}
+
+// enqueue gives the request to its state machine, which tells a new one from a repeat. Either opened or why is nil.
+func (c Control) enqueue(state *reporter.Reporter, req request.Request, opened *origin.Settings, why *failure.Error) (id int, err error) {
+	if err := c.Machine.Install(); err != nil {
+		return 0, err
+	}
+	arrived := lifecycle.Arrived{Request: req, Why: why}
+	if arrived.Boot, err = c.Machine.BootID(); err != nil {
+		return 0, err
+	}
+	if opened != nil {
+		arrived.Digest = state.Key().Sum(opened.Content)
+		arrived.Style = opened.Style
+	}
+	if !arrived.IsRefused() {
+		if arrived.Request, err = c.Origins.Keep(state.Store, req, opened); err != nil {
+			return 0, err
+		}
+	}
+	q, err := state.RecordLocked(nil, arrived)
+	if err != nil {
+		return 0, err
+	}
+	state.DropUnusedCopies(q)
+	for _, record := range q.Records() {
+		if record.Received.Equal(req.Received) {
+			id = record.ID
+		}
+	}
+	return id, nil
+}
+
+// TidyAgentFolder empties the guest agent's older settings files.
+func (c Control) TidyAgentFolder() error {
+	_, err := c.change(false, func(_ *reporter.Reporter, q lifecycle.Queue) error { return c.Origins.TidyAgentFolder(q) })
+	return err
+}

@@ -1,0 +1,111 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/reporter"
+	"github.com/afterboot/afterboot/internal/store"
+)
+
+// restartWait is how long Follow gives the service manager to restart a runner that died.
+const restartWait = 5 * time.Second
+
+// Observe returns how the latest request stands. If there has been none, its state is Pending.
+func (c Control) Observe() (report.Report, error) {
+	return c.Watch(context.Background(), func(report.Report) bool { return true })
+}
+
+// Watch observes until done says yes, and returns the last report even with an error.
+func (c Control) Watch(ctx context.Context, done func(report.Report) bool) (r report.Report, err error) {
+	var state *reporter.Reporter // which is kept, so that it reads only what has changed
+	err = poll.Until(ctx, watchEvery, 0, func() (bool, error) {
+		if state != nil {
+			r, err = c.observe(state)
+		}
+		if state == nil || err != nil || r.State == report.Pending { // it may have been removed, or replaced
+			r = c.nothingYet()
+			if state, err = c.open(); err == nil {
+				r, err = c.observe(state)
+			}
+		}
+		if errors.Is(err, store.ErrNone) {
+			err = nil
+		}
+		return err == nil && done(r), err
+	})
+	return r, err
+}
+
+func (c Control) nothingYet() report.Report {
+	r := report.Report{State: report.Pending, Steps: []report.Step{}}
+	if c.Machine.KubeletHeld() { // by an image
+		r.Node = &report.Node{Held: true}
+	}
+	return r
+}
+
+// observe returns the report on the latest request, which leads to those on the ones before it.
+func (c Control) observe(state *reporter.Reporter) (latest report.Report, err error) {
+	latest = c.nothingYet()
+	err = state.Locked(func() error {
+		q, err := state.Queue()
+		if err != nil {
+			return err
+		}
+		up, err := c.Place.RunnerIsUp()
+		if err != nil {
+			return err
+		}
+		for _, record := range []*lifecycle.Record{q.Current, q.Waiting, q.Refused} {
+			if record == nil {
+				continue
+			}
+			r, err := state.View(q, record)
+			if err != nil {
+				return err
+			}
+			if !up && r.State == report.Running {
+				r.State = report.Stopped
+			}
+			if latest.State != report.Pending {
+				r.Earlier = new(latest)
+			}
+			latest = r
+		}
+		return nil
+	})
+	return latest, err
+}
+
+// Follow watches one request until it is final, reboots the machine, or has no runner.
+func (c Control) Follow(ctx context.Context, id int, show func(report.Report)) (mine report.Report, err error) {
+	lastUp := time.Now()
+	_, err = c.Watch(ctx, func(r report.Report) bool {
+		found := &r
+		for found != nil && found.Request != id {
+			found = found.Earlier
+		}
+		switch {
+		case found != nil:
+			mine = *found
+		case r.State == report.Pending:
+			mine.Fail(failure.New(failure.Interrupted, "Apply the settings again to start afresh.",
+				"`afterboot remove`, `afterboot clean` or the extension's removal ended the run before it was finished"))
+		default:
+			mine.Fail(lifecycle.Superseded())
+		}
+		show(mine)
+		if mine.State == report.Running {
+			lastUp = time.Now()
+		}
+		mayRestart := mine.State == report.Stopped && time.Since(lastUp) <= restartWait
+		return mine.State != report.Running && !mayRestart
+	})
+	return mine, err
+}

@@ -1,0 +1,147 @@
+// Package job turns one request's settings into steps, and gives those steps what they share:
+// the network, the downloads, the secrets and the logs. It is the one place that knows the kinds of step.
+package job
+
+import (
+	"context"
+	"path/filepath"
+	"sync/atomic"
+
+	"github.com/afterboot/afterboot/internal/activity"
+	"github.com/afterboot/afterboot/internal/azure/identity"
+	"github.com/afterboot/afterboot/internal/azure/vault"
+	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/registry"
+	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/step/command"
+	"github.com/afterboot/afterboot/internal/step/pull"
+	"github.com/afterboot/afterboot/internal/step/wait"
+	"github.com/afterboot/afterboot/internal/store"
+	"github.com/afterboot/afterboot/internal/web"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Config is what a Job works with.
+type Config struct {
+	Machine  host.Machine
+	Place    store.Place
+	Settings *settings.Settings
+	Env      host.Env
+	// Store is nil for a job that only looks: it stores nothing, and tries each request to a server once.
+	Store *store.Store
+}
+
+// Job is one request's settings at work. The caller must close it.
+type Job struct {
+	Config
+	vm       string
+	web      *web.Client
+	metadata *identity.Service
+	fetcher  *fetch.Fetcher
+	registry *registry.Client
+	images   pull.Store
+	vault    *vault.Secrets
+
+	redactor atomic.Pointer[redact.Redactor] // the status reads it at any time
+	recalled bool                            // see Recall
+}
+
+// New returns a job that has asked no server for anything yet.
+func New(config Config) *Job {
+	m, s, looks := config.Machine, config.Settings, config.Store == nil
+	if s.Proxy == "" {
+		s = new(*s) // the caller's settings stay as they were written
+		s.Proxy = m.AgentProxy(config.Env)
+		config.Settings = s
+	}
+	j := &Job{Config: config, images: pull.Store{Dir: config.Place.Images(), ReadOnly: looks}}
+	j.vm, _ = m.VMID() // read once already, to open the state
+	j.web = web.Outside(s, config.Env.Get, m.Authorities)
+	j.metadata = identity.NewService(config.Env.Get)
+	j.vault = vault.New(vault.Config{Settings: s, Once: looks, Web: j.web, Metadata: j.metadata})
+	j.registry = registry.New(registry.Config{Settings: s, Once: looks, Web: j.web, Metadata: j.metadata})
+	boot, _ := m.BootID() // without it the cache is only slower
+	j.fetcher = fetch.New(fetch.Config{
+		Machine: m, Settings: s, CacheDir: config.Place.Cache(), Boot: boot, ReadOnly: looks, Registry: j.registry, Web: j.web, Metadata: j.metadata,
+	})
+	j.redactor.Store(new(redact.New(j.credentials(nil)...)))
+	return j
+}
+
+// Close drops idle connections.
+func (j *Job) Close() { j.web.Close() }
+
+// FetchList returns the content of stepsFrom once it has met the rules for new settings, or nil if there is no such key.
+func (j *Job) FetchList(ctx context.Context, progress func(activity.Update)) ([]byte, error) {
+	if j.Settings.StepsFrom == nil {
+		return nil, nil
+	}
+	list, err := j.fetcher.Read(ctx, *j.Settings.StepsFrom, progress)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := j.Settings.ParseSteps(list)
+	if err != nil {
+		return nil, err
+	}
+	return list, j.Settings.CheckNew(steps)
+}
+
+// List returns the steps, given what FetchList has returned. From then on their credentials are hidden.
+func (j *Job) List(fetched []byte) (steps []plan.Step, err error) {
+	plain := j.Settings.Steps
+	switch {
+	case j.Settings.IsCustomScript():
+		plain = []settings.Step{command.CustomScriptStep(j.Settings)}
+	case j.Settings.StepsFrom != nil:
+		if plain, err = j.Settings.ParseSteps(fetched); err != nil {
+			return nil, err
+		}
+	}
+	steps = make([]plan.Step, len(plain))
+	for i, s := range plain {
+		steps[i] = plan.Step{Step: s, Kind: j.action(s).Kind()}
+	}
+	j.learnSecrets(steps)
+	return steps, nil
+}
+
+// Action returns a step's work, not yet begun.
+func (j *Job) Action(s plan.Step) step.Action { return j.action(s.Step) }
+
+func (j *Job) action(s settings.Step) step.Action {
+	if s.Wait != nil {
+		return &wait.Action{
+			Book: wait.BookIn(j.Store), Step: s, Settings: j.Settings, Secrets: j.vault,
+			Fetcher: j.fetcher, Web: j.web, Metadata: j.metadata, VMID: j.vm,
+		}
+	}
+	if s.Pull != nil {
+		findRuntime := func(kind settings.Runtime) (host.Runtime, error) {
+			return j.Machine.FindRuntime(kind, j.Settings.Kubernetes != nil, j.Env)
+		}
+		return &pull.Action{Registry: j.registry, Fetcher: j.fetcher, Step: s, Store: j.images, Path: j.Machine.Path, FindRuntime: findRuntime}
+	}
+	action := &command.Action{
+		Machine: j.Machine, Fetcher: j.fetcher, Settings: j.Settings, Secrets: j.vault, Registry: j.registry,
+		Step: s, Dir: filepath.Join(j.WorkDir(), s.Name), LoginDir: j.Place.Login(), Env: j.Env,
+	}
+	if j.Settings.IsCustomScript() {
+		return command.CustomScript{Action: action, Logs: map[string]string{
+			"stdout": string(output.Stdout(j.Place.StateDir, s.Name)), "stderr": string(output.Stderr(j.Place.StateDir, s.Name)),
+		}}
+	}
+	return action
+}
+
+// WorkDir returns the parent of the steps' folders.
+func (j *Job) WorkDir() string {
+	if j.Settings.WorkDir == "" {
+		return j.Place.Work()
+	}
+	return store.WorkUnder(j.Machine.Path(j.Settings.WorkDir))
+}

@@ -1,0 +1,86 @@
+package job
+
+import (
+	"errors"
+	"io"
+	"strconv"
+
+	"github.com/afterboot/afterboot/internal/azure/upload"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/request"
+)
+
+// Logs takes what steps print during one pass, and sends it to outputUri if there is one. The caller must call Finish.
+type Logs struct {
+	*upload.Outbox
+	job *Job
+}
+
+// OpenLogs starts on the uploads that earlier passes left owing.
+func (j *Job) OpenLogs(req request.Request) (Logs, error) {
+	config := upload.Config{Store: j.Store, StateDir: j.Place.StateDir, Folder: "apply-" + strconv.Itoa(req.ID)}
+	if sequence, has := req.Sequence(); has {
+		config.Folder = strconv.Itoa(sequence)
+	}
+	if j.Settings.OutputURI != "" {
+		config.Put = (&upload.Container{URI: j.Settings.OutputURI, Fetcher: j.fetcher, Metadata: j.metadata, VMID: j.vm}).Put
+	}
+	outbox, err := upload.Open(config)
+	return Logs{outbox, j}, err
+}
+
+func (l Logs) of(step string) (stdout, stderr output.Log) {
+	return output.Stdout(l.job.Place.StateDir, step), output.Stderr(l.job.Place.StateDir, step)
+}
+
+// Clear removes a step's logs, before it starts over.
+func (l Logs) Clear(step string) error {
+	stdout, stderr := l.of(step)
+	return errors.Join(stdout.Clear(), stderr.Clear())
+}
+
+// Open returns the writers for a step's output. Stderr is nil unless its kind keeps that apart. Done closes them.
+func (l Logs) Open(s plan.Step) (stdout, stderr io.Writer, done func(), err error) {
+	limit := output.Usual
+	if l.job.Settings.OutputURI != "" {
+		limit = output.ForUpload
+	}
+	outLog, errLog := l.of(s.Name)
+	outFile, err := outLog.Append(l.job.Hidden(), limit)
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if !s.Kind.SplitsOutput {
+		return outFile, nil, func() { outFile.Close() }, nil
+	}
+	errFile, err := errLog.Append(l.job.Hidden(), limit)
+	if err != nil {
+		outFile.Close()
+		return nil, nil, nil, err
+	}
+	return outFile, errFile, func() { outFile.Close(); errFile.Close() }, nil
+}
+
+// Explain gives a step that failed before it could start a log that says why, as that too should outlive the VM.
+func (l Logs) Explain(s plan.Step, why *failure.Error) error {
+	if l.job.Settings.OutputURI == "" {
+		return nil
+	}
+	if err := l.Clear(s.Name); err != nil {
+		return err
+	}
+	send, err := l.Expect(s.Name)
+	if err != nil {
+		return err
+	}
+	defer send()
+	stdout, _, done, err := l.Open(s)
+	if err != nil {
+		return err
+	}
+	defer done()
+	return output.Say(stdout, report.Explain(why)+"\n")
+}

@@ -1,0 +1,84 @@
+package job
+
+import (
+	"context"
+	"net/url"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/text"
+)
+
+// Hidden knows every secret of the job so far, since one step can print what another was given.
+func (j *Job) Hidden() redact.Redactor { return j.redactor.Load().With(j.vault.Known()...) }
+
+// Recall reads secrets only to redact them. Any may be lying where a step prints it, so each is tried
+// once in a pass. Those that steps have been given are likelier to be, and are tried before later steps too.
+func (j *Job) Recall(ctx context.Context, world plan.World, steps []plan.Step) {
+	first := !j.recalled
+	j.recalled = true
+	j.vault.Recall(ctx, func(name string) bool {
+		return first || slices.ContainsFunc(steps, func(s plan.Step) bool {
+			return slices.Contains(s.Secrets, name) && world.Records[s.Name].Latest() != nil
+		})
+	})
+}
+
+// learnSecrets adds the steps' credentials to those that are hidden. They go to the vault, where a wait looks too.
+func (j *Job) learnSecrets(steps []plan.Step) {
+	j.vault.Add(j.credentials(steps)...)
+	j.redactor.Store(new(j.redactor.Load().Sparing(plan.Names(steps)...)))
+}
+
+// credentials are those that the settings hold outside their secrets key.
+func (j *Job) credentials(steps []plan.Step) []string {
+	s := j.Settings
+	secrets := []string{s.StorageAccountKey}
+	for _, registry := range s.Registries {
+		secrets = append(secrets, registry.Password)
+	}
+	for _, raw := range j.urls(steps) {
+		if u, err := url.Parse(raw); err == nil {
+			password, _ := u.User.Password()
+			secrets = append(secrets, password, u.Query().Get("sig"))
+		}
+	}
+	if slices.ContainsFunc([]string{"steps", "stepsFrom", "commandToExecute", "script"}, s.IsProtected) {
+		for _, step := range steps {
+			secrets = append(secrets, credentialsOfProtected(step)...)
+		}
+	}
+	return secrets
+}
+
+// urls are those that may hold a password or a SAS.
+func (j *Job) urls(steps []plan.Step) []string {
+	urls := []string{j.Settings.Proxy, j.Settings.OutputURI}
+	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
+		urls = append(urls, j.Env.Get(name))
+	}
+	if j.Settings.StepsFrom != nil {
+		urls = append(urls, j.Settings.StepsFrom.URI)
+	}
+	for _, step := range steps {
+		for _, file := range step.Files {
+			urls = append(urls, file.URI)
+		}
+	}
+	return urls
+}
+
+// credentialsOfProtected returns what may be the reason why a step is in the protected settings.
+func credentialsOfProtected(step plan.Step) []string {
+	var secrets []string
+	for _, script := range []string{step.Run, step.Check, step.Verify} {
+		secrets = append(secrets, redact.CredentialsIn(string(text.Unix([]byte(script))))...)
+	}
+	for name, value := range step.Env {
+		if len(value) >= redact.MinPart || redact.IsCredential(name, value) {
+			secrets = append(secrets, value)
+		}
+	}
+	return secrets
+}

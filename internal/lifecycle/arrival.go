@@ -1,0 +1,318 @@
+package lifecycle
+
+import (
+	"fmt"
+	"path/filepath"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/request"
+)
+
+// This file has the events by which a request comes in, and takes over or is refused.
+
+// Arrived says that `enable` or `apply` has brought a request, which may be one that has been here before.
+type Arrived struct {
+	Request request.Request `json:"request"`
+	Boot    string          `json:"boot"`
+	// Digest and Style are set if the settings could be opened.
+	Digest string        `json:"digest,omitempty"`
+	Style  request.Style `json:"style,omitempty"`
+	// Otherwise Why says why not. Only a missing certificate is waited for.
+	Why *failure.Error `json:"why,omitempty"`
+}
+
+// IsRefused reports whether the settings will never be usable.
+func (e Arrived) IsRefused() bool { return e.Why != nil && e.Why.Code != failure.CertificateMissing }
+
+func (e Arrived) apply(t *transition) error {
+	t.Paused = false
+	t.Early = nil
+	r := &Record{Request: e.Request, Digest: e.Digest, Style: e.Style, Obstacle: e.Why, SavedAt: e.Request.Received}
+	t.keepCarrier(r)
+	t.followAgentsFolder(r)
+
+	if e.IsRefused() {
+		t.number(r)
+		r.end(Failed, e.Why)
+		t.setRefused(r)
+		return nil
+	}
+	if e.Why != nil {
+		r.Digest = t.digestOfEnvelope(r.EnvelopeDigest)
+	}
+	if t.recognize(r, e.Boot) {
+		return nil
+	}
+	t.number(r)
+	t.overtake(r)
+	t.Waiting = r
+	t.tell(r)
+	return nil
+}
+
+func (t *transition) number(r *Record) {
+	t.LastID++
+	r.ID = t.LastID
+}
+
+// keepCarrier sees to it that a person who joins a carrier's run does not bring its reboot forward.
+func (t *transition) keepCarrier(r *Record) {
+	byPerson := r.Files != nil && r.Carrier == nil
+	unfinished := t.Waiting != nil || (t.Current != nil && t.Current.UnderWay())
+	if byPerson && unfinished {
+		r.Carrier = t.Latest().Carrier
+	}
+}
+
+// followAgentsFolder has the request in force report beside a later one. After an upgrade that is a new folder.
+func (t *transition) followAgentsFolder(later *Record) {
+	if later.Agent == nil || t.Current == nil || t.Current.Agent == nil {
+		return
+	}
+	agent := *t.Current.Agent
+	agent.StatusFile = filepath.Join(filepath.Dir(later.Agent.StatusFile), filepath.Base(agent.StatusFile))
+	agent.LogDir = later.Agent.LogDir
+	agent.EventsDir = later.Agent.EventsDir
+	t.Current.Agent = &agent
+}
+
+// digestOfEnvelope is for settings whose key a rotation has taken. They may be the very ones that it has opened.
+func (t *transition) digestOfEnvelope(envelope string) string {
+	for _, r := range t.Records() {
+		if r.EnvelopeDigest == envelope && r.Digest != "" {
+			return r.Digest
+		}
+	}
+	return ""
+}
+
+// recognize deals with a request that has been seen before, and reports whether this is one.
+// Such a request repeats nothing: it renews the paths, and gets the status that is true of it.
+func (t *transition) recognize(r *Record, boot string) bool {
+	repeats := func(known *Record) bool { return known != nil && r.Digest != "" && known.Digest == r.Digest }
+	switch {
+	case repeats(t.Displaced):
+		t.renew(t.Displaced, r)
+		t.clearStatusFor(t.Displaced)
+	case repeats(t.Refused) && t.Refused.Agent != nil:
+		t.renew(t.Refused, r)
+	case repeats(t.Waiting):
+		t.renew(t.Waiting, r)
+		t.setRefused(nil)
+	case !repeats(t.Current):
+		return false
+	case r.Files != nil && t.Current.Verdict != Open:
+		return false // `apply` joins a run of the same settings while it lasts. After that it is an update.
+	default:
+		t.repeatCurrent(r, boot)
+	}
+	return true
+}
+
+func (t *transition) renew(known, repeat *Record) {
+	repeat.ID = known.ID
+	known.Request = repeat.Request
+	t.tell(known)
+}
+
+// clearStatusFor forgets later requests under the same number, which the guest agent has taken back.
+func (t *transition) clearStatusFor(r *Record) {
+	for _, place := range []**Record{&t.Waiting, &t.Refused} {
+		if *place != nil && (*place).SharesStatus(r.Request) {
+			*place = nil
+		}
+	}
+}
+
+func (t *transition) repeatCurrent(repeat *Record, boot string) {
+	current := t.Current
+	if repeat.Agent != nil && t.Waiting != nil && t.Waiting.Files != nil {
+		t.setRefused(nil) // the agent only repeats itself, so the `apply` keeps its turn
+	} else {
+		t.overtake(repeat)
+	}
+	joinsEarlyRun := current.Early != nil && repeat.Agent != nil
+	t.renew(current, repeat)
+
+	final, why := current.Ending()
+	succeeded := final && why == nil
+	switch {
+	case joinsEarlyRun && !succeeded: // the agent's environment may open a way that was shut
+		current.retry()
+	case current.Verdict == Blocked && current.Boot != boot:
+		current.reopen()
+	case current.Verdict == Open: // whatever stopped the runner is about to be tried again
+		current.Setback = nil
+	case current.UnderWay():
+		current.Outcomes = "" // this status has boot steps in mid-run, so their end is news
+	}
+	if current.Activity == Rebooting && current.Boot != boot {
+		current.Activity = InPass
+	}
+}
+
+// retry asks for a pass from the top, since what may have failed the request is over.
+func (r *Record) retry() {
+	if r.Failure != nil {
+		r.Retry = r.Failure.Step
+	}
+	r.reopen()
+}
+
+func (t *transition) setRefused(r *Record) {
+	earlier := t.Refused
+	t.Refused = r
+	t.drop(earlier)
+}
+
+// overtake makes way for a later request. One that never had its turn gets a final status.
+func (t *transition) overtake(later *Record) {
+	if t.Waiting != nil {
+		t.Waiting.end(Failed, Superseded())
+	}
+	overtaken := []*Record{t.Waiting, t.Refused}
+	t.Waiting = nil
+	t.Refused = nil
+	for _, r := range overtaken {
+		switch {
+		case r == nil || r.SharesStatus(later.Request):
+		case r.Agent != nil && later.Files != nil:
+			t.setDisplaced(r)
+		default:
+			t.drop(r)
+		}
+	}
+}
+
+func (t *transition) setDisplaced(r *Record) {
+	earlier := t.Displaced
+	t.Displaced = r
+	t.drop(earlier)
+}
+
+// Opened says that the runner has opened the waiting request's settings, whose certificate came late.
+type Opened struct {
+	Boot   string
+	Digest string
+	Style  request.Style
+}
+
+func (e Opened) apply(t *transition) error {
+	r := t.Waiting
+	r.Digest = e.Digest
+	r.Style = e.Style
+	r.Obstacle = nil
+	if e.Style != request.CustomScriptStyle { // only that inherits all of the agent's environment
+		r.Env = r.Env.Essential()
+	}
+	refused := t.Refused
+	t.Waiting = nil
+	t.Refused = nil
+	if !t.recognize(r, e.Boot) {
+		t.Waiting = r
+	}
+	t.Refused = refused // which came later, and so stays the latest
+	return nil
+}
+
+// Obstructed says that a request's settings cannot be used yet, and are tried again.
+type Obstructed struct {
+	ID  int
+	Why *failure.Error
+}
+
+func (e Obstructed) apply(t *transition) error {
+	if r := t.Find(e.ID); r != nil && r.Verdict == Open {
+		r.Obstacle = e.Why
+		r.Setback = nil
+		t.tell(r)
+	}
+	return nil
+}
+
+// Refused says that the waiting request will never be usable. The guest agent's repeats of it get the same status.
+type Refused struct{ Why *failure.Error }
+
+func (e Refused) apply(t *transition) error {
+	r := t.Waiting
+	t.Waiting = nil
+	r.end(Failed, e.Why)
+	if t.Refused == nil {
+		t.Refused = r
+	} else {
+		t.drop(r)
+	}
+	return nil
+}
+
+// TookOver says that the waiting request is put in force. Steps is nil if its list is still to be fetched.
+type TookOver struct {
+	Boot  string
+	Now   time.Time
+	Steps []string
+	// Waited is how long this runner has seen it wait. Azure's clock has been running meanwhile.
+	Waited time.Duration
+}
+
+func (e TookOver) apply(t *transition) error {
+	earlier := t.Current
+	r := t.Waiting
+	t.Waiting = nil
+	t.Current = r
+	r.Steps = e.Steps
+	r.Obstacle = nil
+	r.Activity = InPass
+	r.Boot = e.Boot
+	r.Spent = max(r.Spent, e.Waited)
+	r.SavedAt = e.Now
+	if r.Files == nil {
+		t.setDisplaced(nil)
+	}
+	if earlier == nil {
+		return nil
+	}
+
+	if final, _ := earlier.Ending(); !final {
+		earlier.end(Failed, Superseded())
+	}
+	earlier.Activity = Idle
+	if r.Files != nil && earlier.Files == nil && t.Displaced == nil {
+		t.Displaced = earlier
+	}
+	t.drop(earlier)
+	return nil
+}
+
+// EarlyOrdered says that `afterboot early` wants the settings fetched.
+type EarlyOrdered struct{ Order Order }
+
+func (e EarlyOrdered) apply(t *transition) error {
+	personHasTakenOver := t.Current != nil && t.Current.Files != nil
+	if !personHasTakenOver {
+		t.Early = &e.Order
+	}
+	return nil
+}
+
+// EarlyDropped says that an early start leaves the settings to the guest agent.
+type EarlyDropped struct{}
+
+func (EarlyDropped) apply(t *transition) error {
+	t.Early = nil
+	return nil
+}
+
+// CheckEarly returns why settings that an early start has fetched under this number are not to be used, or nil.
+// The platform's answer may be stale, and a number that has restarted is for `enable` to judge.
+func (q Queue) CheckEarly(fetched int) error {
+	for _, r := range []*Record{q.Current, q.Refused} {
+		if r == nil {
+			continue
+		}
+		if sequence, has := r.Sequence(); has && fetched <= sequence {
+			return fmt.Errorf("sequence number %d is not above this machine's %d", fetched, sequence)
+		}
+	}
+	return nil
+}

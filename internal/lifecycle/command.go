@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
+)
+
+// This file has the events by which a person or the guest agent steers the request in force.
+
+// ErrNoSuchStep means that the settings in force have no step of the given name.
+var ErrNoSuchStep = errors.New("there is no step")
+
+// NoSuchStep returns ErrNoSuchStep for one name.
+func NoSuchStep(name string) error {
+	return fmt.Errorf("%w %q; `afterboot status` lists them", ErrNoSuchStep, name)
+}
+
+// Disabled says that the guest agent has disabled the extension. That does not pause what `afterboot apply` has brought.
+type Disabled struct{}
+
+func (Disabled) apply(t *transition) error {
+	t.Paused = t.Latest() != nil && t.Latest().Files == nil
+	return nil
+}
+
+// RerunAsked says that a person wants a step run again.
+type RerunAsked struct{ Step string }
+
+func (e RerunAsked) apply(t *transition) error {
+	r := t.Current
+	switch {
+	case t.Paused:
+		return errors.New("the extension is disabled; enable it first")
+	case t.Waiting != nil:
+		return errors.New("newer settings are about to take over; wait for them with `afterboot status --wait`")
+	case r == nil || !slices.Contains(r.Steps, e.Step):
+		return NoSuchStep(e.Step)
+	}
+	before := r.Steps[:slices.Index(r.Steps, e.Step)]
+	if _, why := r.Ending(); why != nil && slices.Contains(before, why.Step) {
+		return fmt.Errorf("step %q comes before it and has failed; run that one again first", why.Step)
+	}
+	r.reopen()
+	r.Reruns = append(slices.Clip(r.Reruns), e.Step)
+	t.tell(r)
+	return nil
+}
+
+// Adopted says that the steps' records from a backup are now this VM's own. A request that stopped for that goes on.
+type Adopted struct{}
+
+func (Adopted) apply(t *transition) error {
+	if t.Current != nil && t.Current.UnderWay() {
+		return errors.New("a run is under way; wait for it with `afterboot status --wait`")
+	}
+	if t.AwaitsAdoption() {
+		t.Current.retry()
+		t.tell(t.Current)
+	}
+	return nil
+}
+
+// AwaitsAdoption reports whether the request in force has stopped at the state of a backup.
+func (q Queue) AwaitsAdoption() bool {
+	return q.Current != nil && q.Current.Failure != nil && q.Current.Failure.Code == failure.StateRestored
+}

@@ -1,0 +1,279 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/plan"
+)
+
+// This file has the events of the runner's work on the request in force.
+
+const (
+	// Heartbeat is how often a pass saves the time spent, and so the most that a power cut can lose of it.
+	Heartbeat = 30 * time.Second
+	// maxBootTime caps what one boot adds to the time spent. Beyond that the runner was disabled, and not waiting for the boot.
+	maxBootTime = 10 * time.Minute
+)
+
+// Scope returns which steps a pass for this request may run.
+func (r *Record) Scope() plan.Scope {
+	if r.Verdict == Open {
+		return plan.AllSteps
+	}
+	return plan.BootSteps
+}
+
+// StoppedAt returns the step at which the request has failed, or "".
+func (r *Record) StoppedAt() string {
+	if r.Failure == nil {
+		return ""
+	}
+	return r.Failure.Step
+}
+
+// ReopensIn reports whether a pass in this boot takes a blocked request up again.
+func (r *Record) ReopensIn(boot string) bool {
+	return r.Verdict == Blocked && (r.Boot != boot || r.Activity == Settling)
+}
+
+// PassBegan says that the runner starts down the list of steps. The steps' records take over Reruns and Retry in the same move.
+type PassBegan struct {
+	Boot   string
+	Now    time.Time
+	Uptime time.Duration
+	// Rebooted says that a step brought about the end of the last pass's boot.
+	Rebooted bool
+}
+
+func (e PassBegan) apply(t *transition) error {
+	r := t.Current
+	newBoot := r.Boot != e.Boot
+	switch {
+	case !r.UnderWay():
+		r.Spent = 0
+		if newBoot || len(r.Reruns) > 0 { // only a boot or a person earns it more reboots
+			r.Reboots = 0
+		}
+	case newBoot:
+		// A container's uptime is its host's, and shows as longer than the pause itself. A clock that has gone back shows nothing.
+		if pause := e.Now.Sub(r.SavedAt); e.Uptime <= pause || pause < 0 {
+			t.spend(min(e.Uptime, maxBootTime), e.Now)
+		}
+		if e.Rebooted {
+			r.Reboots++
+		}
+	}
+	if r.ReopensIn(e.Boot) {
+		r.reopen()
+	}
+	if r.Verdict == Open {
+		r.Setback = nil
+	}
+	r.Activity = InPass
+	r.Obstacle = nil
+	r.Next = Nothing
+	r.Reruns = nil
+	r.Retry = ""
+	r.Boot = e.Boot
+	r.SavedAt = e.Now
+	return nil
+}
+
+// TimePassed says how long the runner has worked since it last said so.
+type TimePassed struct {
+	Now  time.Time
+	Time time.Duration
+}
+
+func (e TimePassed) apply(t *transition) error {
+	t.spend(e.Time, e.Now)
+	return nil
+}
+
+// spend counts powered-on time against the deadlines. A waiting request is charged from its arrival.
+func (t *transition) spend(d time.Duration, now time.Time) {
+	if t.Current != nil {
+		t.Current.Spent += d
+		t.Current.SavedAt = now
+	}
+	if t.Waiting != nil {
+		t.Waiting.Spent += min(max(now.Sub(t.Waiting.SavedAt), 0), d)
+		t.Waiting.SavedAt = now
+	}
+}
+
+// RunnerDied says that a runner of this boot has ended with work left. Without the
+// time that it had not saved, one that dies again and again would never reach its deadline.
+type RunnerDied struct {
+	Boot string
+	Now  time.Time
+}
+
+func (e RunnerDied) apply(t *transition) error {
+	if r := t.Current; r != nil && r.UnderWay() && r.Boot == e.Boot {
+		t.spend(min(max(e.Now.Sub(r.SavedAt), 0), Heartbeat), e.Now)
+	}
+	return nil
+}
+
+// Listed says what the steps are.
+type Listed struct{ Steps []string }
+
+func (e Listed) apply(t *transition) error {
+	t.Current.Steps = e.Steps
+	return nil
+}
+
+// SucceededEarly says that the step which reportSuccessAfter names has ended well.
+type SucceededEarly struct{ Step string }
+
+func (e SucceededEarly) apply(t *transition) error {
+	t.Current.SuccessAfter = e.Step
+	return nil
+}
+
+// CutOff says that a reboot has given up waiting for other work.
+type CutOff struct{ Warning string }
+
+func (e CutOff) apply(t *transition) error {
+	t.Current.CutOff = e.Warning
+	return nil
+}
+
+// RebootBegan says that the runner asks for a step's reboot, or waits for someone else to make it.
+type RebootBegan struct{ Step string }
+
+func (e RebootBegan) apply(t *transition) error {
+	t.Current.Activity = Rebooting
+	t.Current.RebootFor = e.Step
+	return nil
+}
+
+// PassEnded says that a pass has come to the end of the list, or to a failure.
+type PassEnded struct {
+	Failure *failure.Error
+	// WantsReboot says that the failure is for want of a reboot that a step is still owed.
+	WantsReboot bool
+	// OutOfTime says that the deadline has kept the pass from the rest of the list.
+	OutOfTime bool
+	Steps     plan.Review
+	Hold      Hold
+	Warnings  []string
+}
+
+func (e PassEnded) apply(t *transition) error {
+	r := t.Current
+	if r.Next == Now { // someone has asked for more meanwhile, so this is not the end
+		return nil
+	}
+	leftBootSteps := e.Steps.MissedBootSteps && (r.Verdict == Open || e.OutOfTime)
+	switch {
+	case r.Verdict != Open:
+		e.endForBoot(r)
+	case e.Failure == nil:
+		r.end(Succeeded, nil)
+	case e.WantsReboot || e.Hold.Lifting:
+		r.end(Blocked, e.Failure)
+	default:
+		r.end(Failed, e.Failure)
+	}
+	r.Warnings = e.Warnings
+	r.Hold = Hold{Placed: e.Hold.Placed, Obstacle: e.Hold.Obstacle}
+	r.Outcomes = e.Steps.Outcomes
+
+	r.Activity = Idle
+	switch {
+	case leftBootSteps:
+		r.Next = Now
+		return nil
+	case e.Steps.HasBootSteps, e.Hold.Wanted, r.Verdict == Blocked:
+		r.Next = NextBoot
+	}
+	if e.Hold.Unsettled {
+		r.Activity = Settling
+	}
+	return nil
+}
+
+// endForBoot ends a pass for boot steps. Azure hears of it only if something has turned out differently.
+func (e PassEnded) endForBoot(r *Record) {
+	nothingLeft := e.Failure == nil && e.Steps.AllDone && !e.Hold.Wanted
+	if r.Verdict == Failed && r.StoppedAt() != "" && nothingLeft { // it had failed at a boot step, which has now worked
+		r.end(Succeeded, nil)
+		return
+	}
+	setback := e.Failure
+	if sameFailure(setback, r.Failure) {
+		setback = nil
+	}
+	if !sameFailure(setback, r.Setback) || e.Steps.Outcomes != r.Outcomes {
+		r.Untold = true
+	}
+	r.Setback = setback
+}
+
+func sameFailure(a, b *failure.Error) bool {
+	if a == nil || b == nil {
+		return a == b
+	}
+	return a.Code == b.Code && a.Step == b.Step && a.Cause == b.Cause
+}
+
+// NodeSettled says that a hold which the pass left unplaced has been placed, or refused for good.
+type NodeSettled struct{ Hold Hold }
+
+func (e NodeSettled) apply(t *transition) error {
+	t.Current.Activity = Idle
+	t.Current.Hold = Hold{Placed: e.Hold.Placed, Obstacle: e.Hold.Obstacle}
+	t.Current.Untold = true
+	return nil
+}
+
+// GaveUp says that the runner cannot work on a request, for a fault of the machine or of Afterboot.
+// No progress is lost, and the next `enable` or boot tries again.
+type GaveUp struct {
+	ID  int
+	Why *failure.Error
+}
+
+func (e GaveUp) apply(t *transition) error {
+	switch r := t.Find(e.ID); {
+	case r == nil:
+	case r == t.Waiting:
+		r.Digest = "" // so that a repeat is not taken for the same refusal
+		return Refused{e.Why}.apply(t)
+	case r == t.Current:
+		r.Obstacle = nil
+		r.Setback = e.Why
+		r.Untold = true
+	}
+	return nil
+}
+
+// RunnerLeft says that the runner has no work left. A request that is open has been paused.
+type RunnerLeft struct{}
+
+func (RunnerLeft) apply(t *transition) error {
+	if t.Paused && t.Current != nil && t.Current.Verdict == Open {
+		t.tell(t.Current)
+	}
+	return nil
+}
+
+// Told says that every final status has been written.
+type Told struct{}
+
+func (Told) apply(t *transition) error {
+	t.Leaving = nil
+	for _, r := range t.Records() {
+		r.Untold = false
+	}
+	return nil
+}
+
+// HasUntold reports whether a final status may not have been written yet.
+func (q Queue) HasUntold() bool {
+	return slices.ContainsFunc(q.Records(), func(r *Record) bool { return r.Untold })
+}

@@ -1,0 +1,177 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+// Queue is all that has been asked of the runner. It is stored as one record.
+type Queue struct {
+	// LastID is the highest number that any request has had.
+	LastID int `json:"lastId"`
+	// Current is the request in force.
+	Current *Record `json:"current,omitempty"`
+	// Waiting is a newer request. It takes over at a step boundary, once its settings are known to be usable.
+	Waiting *Record `json:"waiting,omitempty"`
+	// Refused is the latest request, if it was refused. It disturbs neither of those above.
+	Refused *Record `json:"refused,omitempty"`
+	// Displaced is the guest agent's request once `afterboot apply` has come after it.
+	// The agent repeats its `enable` at every boot, which must not take the machine back.
+	Displaced *Record `json:"displaced,omitempty"`
+	// Leaving has requests that are over, until their final status is written.
+	Leaving []*Record `json:"leaving,omitempty"`
+
+	// Early is an order to fetch the settings.
+	Early *Order `json:"early,omitempty"`
+	// Paused says that the extension is disabled.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// Order asks the runner to fetch the settings itself. It lapses with its boot, or when any request arrives.
+type Order struct {
+	Extension string   `json:"extension"`
+	Boot      string   `json:"boot"`
+	Env       host.Env `json:"env,omitempty"`
+}
+
+// Event is something that has happened to the queue.
+type Event interface {
+	apply(t *transition) error
+}
+
+// Next returns the queue after some events, and the requests whose status is then to be written. It leaves q as it was.
+func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
+	t := transition{Queue: q.clone()}
+	for _, event := range events {
+		if err := event.apply(&t); err != nil {
+			return q, nil, err
+		}
+	}
+	for _, r := range t.Records() {
+		hasNews := r.Untold || slices.Contains(t.news, r.ID)
+		if hasNews && t.OwnsStatus(r) {
+			tell = append(tell, r)
+		}
+	}
+	return t.Queue, tell, nil
+}
+
+// transition is a queue while events change it.
+type transition struct {
+	Queue
+	// news has the requests whose status has changed.
+	news []int
+}
+
+func (t *transition) tell(r *Record) { t.news = append(t.news, r.ID) }
+
+// drop follows a record's removal from its place.
+func (t *transition) drop(r *Record) {
+	if r != nil && r.Untold && r != t.Displaced && t.OwnsStatus(r) {
+		t.Leaving = append(t.Leaving, r)
+	}
+}
+
+func (q Queue) clone() Queue {
+	q.Leaving = slices.Clone(q.Leaving)
+	places := []**Record{&q.Current, &q.Waiting, &q.Refused, &q.Displaced}
+	for i := range q.Leaving {
+		places = append(places, &q.Leaving[i])
+	}
+	for _, place := range places {
+		if *place != nil {
+			*place = new(**place)
+		}
+	}
+	return q
+}
+
+// Records returns every request in the queue.
+func (q Queue) Records() []*Record {
+	records := append(slices.Clone(q.Leaving), q.Displaced, q.Current, q.Waiting, q.Refused)
+	return slices.DeleteFunc(records, func(r *Record) bool { return r == nil })
+}
+
+// Find returns the request with this ID, or nil.
+func (q Queue) Find(id int) *Record {
+	for _, r := range q.Records() {
+		if r.ID == id {
+			return r
+		}
+	}
+	return nil
+}
+
+// OwnsStatus reports whether no later request has taken over this one's status file.
+func (q Queue) OwnsStatus(r *Record) bool {
+	return !slices.ContainsFunc(q.Records(), func(other *Record) bool {
+		return other.ID > r.ID && other.SharesStatus(r.Request)
+	})
+}
+
+// Latest returns the request that waits its turn, or else the one in force, or nil.
+func (q Queue) Latest() *Record {
+	if q.Waiting != nil {
+		return q.Waiting
+	}
+	return q.Current
+}
+
+// Task is what the runner does next.
+type Task int
+
+// The tasks.
+const (
+	Rest Task = iota
+	// Pass means a pass for the request in force.
+	Pass
+	// Admit means to wait until the waiting request can take over, or must be refused.
+	Admit
+	FetchEarly
+)
+
+// Task returns the runner's next task.
+func (q Queue) Task(boot string) Task {
+	switch {
+	case q.Paused:
+		return Rest
+	case q.Current != nil && q.Current.NeedsPass(boot):
+		return Pass
+	}
+	return q.TaskBesidesPass(boot)
+}
+
+// TaskBesidesPass is Task for a runner that cannot open the settings in force.
+func (q Queue) TaskBesidesPass(boot string) Task {
+	switch {
+	case q.Paused:
+		return Rest
+	case q.Waiting != nil:
+		return Admit
+	case q.Early != nil && q.Early.Boot == boot:
+		return FetchEarly
+	}
+	return Rest
+}
+
+// Interrupts reports whether the pass under way should end at its next boundary, whatever request is waiting.
+func (q Queue) Interrupts() bool { return q.Paused || q.Current.Next == Now }
+
+// HasGoodSettings reports whether a request is in force whose steps are known. Newer settings must then be usable to take over.
+func (q Queue) HasGoodSettings() bool { return q.Current != nil && len(q.Current.Steps) > 0 }
+
+// WaitingMayBeStale reports whether the waiting request has a lower number than an
+// early run that the guest agent has not joined. It is then likely to be overtaken soon.
+func (q Queue) WaitingMayBeStale() bool {
+	if q.Waiting.Agent == nil || q.Current == nil || q.Current.Early == nil {
+		return false
+	}
+	return q.Waiting.Agent.Sequence < q.Current.Early.Sequence
+}
+
+// Superseded is the failure of a request that newer settings have taken over from.
+func Superseded() *failure.Error {
+	return failure.New(failure.Superseded, "See the status of the newer settings.", "newer settings took over before these were finished")
+}

@@ -1,0 +1,161 @@
+// Package lifecycle is the state machine of a request. It does no I/O.
+//
+// The state is a Queue of records. Next takes a queue and an event, and returns
+// the next queue and the statuses to write. Only this package knows when a request is final.
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/request"
+)
+
+// Record is a request, and how far it has come.
+type Record struct {
+	request.Request
+	// Digest is a keyed hash of the sequence number and the decrypted settings, once those have been opened.
+	Digest string        `json:"digest,omitempty"`
+	Style  request.Style `json:"style,omitempty"`
+	// Steps names the steps in order, once they are known.
+	Steps []string `json:"steps,omitempty"`
+
+	// What Azure is owed.
+	Verdict Verdict        `json:"verdict,omitempty"`
+	Failure *failure.Error `json:"failure,omitempty"`
+	// SuccessAfter names the step after which Azure was told of success ahead of the verdict.
+	SuccessAfter string `json:"successAfter,omitempty"`
+	// Setback is a failure that hides the verdict until a later pass does better: a boot step's, or the runner's own.
+	Setback *failure.Error `json:"setback,omitempty"`
+	// Untold says that a final status may not have been written yet.
+	Untold bool `json:"untold,omitempty"`
+
+	// What the runner is doing.
+	Activity Activity `json:"activity,omitempty"`
+	// RebootFor is the step that Rebooting is for.
+	RebootFor string `json:"rebootFor,omitempty"`
+	// Obstacle is what keeps the settings from being opened, while that is retried.
+	Obstacle *failure.Error `json:"obstacle,omitempty"`
+
+	// What starts the next pass.
+	Next Trigger `json:"next,omitempty"`
+	// Reruns names the steps that a person has asked for. Retry names one that gets another try if it could not start.
+	Reruns []string `json:"reruns,omitempty"`
+	Retry  string   `json:"retry,omitempty"`
+
+	// Boot is that of the latest pass. Reboots and Spent count against maxReboots and the deadline, as of SavedAt.
+	Boot    string        `json:"boot,omitempty"`
+	Reboots int           `json:"reboots,omitempty"`
+	Spent   time.Duration `json:"spent,omitempty"`
+	SavedAt time.Time     `json:"savedAt,omitzero"`
+
+	// CutOff warns of a reboot that gave up waiting for other work.
+	CutOff string `json:"cutOff,omitempty"`
+	// Warnings, Hold and Outcomes are as the latest pass left them.
+	Warnings []string `json:"warnings,omitempty"`
+	Hold     Hold     `json:"hold,omitzero"`
+	Outcomes string   `json:"outcomes,omitempty"`
+}
+
+// Verdict is how a request has ended.
+type Verdict string
+
+// The verdicts.
+const (
+	Open      Verdict = ""
+	Succeeded Verdict = "succeeded"
+	Failed    Verdict = "failed"
+	// Blocked is a failure for want of a reboot or of the node's release. Either opens the request again.
+	Blocked Verdict = "blocked"
+)
+
+// Activity is what the runner does for a request, or was doing when it stopped.
+type Activity string
+
+// The activities.
+const (
+	Idle      Activity = ""
+	InPass    Activity = "inPass"
+	Rebooting Activity = "rebooting"
+	// Settling means that the pass has ended with the node's hold still to be placed or lifted.
+	Settling Activity = "settling"
+)
+
+// Trigger is what starts the next pass.
+type Trigger string
+
+// The triggers.
+const (
+	Nothing  Trigger = ""
+	Now      Trigger = "now"
+	NextBoot Trigger = "nextBoot"
+)
+
+// Hold is how a Kubernetes node's hold stands. Only what the status shows is stored.
+type Hold struct {
+	// Placed says that the node is held. Obstacle is what keeps the hold from being placed, renewed or lifted.
+	Placed   bool           `json:"placed,omitempty"`
+	Obstacle *failure.Error `json:"obstacle,omitempty"`
+
+	// Wanted says that the node is to stay out of scheduling, and Lifting that its release has begun.
+	Wanted  bool `json:"-"`
+	Lifting bool `json:"-"`
+	// Unsettled says that a hold which could not be placed or lifted is worth trying further.
+	Unsettled bool `json:"-"`
+	// Serving says that the node has been put into service, and so may be running pods.
+	Serving bool `json:"-"`
+	// Refusal is set once the hold has been refused for good.
+	Refusal *failure.Error `json:"-"`
+}
+
+// Ending reports whether the request is final, and why it has failed if it has.
+func (r *Record) Ending() (final bool, why *failure.Error) {
+	if r.Setback != nil {
+		return true, r.Setback
+	}
+	return r.Verdict != Open, r.Failure
+}
+
+// UnderWay reports whether a pass has begun and not ended.
+func (r *Record) UnderWay() bool { return r.Activity == InPass || r.Activity == Rebooting }
+
+// NeedsPass reports whether the runner has work on this request.
+func (r *Record) NeedsPass(boot string) bool {
+	bootHasCome := r.Next == NextBoot && r.Boot != boot
+	return r.Activity != Idle || r.Next == Now || bootHasCome
+}
+
+// Vouches reports whether the early success that Azure was told of includes this step.
+func (r *Record) Vouches(step string) bool {
+	at := slices.Index(r.Steps, step)
+	return at >= 0 && at <= slices.Index(r.Steps, r.SuccessAfter)
+}
+
+// EarlySuccess returns SuccessAfter, unless a step that it vouches for has failed since.
+func (r *Record) EarlySuccess() string {
+	if _, why := r.Ending(); why != nil && r.Vouches(why.Step) {
+		return ""
+	}
+	return r.SuccessAfter
+}
+
+// end gives the request its verdict. Why is nil for a success.
+func (r *Record) end(verdict Verdict, why *failure.Error) {
+	r.Verdict = verdict
+	r.Failure = why
+	r.Setback = nil
+	r.Obstacle = nil
+	r.SuccessAfter = r.EarlySuccess()
+	r.Untold = true
+}
+
+// reopen takes the verdict back, and asks for a pass from the top.
+func (r *Record) reopen() {
+	r.SuccessAfter = r.EarlySuccess()
+	r.Verdict = Open
+	r.Failure = nil
+	r.Setback = nil
+	r.Untold = false
+	r.Next = Now
+}

@@ -1,0 +1,76 @@
+package origin
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/status"
+)
+
+// TidyAgentFolder empties the guest agent's settings files beside its latest, as they may hold secrets that have been
+// replaced. It spares those that may yet be read, and those whose `enable` is still to come. The caller must have the store's lock.
+func (Origins) TidyAgentFolder(q lifecycle.Queue) error {
+	var latest *request.Request
+	needed := map[string]bool{}
+	for _, record := range q.Records() {
+		if record.Agent == nil {
+			continue
+		}
+		if latest == nil || record.Received.After(latest.Received) {
+			latest = &record.Request
+		}
+		if record == q.Current || record == q.Waiting || record == q.Refused {
+			needed[record.Agent.SettingsFile] = true
+		}
+	}
+	if latest == nil {
+		return nil
+	}
+	needed[latest.Agent.SettingsFile] = true
+
+	statusDir := filepath.Dir(latest.Agent.StatusFile)
+	durable.RemoveLeftovers(statusDir)
+	dir := filepath.Dir(latest.Agent.SettingsFile)
+	entries, _ := os.ReadDir(dir) // an upgrade takes it away
+	var err error
+	for _, entry := range entries {
+		if path := filepath.Join(dir, entry.Name()); !needed[path] && hasStatus(entry, statusDir) {
+			err = errors.Join(err, empty(path))
+		}
+	}
+	return err
+}
+
+// hasStatus reports whether an entry is a settings file that has had a status since it was written.
+func hasStatus(entry os.DirEntry, statusDir string) bool {
+	name, isSettings := strings.CutSuffix(entry.Name(), ".settings")
+	sequence, err := strconv.Atoi(name)
+	if !isSettings || err != nil {
+		return false
+	}
+	written, err := entry.Info()
+	if err != nil {
+		return false
+	}
+	told, err := os.Stat(status.Path(statusDir, sequence))
+	return err == nil && !told.ModTime().Before(written.ModTime())
+}
+
+// empty keeps the file's time, because the agent and handlers take the file written last for the current one.
+func empty(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || info.Size() == 0 {
+		return err
+	}
+	if err := os.Truncate(path, 0); err != nil {
+		return err
+	}
+	return os.Chtimes(path, time.Time{}, info.ModTime())
+}

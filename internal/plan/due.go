@@ -1,0 +1,128 @@
+package plan
+
+import "github.com/afterboot/afterboot/settings"
+
+// This file tells from the records alone whether a step can be due.
+
+// rests reports whether the pass has to leave a step alone: it has failed, or the request ended without it.
+func (w World) rests(step Step, halted bool) bool {
+	record := w.Records[step.Name]
+	if w.Scope == AllSteps {
+		return w.staysFailed(step)
+	}
+	if w.goesOnForBoot(record) {
+		return false
+	}
+	neverReached := record.OutcomeIn(w.Request) == nil
+	return halted || neverReached || w.staysFailed(step)
+}
+
+// goesOnForBoot reports whether a pass for boot steps has left this attempt unfinished.
+func (w World) goesOnForBoot(record Record) bool {
+	if record.Attempt == nil || record.Outcome != nil {
+		return false
+	}
+	return record.Attempt.Request == w.Request && record.Attempt.Scope == BootSteps
+}
+
+// owesBootRun reports whether this pass is to run a boot step whatever has failed. Next still compares its inputs.
+func (w World) owesBootRun(step Step) bool { return w.Scope == BootSteps && w.missedThisBoot(step) }
+
+// missedThisBoot reports whether a step is an everyBoot step that has worked before, and has not been tried in this boot.
+func (w World) missedThisBoot(step Step) bool {
+	record := w.Records[step.Name]
+	if step.When != settings.EveryBoot || record.Success == nil {
+		return false
+	}
+	failedInThisBoot := record.Outcome != nil && record.Outcome.Boot == w.Boot
+	return record.Latest().Boot != w.Boot && !failedInThisBoot
+}
+
+// staysFailed reports whether a step has failed in this request, and nothing gives it another try.
+func (w World) staysFailed(step Step) bool {
+	if !w.Records[step.Name].FailedIn(w.Request) || w.isAskedFor(step.Name) {
+		return false
+	}
+	return step.Name == w.StoppedAt || !w.isDueAnew(step)
+}
+
+// isDueAnew reports whether, since a step failed, something has happened that would repeat it after a success.
+func (w World) isDueAnew(step Step) bool {
+	failed := w.Records[step.Name].Outcome
+	for name, seen := range failed.After {
+		if w.Records[name].Runs != seen {
+			return true
+		}
+	}
+	return step.When == settings.EveryBoot && failed.Boot != w.Boot
+}
+
+// isAskedFor reports whether `afterboot rerun` has asked for a run that has not begun.
+func (w World) isAskedFor(name string) bool {
+	return w.Scope == AllSteps && w.Records[name].RerunIn == w.Request
+}
+
+// isSettled reports whether this request is done with a step.
+func (w World) isSettled(step Step) bool {
+	record := w.Records[step.Name]
+	endedWell := record.OutcomeIn(w.Request) != nil && !record.FailedIn(w.Request)
+	return endedWell && w.nothingRepeats(step)
+}
+
+// hasRunOnce reports whether a step that runs only once has done so, which takes no look at its inputs.
+func (w World) hasRunOnce(step Step) bool {
+	if step.When != settings.Once || !w.nothingRepeats(step) {
+		return false
+	}
+	return w.Records[step.Name].Success.Fingerprint[revisionPart] == w.Fingerprint(step, nil)[revisionPart]
+}
+
+func (w World) nothingRepeats(step Step) bool {
+	return w.Records[step.Name].Stands() && !w.isAskedFor(step.Name) && w.trigger(step) == ""
+}
+
+// trigger returns why a step whose success stands is due again whatever its inputs, or "".
+func (w World) trigger(step Step) string {
+	record := w.Records[step.Name]
+	if name := w.ranAgain(step, record.Success); name != "" {
+		return name + " ran again"
+	}
+	switch {
+	case step.When == settings.EveryBoot && record.Success.Boot != w.Boot:
+		return "every boot"
+	case step.When == settings.EveryUpdate && record.OutcomeIn(w.Request) == nil:
+		return "every update"
+	}
+	return ""
+}
+
+// ranAgain returns a step in rerunAfter that has run since this basis, or "".
+func (w World) ranAgain(step Step, since *Basis) string {
+	for _, name := range step.RerunAfter {
+		earlier := w.Records[name]
+		seen, counted := since.After[name]
+		if counted && seen != earlier.Runs {
+			return name
+		}
+		// A name that is new in the list has no count yet, and adding it repeats nothing by itself.
+		if !counted && earlier.RanIn > since.Request {
+			return name
+		}
+	}
+	return ""
+}
+
+// rechecks reports whether a step's sources are to be asked: they have not answered in this request, or a person wants that.
+func (w World) rechecks(step Step, halted bool) bool {
+	record := w.Records[step.Name]
+	switch {
+	case w.rests(step, halted): // a boot step runs as it has worked, and needs no network for that
+		return false
+	case w.isAskedFor(step.Name):
+		return true
+	case record.FailedIn(w.Request):
+		return record.Latest() == nil || record.Latest().Request != w.Request
+	}
+	takenUp := record.Attempt != nil && record.Attempt.Request == w.Request
+	return !takenUp && record.OutcomeIn(w.Request) == nil
+}

@@ -1,0 +1,249 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Each function here returns a step's record after one event.
+
+// FilesReplaced says that a step's folder is about to get other files. What the step did may rest
+// on the old ones, so going back to the old settings must run it again.
+func (w World) FilesReplaced(name string) Record {
+	record := w.Records[name]
+	if record.Attempt != nil {
+		record.Attempt = new(*record.Attempt)
+	} else {
+		record.Success = new(*record.Success)
+	}
+	record.Latest().FilesReplaced = true
+	return record
+}
+
+// Started says that a script is about to run. From here on the last success no
+// longer stands, so that going back to the old settings repairs a half-made change.
+func (w World) Started(step Step, d Decision) Record {
+	record := w.Records[step.Name]
+	interrupted := d.Resumes && record.Is(Running)
+	if d.Resumes {
+		record = w.takenUp(step.Name, Running)
+	} else {
+		record.Attempt = &Attempt{State: Running, Request: w.Request, Scope: w.Scope}
+	}
+	record.Outcome = nil
+	record.RerunIn = 0
+
+	attempt := record.Attempt
+	attempt.Basis = d.Basis
+	if interrupted && step.Kind.Interruptible {
+		return record // the same attempt goes on, in this boot
+	}
+	if interrupted {
+		attempt.Interruptions++
+	}
+	attempt.Cause = d.Cause
+	attempt.Part = d.Part
+	attempt.Reason = d.Reason
+	attempt.Tries++
+	record.Serial++
+	return record
+}
+
+// Timed says that the script has run for so long.
+func (w World) Timed(name string, took time.Duration) Record {
+	record := w.Records[name]
+	record.Attempt = new(*record.Attempt)
+	record.Attempt.Took += took
+	return record
+}
+
+// EndedWell says that the script has done its work. RebootRequired is as in Findings.
+func (w World) EndedWell(step Step, rebootRequired bool) Record {
+	switch {
+	case step.Reboot == settings.RebootItself:
+		return w.awaitingReboot(step.Name, AwaitsOwnReboot)
+	case needsReboot(step, rebootRequired):
+		return w.awaitingReboot(step.Name, AwaitsReboot)
+	case hasProbes(step):
+		return w.takenUp(step.Name, AwaitsProof)
+	}
+	return w.completed(step)
+}
+
+// AskedForReboot says that the script wants a reboot, and then a further run.
+func (w World) AskedForReboot(step Step) Record {
+	record := w.takenUp(step.Name, AwaitsReboot)
+	if w.NoReboot != nil {
+		record = w.Failed(step, w.NoReboot)
+	}
+	record.Attempt.Part = BetweenParts
+	return record
+}
+
+// CutOffByShutdown says that an orderly shutdown has ended a script which was to reboot the machine.
+func (w World) CutOffByShutdown(name string) Record { return w.takenUp(name, RunningUntilOwnReboot) }
+
+// RebootMissed says that a script which was to reboot the machine did not. That counts for the request that started it.
+func (w World) RebootMissed(step Step, why *failure.Error) Record {
+	record := w.Failed(step, why)
+	record.Outcome.Request = record.Attempt.Request
+	return record
+}
+
+// AttemptFailed says that the script has failed, or its proof. That is the step's failure if it has no retries left.
+func (w World) AttemptFailed(step Step, why *failure.Error) Record {
+	record := w.takenUp(step.Name, AwaitsRetry)
+	record.Attempt.Failures++
+	record.Attempt.Failure = ofStep(step, why)
+	if record.Attempt.Failures <= step.Retries {
+		return record
+	}
+	record.Attempt.State = Ended
+	return w.withFailure(step, record, record.Attempt.Account)
+}
+
+// Failed says that a step has failed without a retry. If no attempt was started, its last success still stands.
+func (w World) Failed(step Step, why *failure.Error) Record {
+	record := w.Records[step.Name]
+	var account Account
+	if record.Attempt != nil {
+		if !record.Is(Ended) || record.Attempt.Part == BetweenParts {
+			account = record.Attempt.Account
+		}
+		record.Attempt = new(*record.Attempt)
+		if !record.needsProof(w.Boot) { // work that ended well stays done, and a later request proves it
+			record.Attempt.State = Ended
+		}
+	}
+	account.Failure = ofStep(step, why)
+	return w.withFailure(step, record, account)
+}
+
+func (w World) withFailure(step Step, record Record, account Account) Record {
+	account.Unapplied = ""
+	record.Outcome = &Outcome{Result: Failed, Request: w.Request, Boot: w.Boot, After: w.runCounts(step.RerunAfter), Account: account}
+	record.RerunIn = 0
+	return record
+}
+
+func ofStep(step Step, why *failure.Error) *failure.Error {
+	named := *why
+	named.Step = step.Name
+	return &named
+}
+
+// takenUp returns a record whose attempt is this pass's, and in a new state.
+func (w World) takenUp(name string, state State) Record {
+	record := w.Records[name]
+	attempt := *record.Attempt
+	if attempt.Request != w.Request {
+		attempt.Failures = 0
+		attempt.Interruptions = 0
+	}
+	attempt.State = state
+	attempt.Request = w.Request
+	attempt.Scope = w.Scope
+	attempt.Failure = nil
+	attempt.Unapplied = ""
+	record.Attempt = &attempt
+	record.Outcome = nil
+	return record
+}
+
+// awaitingReboot is for a script that has ended well, so that the step's check speaks for it again.
+func (w World) awaitingReboot(name string, state State) Record {
+	record := w.takenUp(name, state)
+	record.Attempt.Cause = Due
+	record.Attempt.Part = FirstPart
+	return record
+}
+
+// onlyInterrupted says that a script which was to reboot the machine cannot be taken for done.
+func (w World) onlyInterrupted(name string) Record {
+	record := w.Records[name]
+	record.Attempt = new(*record.Attempt)
+	record.Attempt.State = Running
+	record.Outcome = nil
+	return record
+}
+
+// disproved says that a check or a verify has failed after the step's work. Changed says that the inputs are not that work's.
+func (w World) disproved(step Step, why *failure.Error, changed bool) Record {
+	attempt := w.Records[step.Name].Attempt
+	cutOff := attempt.State == RunningUntilOwnReboot
+	lostToReboot := attempt.State == AwaitsProof && attempt.Basis.Boot != w.Boot
+	switch {
+	case cutOff && (changed || why.Code == failure.CheckFailed):
+		return w.onlyInterrupted(step.Name)
+	case changed, lostToReboot: // which is no failure of the script
+		return w.takenUp(step.Name, AwaitsRetry)
+	}
+	return w.AttemptFailed(step, why)
+}
+
+// completed says that the attempt has succeeded. That counts for its own request; a later request judges the step afresh.
+func (w World) completed(step Step) Record {
+	record := w.Records[step.Name]
+	attempt := record.Attempt
+	record.Success = &attempt.Basis
+	record.Attempt = nil
+	record.Outcome = &Outcome{Result: Succeeded, Request: attempt.Request, Account: attempt.Account}
+	record.Outcome.Failure = nil
+	record.Runs++
+	record.RanIn = attempt.Request
+	return record
+}
+
+// kept says that a step's last success still stands.
+func (w World) kept(step Step, reason string) Record {
+	success := *w.Records[step.Name].Success
+	success.After = w.runCounts(step.RerunAfter)
+	success.Request = w.Request
+	return w.skipped(step.Name, success, reason)
+}
+
+func (w World) skipped(name string, success Basis, reason string) Record {
+	record := w.Records[name]
+	record.Success = &success
+	record.Attempt = nil
+	record.Outcome = &Outcome{Result: Skipped, Request: w.Request, Account: Account{Reason: reason}}
+	return record
+}
+
+// inPlace says that a step's check has passed before it ran. After an unfinished
+// attempt the work is taken to be that attempt's, so it counts for rerunAfter.
+func (w World) inPlace(step Step, d Decision) Record {
+	record := w.skipped(step.Name, w.vouchedFor(step.Name, d), reasonGuarded)
+	switch {
+	case d.Resumes:
+		record = w.completed(step)
+	case w.Records[step.Name].leftWork():
+		record.Runs++
+		record.RanIn = w.Request
+		record.Outcome.Reason += ", though its last run did not succeed"
+	}
+	record.Outcome.Unapplied = d.Unapplied
+	return record
+}
+
+// inPlaceButForReboot is inPlace for an attempt that has yet to be followed by its reboot.
+// Its script has ended, so the reboot falls to Afterboot.
+func (w World) inPlaceButForReboot(step Step, d Decision) Record {
+	record := w.awaitingReboot(step.Name, AwaitsReboot)
+	record.Attempt.Basis = w.vouchedFor(step.Name, d)
+	record.Attempt.Reason = d.Reason
+	record.Attempt.Unapplied = d.Unapplied
+	return record
+}
+
+// vouchedFor returns the basis of the work that a passing check has found. Inputs that changed since have never run.
+func (w World) vouchedFor(name string, d Decision) Basis {
+	basis := d.Basis
+	if last := w.lastSeen(name); last != nil {
+		basis.Fingerprint = last.Fingerprint
+		basis.FilesReplaced = last.FilesReplaced
+	}
+	return basis
+}

@@ -1,0 +1,124 @@
+package plan
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// This file has what a pass asks about all its steps together.
+
+// AtStart returns the records that change as a pass begins. Reruns names the steps that a person has asked for.
+// Retry names a step that gets another try if it failed before it could start.
+func (w World) AtStart(reruns []string, retry string) map[string]Record {
+	w.Records = maps.Clone(w.Records)
+	changed := map[string]Record{}
+	set := func(name string, record Record) {
+		w.Records[name] = record
+		changed[name] = record
+	}
+	for name, record := range w.Records {
+		// The shutdown that cut it off has not come to a reboot, so no later one may complete it.
+		if record.cutOffIn(w.Boot) {
+			set(name, w.onlyInterrupted(name))
+		}
+	}
+	if record := w.Records[retry]; record.FailedIn(w.Request) && record.Outcome.Tries == 0 {
+		record.Outcome = nil
+		set(retry, record)
+	}
+	for _, name := range reruns {
+		record := w.Records[name]
+		record.RerunIn = w.Request
+		set(name, record)
+	}
+	return changed
+}
+
+// Restored returns why no step may run, if one that runs only once has finished on the VM whose backup this one was made from.
+func (w World) Restored(steps []Step) *failure.Error {
+	for _, step := range steps {
+		record := w.Inherited[step.Name]
+		finished := record.Success != nil || record.Runs > 0 || record.needsProof(w.Boot)
+		if step.When != settings.Once || !finished {
+			continue
+		}
+		return ofStep(step, failure.New(failure.StateRestored,
+			"To keep that state, so that finished steps stay finished, run `afterboot adopt`. "+
+				"To start afresh, with empty folders and every step run again, run `afterboot clean` and update the extension.",
+			"it runs only once, and has finished on the VM whose disk this one was made from, so no step was run"))
+	}
+	return nil
+}
+
+// OwedReboot returns a step whose reboot is still to come, or "". First says that the reboot comes before any step, as it
+// does even if its step has left the settings. Only a deferred reboot of such a step holds nothing up.
+func (w World) OwedReboot(steps []Step) (name string, first bool) {
+	if w.Scope == BootSteps {
+		return "", false
+	}
+	for owed, record := range w.Records {
+		if !record.OwesReboot(w.Boot) {
+			continue
+		}
+		listed := slices.ContainsFunc(steps, func(step Step) bool { return step.Name == owed })
+		if listed || !w.DefersReboots {
+			return owed, true
+		}
+		name = owed
+	}
+	return name, false
+}
+
+// BroughtReboot reports whether the end of that boot was a step's doing.
+func (w World) BroughtReboot(boot string) bool {
+	for _, record := range w.Records {
+		if record.BroughtReboot(boot) {
+			return true
+		}
+	}
+	return false
+}
+
+// Review is what the request's state machine needs to know of the steps at the end of a pass.
+type Review struct {
+	// HasBootSteps says that a new boot has steps to run.
+	HasBootSteps bool
+	// MissedBootSteps says that a boot step which has worked has not had its run in this boot.
+	MissedBootSteps bool
+	// AllDone says that every step has ended well in this request, or was allowed to fail.
+	AllDone bool
+	// Outcomes is a hash that changes with any step's outcome, but not when a step that had ended well does so again.
+	Outcomes string
+}
+
+// Review sums the steps up.
+func (w World) Review(steps []Step) Review {
+	review := Review{AllDone: true}
+	var outcomes []string
+	for _, step := range steps {
+		record := w.Records[step.Name]
+		if step.When == settings.EveryBoot {
+			review.HasBootSteps = true
+		}
+		if w.missedThisBoot(step) {
+			review.MissedBootSteps = true
+		}
+		outcome := "ended well"
+		switch {
+		case record.OutcomeIn(w.Request) == nil, record.RerunIn == w.Request:
+			outcome = "none"
+			review.AllDone = false
+		case record.FailedIn(w.Request):
+			outcome = fmt.Sprint(record.Outcome.Failure.Code, record.Outcome.Failure.Cause)
+			mayFail := step.ContinueOnError && step.Name != w.StoppedAt
+			review.AllDone = review.AllDone && mayFail
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	review.Outcomes = w.Key.Sum(outcomes...)
+	return review
+}

@@ -1,0 +1,262 @@
+package plan
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Findings is what a pass has found out about a step since the step's record last changed.
+type Findings struct {
+	// Halted says that an earlier step has failed. Only a pass for boot steps goes on after that.
+	Halted bool
+	// Inputs is nil until Resolve. Detail is what the status shows of them.
+	Inputs Fingerprint
+	Detail string
+	Ready  Readiness
+	// Check and Verify are nil until they have run.
+	Check, Verify *ProbeResult
+	// RebootRequired says that the system has asked for a reboot.
+	RebootRequired bool
+}
+
+// Readiness says how far Prepare has come.
+type Readiness int
+
+// The values of Readiness.
+const (
+	NotReady Readiness = iota
+	// ReadyButForPaths means that a path in waitFor is missing.
+	ReadyButForPaths
+	Ready
+)
+
+// ProbeResult is how a check or a verify went. Failure is nil if it passed.
+type ProbeResult struct{ Failure *failure.Error }
+
+// Verb is the sort of a move.
+type Verb int
+
+// The verbs.
+const (
+	GoOn      Verb = iota // the step is settled
+	Halt                  // the step has failed with Move.Failure
+	Save                  // store Move.Record, and forget the findings
+	Resolve               // find out the step's inputs
+	Prepare               // wait for Move.Delay and Move.WaitFor, fetch the files, and forget what probes have said
+	RunCheck              // run the step's check
+	RunVerify             // run its verify
+	Run                   // make one attempt
+	Reboot                // bring about the reboot that the step is owed
+)
+
+// Move is the next thing to do about a step.
+type Move struct {
+	Verb    Verb
+	Failure *failure.Error
+	Record  Record
+	// Flush says that the step's own writes must reach the disk before Record does.
+	Flush bool
+	// Recheck says that the sources of the step's files are to be asked whether those have changed.
+	Recheck bool
+	Delay   time.Duration
+	WaitFor []string
+	// Proves says that a probe follows the attempt's own work, and so belongs in its log.
+	Proves bool
+	// Try is the number that any other probe is told.
+	Try      int
+	Decision Decision
+}
+
+// Next is the step's state machine. Running, `afterboot plan` and prefetching all ask it what is due.
+func (w World) Next(step Step, found Findings) Move {
+	record := w.Records[step.Name]
+	switch {
+	case w.rests(step, found.Halted) && !w.owesBootRun(step):
+		return w.leave(step)
+	case record.OwesReboot(w.Boot):
+		return Move{Verb: Reboot}
+	case record.needsProof(w.Boot):
+		return w.prove(step, found)
+	case w.isSettled(step):
+		return Move{Verb: GoOn}
+	case w.hasRunOnce(step):
+		return save(w.kept(step, ReasonOnce))
+	case found.Inputs == nil:
+		return Move{Verb: Resolve, Recheck: w.rechecks(step, found.Halted)}
+	case w.rests(step, found.Halted) && !maps.Equal(record.Success.Fingerprint, found.Inputs):
+		return w.leave(step) // a boot step, but not the one that has worked
+	}
+	return w.examine(step, found)
+}
+
+func save(record Record) Move { return Move{Verb: Save, Record: record} }
+
+func saveFlushed(record Record) Move { return Move{Verb: Save, Record: record, Flush: true} }
+
+// leave passes over a step that rests, or halts at it.
+func (w World) leave(step Step) Move {
+	record := w.Records[step.Name]
+	if record.FailedIn(w.Request) && !step.ContinueOnError {
+		return Move{Verb: Halt, Failure: record.Outcome.Failure}
+	}
+	return Move{Verb: GoOn}
+}
+
+// examine goes on from a step's inputs: to a skip, to the probe that can spare the step its run, or to that run.
+func (w World) examine(step Step, found Findings) Move {
+	d := w.decide(step, found)
+	probed := d.Guarded || d.Unchanged
+	switch {
+	case d.Failure != nil:
+		return save(w.Failed(step, d.Failure))
+	case d.RebootFirst:
+		return save(w.AskedForReboot(step))
+	case !d.Due:
+		return save(w.kept(step, d.Reason))
+	case !probed:
+		return w.run(step, d, found)
+	case found.Ready == NotReady && w.Records[step.Name].Stands():
+		return prepareButForPaths(step, d)
+	case found.Ready == NotReady:
+		return prepare(step, d)
+	case d.Guarded:
+		return w.guard(step, d, found)
+	case found.Verify == nil:
+		return w.probeFirst(RunVerify, step, d)
+	case found.Verify.Failure == nil:
+		return save(w.kept(step, ReasonVerified))
+	}
+	return w.run(step, d, found)
+}
+
+func prepare(step Step, d Decision) Move {
+	return Move{Verb: Prepare, Delay: d.Delay, WaitFor: step.WaitFor, Decision: d}
+}
+
+// prepareButForPaths is for a look at work that is done. A path that came before the work need not come again, as under /run.
+func prepareButForPaths(step Step, d Decision) Move {
+	move := prepare(step, d)
+	move.WaitFor = slices.DeleteFunc(slices.Clone(step.WaitFor), path.IsAbs)
+	return move
+}
+
+// probeFirst is the move to a probe that comes before an attempt.
+func (w World) probeFirst(verb Verb, step Step, d Decision) Move {
+	move := Move{Verb: verb, Try: 1, Decision: d}
+	if d.Resumes {
+		move.Try += w.Records[step.Name].Attempt.Tries
+	}
+	return move
+}
+
+// run leads to an attempt, unless the script would reboot the machine when it must not.
+func (w World) run(step Step, d Decision, found Findings) Move {
+	probedTooSoon := found.Ready == ReadyButForPaths
+	switch {
+	case probedTooSoon:
+		return prepare(step, d)
+	case step.Reboot == settings.RebootItself && w.NoOwnReboot != nil:
+		return save(w.Failed(step, w.NoOwnReboot))
+	case found.Ready == NotReady:
+		return prepare(step, d)
+	}
+	return Move{Verb: Run, Decision: d}
+}
+
+// guard is for a step whose check comes before its script. If the check passes, the script does not run.
+func (w World) guard(step Step, d Decision, found Findings) Move {
+	record := w.Records[step.Name]
+	workedInThisBoot := record.leftWork() && record.Attempt.Basis.Boot == w.Boot
+	switch {
+	case found.Check == nil:
+		return w.probeFirst(RunCheck, step, d)
+	case found.Check.timedOut() && found.Ready == Ready: // a guard that gives no answer lets nothing through
+		return save(w.Failed(step, checkHangs(step)))
+	case found.Check.Failure != nil:
+		return w.run(step, d, found)
+	case workedInThisBoot && needsReboot(step, found.RebootRequired):
+		return saveFlushed(w.inPlaceButForReboot(step, d))
+	case step.Verify != "" && found.Verify == nil:
+		return w.probeFirst(RunVerify, step, d)
+	case step.Verify == "" || found.Verify.Failure == nil:
+		return saveFlushed(w.inPlace(step, d))
+	case found.Ready == ReadyButForPaths:
+		return prepare(step, d)
+	case d.Resumes: // so that its retries are counted
+		return save(w.AttemptFailed(step, checkHidesDrift(step)))
+	}
+	return save(w.Failed(step, checkHidesDrift(step)))
+}
+
+// prove is for a step whose work is over. Its check and its verify must pass before that is a success.
+func (w World) prove(step Step, found Findings) Move {
+	attempt := w.Records[step.Name].Attempt
+	newer := attempt.Request != w.Request
+	seenToEnd := attempt.State != RunningUntilOwnReboot
+	// Newer settings run their probes when they examine the step. That is too late for
+	// a script that was not seen to end, and never happens to a step that runs once.
+	probedLater := newer && seenToEnd && step.When != settings.Once
+	if probedLater || !hasProbes(step) {
+		return save(w.completed(step))
+	}
+	if found.Inputs == nil {
+		return Move{Verb: Resolve}
+	}
+
+	changed := !attempt.Basis.restsOn(found.Inputs)
+	// If a secret has rotated, a probe may print the old value, which is no longer redacted.
+	logged := !changed
+	why := found.probeFailure()
+	switch {
+	case changed && newer && seenToEnd: // its probes are for other work
+		return save(w.completed(step))
+	case changed && newer:
+		return save(w.onlyInterrupted(step.Name))
+	case found.Ready == NotReady:
+		return prepareButForPaths(step, Decision{})
+	case why != nil:
+		return save(w.disproved(step, why, changed))
+	case step.Check != "" && found.Check == nil:
+		return Move{Verb: RunCheck, Proves: logged, Try: attempt.Tries}
+	case step.Verify != "" && found.Verify == nil:
+		return Move{Verb: RunVerify, Proves: logged, Try: attempt.Tries}
+	}
+	return save(w.completed(step))
+}
+
+func hasProbes(step Step) bool { return step.Check != "" || step.Verify != "" }
+
+// needsReboot reports whether a step whose script has ended well is complete only in a new boot.
+func needsReboot(step Step, required bool) bool {
+	if step.Reboot == settings.RebootIfRequired {
+		return required
+	}
+	return step.Reboot == settings.RebootAfter || step.Reboot == settings.RebootItself
+}
+
+func (f Findings) probeFailure() *failure.Error {
+	for _, result := range []*ProbeResult{f.Check, f.Verify} {
+		if result != nil && result.Failure != nil {
+			return result.Failure
+		}
+	}
+	return nil
+}
+
+func (r *ProbeResult) timedOut() bool { return r.Failure != nil && r.Failure.Code == failure.TimedOut }
+
+func checkHangs(step Step) *failure.Error {
+	return failure.New(failure.TimedOut, "Raise the step's timeout, or find out why the check hangs.",
+		"its check was ended at the timeout of %s, so it was not run", time.Duration(step.Timeout))
+}
+
+func checkHidesDrift(step Step) *failure.Error {
+	return failure.New(failure.CheckFailed,
+		"Mend the machine, or run the step with a new revision or `afterboot rerun "+step.Name+"`.",
+		"its verify does not pass, and its check does, which keeps it from running")
+}

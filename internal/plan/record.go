@@ -1,0 +1,222 @@
+package plan
+
+import (
+	"maps"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+)
+
+// Record is what is known about one step, under its name. It is kept when the step
+// leaves the settings, because what the step did is not undone. Its parts are never changed in place.
+type Record struct {
+	// Success is what the step last worked with. It stands only while there is no Attempt.
+	Success *Basis `json:"success,omitempty"`
+	// Attempt is the latest try, until one succeeds.
+	Attempt *Attempt `json:"attempt,omitempty"`
+	// Outcome is how the step ended in a request. The start of an attempt deletes it.
+	Outcome *Outcome `json:"outcome,omitempty"`
+
+	// Runs counts the successes that did some work, and RanIn is the request of the latest.
+	Runs  int `json:"runs,omitempty"`
+	RanIn int `json:"ranIn,omitempty"`
+	// Serial counts all attempts, ever.
+	Serial int `json:"serial,omitempty"`
+	// RerunIn is the request in which a person has asked for a run that has not begun.
+	RerunIn int `json:"rerunIn,omitempty"`
+}
+
+// Basis is what a run of a step depends on, as it was found in one request and one boot.
+type Basis struct {
+	Fingerprint Fingerprint `json:"fingerprint"`
+	// After has the run count of each step in rerunAfter.
+	After   map[string]int `json:"after,omitempty"`
+	Request int            `json:"request,omitempty"`
+	Boot    string         `json:"boot"`
+	// FilesReplaced says that the step's folder has been given other files since.
+	FilesReplaced bool `json:"filesReplaced,omitempty"`
+	// Detail is what the status shows of this, such as an image's digest.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Attempt is work on a step that has not come to a success.
+type Attempt struct {
+	State State `json:"state"`
+	Cause Cause `json:"cause,omitempty"`
+	Part  Part  `json:"part,omitempty"`
+	// Request and Scope are those of the pass that last took it up.
+	Request int   `json:"request"`
+	Scope   Scope `json:"scope,omitempty"`
+	Basis   Basis `json:"basis"`
+
+	// Failures and Interruptions count against their limits, within one request.
+	Failures      int `json:"failures,omitempty"`
+	Interruptions int `json:"interruptions,omitempty"`
+	Account
+}
+
+// State is where an attempt stands.
+type State string
+
+// The states of an attempt.
+const (
+	// Running means that the script has started. Found at the start of a pass, it was interrupted.
+	Running State = "running"
+	// RunningUntilOwnReboot means that an orderly shutdown cut off a script which was to reboot the machine.
+	RunningUntilOwnReboot State = "runningUntilOwnReboot"
+	// AwaitsReboot means that the script has ended well, and that Afterboot owes it a reboot.
+	AwaitsReboot State = "awaitsReboot"
+	// AwaitsOwnReboot means that a script which was to reboot the machine has ended well.
+	AwaitsOwnReboot State = "awaitsOwnReboot"
+	// AwaitsProof means that the script has ended well, and that its check or its verify has yet to pass.
+	AwaitsProof State = "awaitsProof"
+	// AwaitsRetry means that the script has failed, and is allowed another try.
+	AwaitsRetry State = "awaitsRetry"
+	// Ended means that the attempt has failed.
+	Ended State = "ended"
+)
+
+// Cause is why an attempt was started.
+type Cause string
+
+// The causes. Unless it is Due, the step's check neither guarded the attempt nor can vouch for it.
+const (
+	Due Cause = ""
+	// Asked means a new revision, a step in rerunAfter or `afterboot rerun`. It holds until the step succeeds.
+	Asked Cause = "asked"
+	// AskedToRepeat means `afterboot rerun` of work that was done with the same inputs. If it fails, nothing is owed.
+	AskedToRepeat Cause = "askedToRepeat"
+)
+
+// Part tells the runs of a script that asks for a reboot and a further run.
+type Part string
+
+// The parts.
+const (
+	FirstPart    Part = ""
+	BetweenParts Part = "between"
+	SecondPart   Part = "second"
+)
+
+// Outcome is how a step ended in one request.
+type Outcome struct {
+	Result  Result `json:"result"`
+	Request int    `json:"request"`
+	// Boot and After are the boot and the run counts of rerunAfter at a failure. Once either moves on, the step is due anew.
+	Boot  string         `json:"boot,omitempty"`
+	After map[string]int `json:"after,omitempty"`
+	Account
+}
+
+// Result is the sort of an outcome.
+type Result string
+
+// The results.
+const (
+	Succeeded Result = "succeeded"
+	Skipped   Result = "skipped"
+	Failed    Result = "failed"
+)
+
+// Account is what the status tells of an attempt or an outcome.
+type Account struct {
+	Reason string `json:"reason,omitempty"`
+	// Tries counts the starts since the step last became due, whatever ended them.
+	Tries   int            `json:"tries,omitempty"`
+	Took    time.Duration  `json:"took,omitempty"`
+	Failure *failure.Error `json:"failure,omitempty"`
+	// Unapplied names the change that the step's check keeps from running, as in "script changed".
+	Unapplied string `json:"unapplied,omitempty"`
+}
+
+// OutcomeIn returns the step's outcome in a request, or nil if it has none there.
+func (r Record) OutcomeIn(request int) *Outcome {
+	if r.Outcome == nil || r.Outcome.Request != request {
+		return nil
+	}
+	return r.Outcome
+}
+
+// FailedIn reports whether the step's outcome in a request is a failure.
+func (r Record) FailedIn(request int) bool {
+	outcome := r.OutcomeIn(request)
+	return outcome != nil && outcome.Result == Failed
+}
+
+// Account returns that of the step's outcome, or else that of its attempt. It must have one of them.
+func (r Record) Account() Account {
+	if r.Outcome != nil {
+		return r.Outcome.Account
+	}
+	return r.Attempt.Account
+}
+
+// Phase names, for a person, the step's outcome or else the state of its attempt. It must have one of them.
+func (r Record) Phase() string {
+	if r.Outcome != nil {
+		return string(r.Outcome.Result)
+	}
+	return string(r.Attempt.State)
+}
+
+// Is reports whether the step has an attempt in this state.
+func (r Record) Is(state State) bool { return r.Attempt != nil && r.Attempt.State == state }
+
+// Stands reports whether the step has succeeded, and has not been started since.
+func (r Record) Stands() bool { return r.Success != nil && r.Attempt == nil }
+
+// Latest returns what the step's attempt rests on, or else its success, or nil if it has had neither.
+func (r Record) Latest() *Basis {
+	if r.Attempt != nil {
+		return &r.Attempt.Basis
+	}
+	return r.Success
+}
+
+// OwesReboot reports whether the step needs a reboot that has not happened as of this boot.
+func (r Record) OwesReboot(boot string) bool {
+	needsReboot := r.Is(AwaitsReboot) || r.Is(AwaitsOwnReboot)
+	return needsReboot && r.Attempt.Basis.Boot == boot
+}
+
+// BroughtReboot reports whether the end of this boot is the step's doing, and so counts against maxReboots.
+func (r Record) BroughtReboot(boot string) bool {
+	return r.OwesReboot(boot) || r.cutOffIn(boot)
+}
+
+func (r Record) cutOffIn(boot string) bool {
+	return r.Is(RunningUntilOwnReboot) && r.Attempt.Basis.Boot == boot
+}
+
+// needsProof reports whether the step's work is over, with its reboot if it has one, and has yet to count as a success.
+func (r Record) needsProof(boot string) bool {
+	if r.Attempt == nil || r.Attempt.Part == BetweenParts {
+		return false
+	}
+	switch r.Attempt.State {
+	case AwaitsProof:
+		return true
+	case AwaitsReboot, AwaitsOwnReboot, RunningUntilOwnReboot:
+		return r.Attempt.Basis.Boot != boot
+	default:
+		return false
+	}
+}
+
+// leftWork reports whether a check that passes now vouches for an attempt that was not recorded as a success.
+func (r Record) leftWork() bool { return r.Attempt != nil && r.Attempt.Cause != AskedToRepeat }
+
+// present returns the fingerprint of what the basis has left on the machine.
+func (b *Basis) present() Fingerprint {
+	if !b.FilesReplaced {
+		return b.Fingerprint
+	}
+	present := maps.Clone(b.Fingerprint)
+	present[FilesPart] = "replaced" // which no hash equals
+	return present
+}
+
+// restsOn reports whether the basis has these inputs. It may be nil.
+func (b *Basis) restsOn(inputs Fingerprint) bool {
+	return b != nil && maps.Equal(b.present(), inputs)
+}

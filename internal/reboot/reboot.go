@@ -1,0 +1,121 @@
+// Package reboot has the preconditions of a reboot: what rules one out, and what it has to wait for.
+package reboot
+
+import (
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Wish is a reboot that a step needs.
+type Wish struct {
+	// Request is as it stands now, since `enable` or `apply` may join a run at any time.
+	Request    *lifecycle.Record
+	MaxReboots int
+	// Deferred says that reboots are left to someone who can drain the node first.
+	Deferred bool
+	// ByScript says that the step's own script is to make the reboot.
+	ByScript bool
+}
+
+// Objection is what stands against a reboot. It is zero if nothing does.
+type Objection struct {
+	// Refusal rules the reboot out.
+	Refusal *failure.Error
+	// Until says what must happen first, as in "cloud-init has finished".
+	Until string
+	// Endless says that no limit ends this wait.
+	Endless bool
+	// GivenUpAfter, if it is set, says that Until has been awaited for this long, and is so no more.
+	GivenUpAfter time.Duration
+}
+
+// Precondition judges a reboot. It is asked again and again while that waits.
+type Precondition func(Wish) Objection
+
+// Deferred reports whether reboots are left to someone who can drain the node first.
+func Deferred(s *settings.Settings, serving bool) bool {
+	return s.Reboots == settings.RebootsDefer || (s.Reboots == "" && serving)
+}
+
+// Limits returns why a script may not ask for a reboot, and why it may not make one. Both are known before it starts.
+func Limits(wish Wish) (noReboot, noOwnReboot *failure.Error) {
+	if wish.Request.Reboots >= wish.MaxReboots {
+		noReboot = usedUp(wish, "Make the step stop asking for reboots, or raise maxReboots.")
+	}
+	if !wish.Deferred {
+		return noReboot, noReboot
+	}
+	return noReboot, failure.New(failure.RebootDeferred, `Drain the node and set "reboots": "allow", or use "reboot": "after".`,
+		"it would reboot a node that is serving, so it was not started")
+}
+
+// Preconditions returns all that one reboot must meet, in the order in which they are asked.
+func Preconditions(m host.Machine) []Precondition {
+	carrier := &carrierWatch{carriers: m}
+	return []Precondition{
+		survival(m), budget,
+		provisioning(m), carrier.running, cloudInit(m), packageManagers(m), carrier.reporting,
+	}
+}
+
+// survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
+func survival(service host.Service) Precondition {
+	return func(wish Wish) Objection {
+		if wish.ByScript {
+			return Objection{}
+		}
+		return Objection{Refusal: Fatal(service)}
+	}
+}
+
+// Fatal returns why the run would not survive a reboot, or nil.
+func Fatal(service host.Service) *failure.Error {
+	if err := service.CanRunPrograms(); err != nil {
+		return failure.New(failure.MachineError, "Allow programs there and reboot the machine yourself, and the run goes on.",
+			"it needs a reboot, which the run would not survive: %v", err)
+	}
+	return nil
+}
+
+func budget(wish Wish) Objection {
+	if wish.Deferred || wish.Request.Reboots < wish.MaxReboots {
+		return Objection{}
+	}
+	return Objection{Refusal: usedUp(wish, "Raise maxReboots or reboot the machine yourself, and the run goes on.")}
+}
+
+func usedUp(wish Wish, advice string) *failure.Error {
+	return failure.New(failure.TooManyReboots, advice, "it needs a reboot, and maxReboots (%d) is used up", wish.MaxReboots)
+}
+
+// provisioning is for an early run. Azure may not have heard yet that the VM is provisioned, and a reboot could fail its creation.
+func provisioning(m host.Provisioning) Precondition {
+	return func(wish Wish) Objection {
+		if wish.Request.Early == nil || m.CloudInitFinished() {
+			return Objection{}
+		}
+		return Objection{Until: "cloud-init has finished or the guest agent has started", Endless: true}
+	}
+}
+
+func cloudInit(m host.Provisioning) Precondition {
+	return func(Wish) Objection {
+		if m.CloudInitAtWork() {
+			return Objection{Until: "cloud-init has finished"}
+		}
+		return Objection{}
+	}
+}
+
+func packageManagers(m host.Provisioning) Precondition {
+	return func(Wish) Objection {
+		if lock, held := m.HeldPackageLock(); held {
+			return Objection{Until: lock.String() + " is free"}
+		}
+		return Objection{}
+	}
+}

@@ -1,0 +1,34 @@
+package reference_test
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/internal/reference"
+)
+
+// FuzzParse wants a token to go only to a vault, which must be the host that net/url finds too.
+func FuzzParse(f *testing.F) {
+	mutate.Add(f, 300, "https://Kv.vault.azure.net/secrets/a-b", "https://kv.vault.azure.cn:443/secrets/a/"+strings.Repeat("0", 32)+"/")
+	f.Fuzz(func(t *testing.T, raw []byte) {
+		secret, err := reference.Parse(string(raw))
+		if err != nil {
+			return
+		}
+		u, err := url.Parse(string(raw))
+		if err != nil {
+			t.Fatal(err)
+		}
+		host := strings.ToLower(u.Hostname())
+		_, cloud, _ := strings.Cut(host, ".")
+		if secret.Vault != "https://"+host || !slices.Contains([]string{"vault.azure.net", "vault.azure.cn", "vault.usgovcloudapi.net"}, cloud) {
+			t.Errorf("%s is taken for %+v", host, secret)
+		}
+		if again, err := reference.Parse(secret.String()); err != nil || again != secret {
+			t.Errorf("%+v comes back as %+v, %v", secret, again, err)
+		}
+	})
+}

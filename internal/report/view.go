@@ -1,0 +1,175 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/request"
+)
+
+// Progress is what the runner is doing right now for one request. It is in no record, and ends with its pass.
+type Progress struct {
+	Request int `json:"request"`
+	// Step is the one that the pass is at, if any, and Seconds is how long its script has been running.
+	Step     string         `json:"step,omitempty"`
+	Seconds  float64        `json:"seconds,omitempty"`
+	Activity string         `json:"activity,omitempty"`
+	Download *Download      `json:"download,omitempty"`
+	Awaits   Awaited        `json:"awaits,omitempty"`
+	Obstacle *failure.Error `json:"obstacle,omitempty"`
+	// Overdue makes the status an error, although the work goes on.
+	Overdue  *failure.Error `json:"overdue,omitempty"`
+	Hold     lifecycle.Hold `json:"hold,omitzero"`
+	Warnings []string       `json:"warnings,omitempty"`
+}
+
+// Facts is all that a report is computed from.
+type Facts struct {
+	Queue    lifecycle.Queue
+	Steps    map[string]plan.Record
+	Progress Progress
+	// AddOutput fills in what a step has printed.
+	AddOutput func(*Step, request.Style)
+}
+
+// Of returns the report on one request of the queue.
+func (f Facts) Of(record *lifecycle.Record) Report {
+	r := Report{
+		Request: record.ID, State: Running, Steps: []Step{},
+		SuccessAfter: record.EarlySuccess(), CustomScript: record.Style == request.CustomScriptStyle,
+	}
+	if sequence, has := record.Sequence(); has {
+		r.Sequence = &sequence
+	}
+	for _, name := range record.Steps {
+		r.Steps = append(r.Steps, f.row(record, name))
+	}
+
+	final, why := record.Ending()
+	switch {
+	case final:
+		r.end(why)
+		r.note(record.Hold, record.Warnings)
+	case f.Progress.Request == record.ID && record.Obstacle == nil:
+		r.show(record, f.Progress)
+	default:
+		r.show(record, f.withoutProgress(record, r.Steps))
+		if f.Queue.Paused && record == f.Queue.Current {
+			r.State = Paused
+		}
+	}
+	if record.CutOff != "" {
+		r.Warnings = append(slices.Clip(r.Warnings), record.CutOff)
+	}
+	for i := range r.Steps {
+		if r.Steps[i].Attempt > 0 { // otherwise the log is an earlier run's
+			f.AddOutput(&r.Steps[i], record.Style)
+		}
+	}
+	return r
+}
+
+func (r *Report) end(why *failure.Error) {
+	r.State = Succeeded
+	if why != nil {
+		r.Fail(why)
+	}
+}
+
+func (r *Report) note(hold lifecycle.Hold, warnings []string) {
+	r.Warnings = warnings
+	if hold.Placed || hold.Obstacle != nil {
+		r.Node = &Node{Held: hold.Placed, Obstacle: hold.Obstacle}
+	}
+}
+
+// withoutProgress says from the records what an open request is at.
+func (f Facts) withoutProgress(record *lifecycle.Record, rows []Step) Progress {
+	p := Progress{Obstacle: record.Obstacle, Hold: record.Hold}
+	waits := record == f.Queue.Waiting
+	begun := slices.ContainsFunc(rows, func(row Step) bool { return row.State != Pending })
+	switch {
+	case waits && record.Digest == "":
+		p.Activity = "waiting for the certificate"
+	case waits && record.Obstacle != nil:
+		p.Activity = "reading the settings"
+	case waits && f.Queue.Current != nil && f.Queue.Current.UnderWay():
+		p.Activity = "waiting for the step that earlier settings are running"
+	case record.Obstacle != nil:
+		p.Activity = "opening the settings again"
+	case record.Activity == lifecycle.Rebooting:
+		p.Step = record.RebootFor
+		p.Activity = "rebooting"
+	case begun:
+		p.Activity = "resuming"
+	}
+	return p
+}
+
+// show adds what an open request is at.
+func (r *Report) show(record *lifecycle.Record, p Progress) {
+	r.note(p.Hold, p.Warnings)
+	if record.Activity == lifecycle.Rebooting && record.Obstacle == nil {
+		r.State = Rebooting
+	}
+	at := slices.IndexFunc(r.Steps, func(row Step) bool { return row.Name == p.Step })
+	if at >= 0 && r.Steps[at].State.Final() && p.Activity == Working { // the records have moved on since
+		p = Progress{Activity: "running the steps"}
+		at = -1
+	}
+	r.Awaits = p.Awaits
+	r.Obstacle = p.Obstacle
+	if at < 0 {
+		r.Activity = p.Activity
+	} else {
+		row := &r.Steps[at]
+		row.Activity = p.Activity
+		row.Download = p.Download
+		row.Seconds += p.Seconds
+		if row.State == Pending {
+			row.State = Running
+		}
+	}
+	if p.Overdue != nil {
+		r.State = Failed
+		r.Failure = p.Overdue
+	}
+}
+
+// Working is the activity of a step whose script runs.
+const Working = "running"
+
+func (f Facts) row(record *lifecycle.Record, name string) Step {
+	step := f.Steps[name]
+	outcome := step.OutcomeIn(record.ID)
+	attempted := step.Attempt != nil && step.Attempt.Request == record.ID && !step.Is(plan.Ended)
+	awaitsRerun := step.RerunIn == record.ID || slices.Contains(record.Reruns, name)
+	if awaitsRerun || (outcome == nil && !attempted) {
+		return Step{Name: name, State: Pending}
+	}
+
+	var account plan.Account
+	var state State
+	switch {
+	case outcome != nil:
+		account = outcome.Account
+		state = State(outcome.Result)
+	case step.Is(plan.AwaitsReboot), step.Is(plan.AwaitsOwnReboot):
+		account = step.Attempt.Account
+		state = Rebooting
+	default:
+		account = step.Attempt.Account
+		state = Running
+	}
+	row := Step{
+		Name: name, State: state, Reason: account.Reason, Attempt: account.Tries,
+		Seconds: account.Took.Seconds(), Failure: account.Failure, Unapplied: account.Unapplied,
+	}
+	if state != Failed { // a failure may have come before any attempt
+		row.Detail = cmp.Or(step.Latest(), &plan.Basis{}).Detail
+	}
+	return row
+}

@@ -1,0 +1,94 @@
+package runner
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/output"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/reserve"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/store"
+)
+
+// diskEvery is how often a disk that took no write is tried again.
+const diskEvery = time.Second
+
+// awaitDisk follows an error that ended the loop, and reports whether the loop can go on. A full disk is
+// waited for until the deadline, and beyond it for as long as leaving would lose a step's outcome or the status.
+func (r *runner) awaitDisk(ctx context.Context, cause error) bool {
+	if !reserve.Full(cause) && !r.state.Behind() {
+		return false
+	}
+	defer r.state.Flush() //nolint:errcheck // the last chance, at a shutdown
+	var received, since time.Time
+	var limit time.Duration
+	for first := true; first || retry.Sleep(ctx, diskEvery) == nil; first = false {
+		q, err := r.state.Queue()
+		latest := q.Latest()
+		if err != nil || latest == nil {
+			return false
+		}
+		if !latest.Received.Equal(received) { // each `enable` is owed a try of its own
+			received = latest.Received
+			since = time.Now()
+			limit = r.timeLeft(q)
+		}
+		waited := time.Since(since)
+		late := !first && waited >= limit
+		mayGoOn := !late || q.Task(r.boot) == lifecycle.Rest
+		if !first && r.state.CatchUp() == nil && mayGoOn {
+			if _, err := r.state.Record(lifecycle.TimePassed{Now: time.Now(), Time: waited}); err == nil {
+				r.state.EndProgress()
+				return true
+			}
+		}
+		told := r.state.Show(diskProgress(latest, failure.From(cause), late)) == nil
+		if late && told && !r.state.Behind() {
+			return q.Task(r.boot) == lifecycle.Rest
+		}
+	}
+	return false
+}
+
+// timeLeft is what the latest request has before its deadline.
+func (r *runner) timeLeft(q lifecycle.Queue) time.Duration {
+	switch {
+	case q.Waiting != nil || r.current.opened == nil:
+		return r.Origins.Deadline(q.Latest().Request)
+	case q.Current.SuccessAfter != "":
+		return math.MaxInt64
+	case q.Current.UnderWay():
+		return time.Duration(r.current.opened.Settings.Deadline) - q.Current.Spent
+	}
+	return time.Duration(r.current.opened.Settings.Deadline)
+}
+
+// diskProgress shows the disk as an obstacle, or when it is late as the failure.
+func diskProgress(record *lifecycle.Record, why *failure.Error, late bool) report.Progress {
+	if late {
+		return report.Progress{Request: record.ID, Overdue: why}
+	}
+	obstacle := failure.New(why.Code, "Free space on that disk, or mend it, and the run goes on by itself.", "%s", why)
+	return report.Progress{Request: record.ID, Activity: "waiting for the disk", Obstacle: obstacle}
+}
+
+// tidy frees what nothing needs any more, before the runner rests. What stays is only clutter, and the next runner tries again.
+func (r *runner) tidy(q lifecycle.Queue) {
+	_ = r.state.Tidy(q)
+	durable.RemoveLeftovers(r.Place.StateDir)
+	if q.HasGoodSettings() {
+		output.FreeOthers(r.Place.StateDir, q.Current.Steps)
+	}
+}
+
+// EndLeftovers does away with what a command has if its runner died.
+func EndLeftovers(m host.Machine, place store.Place) {
+	m.EndLeftovers()
+	_ = m.RemoveTree(place.Login()) // it is in memory, and gone with this boot at the latest
+}

@@ -1,0 +1,196 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// This file has what can cut a pass short: a signal, the deadline, the queue and a shutdown.
+
+var (
+	// errYield ends a pass at a step boundary, for the runner to look at the queue or wait out a shutdown.
+	errYield    = errors.New("the pass gave way")
+	errDeadline = errors.New("the deadline has passed")
+)
+
+// lifetimes are the ways in which work can be cut short, each of which includes those before it.
+type lifetimes struct {
+	runner   context.Context // ends with a signal
+	commands context.Context // also at the deadline
+	waits    context.Context // also when the pass should give way
+}
+
+// watched calls walk under the deadline, with watch beside it.
+func (p *pass) watched(ctx context.Context, walk func() error) error {
+	commands, expire := context.WithCancelCause(ctx)
+	waits, yield := context.WithCancelCause(commands)
+	p.life = lifetimes{runner: ctx, commands: commands, waits: waits}
+	p.startDeadline(func() { expire(errDeadline) })
+	defer p.stopDeadline()
+
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	watching, stopWatching := context.WithCancel(ctx)
+	defer stopWatching()
+	watcher.Go(func() { p.watch(watching, yield) })
+
+	err := walk()
+	p.finishUploads()
+	return err
+}
+
+// watch does what must go on while a step blocks the walk.
+func (p *pass) watch(ctx context.Context, yield context.CancelCauseFunc) {
+	// A status costs in proportion to the list, so a long list gets fewer.
+	const stepsPerTick = 100
+	saved := time.Now()
+	for ticks := 1; retry.Sleep(ctx, tick) == nil; ticks++ {
+		called, err := p.calledAway(ctx)
+		if called || p.refusal() != nil {
+			yield(errYield)
+		}
+		if q, _ := p.state.Queue(); q.Current != nil && ticks%max(1, len(q.Current.Steps)/stepsPerTick) == 0 {
+			err = errors.Join(err, p.show())
+		}
+		if time.Since(saved) < lifecycle.Heartbeat {
+			continue
+		}
+		saved = time.Now()
+		_, unsaved := p.record()
+		if err := errors.Join(err, unsaved); err != nil { // each is tried again, and ends the pass if it fails at a boundary
+			p.log.WithError(err).Warn("cannot keep the status current")
+		}
+	}
+}
+
+// calledAway reports whether the pass should end at its next boundary.
+func (p *pass) calledAway(ctx context.Context) (bool, error) {
+	q, err := p.state.Queue()
+	if err != nil {
+		return false, err
+	}
+	if q.Interrupts() || p.Machine.Replaced() {
+		return true, nil
+	}
+	if q.Waiting == nil {
+		return false, nil
+	}
+	return p.admission.isReady(ctx)
+}
+
+// refusal returns why the node cannot be held, which fails the request. It keeps no boot step from running.
+func (p *pass) refusal() error {
+	if why := p.node.Hold().Refusal; why != nil && p.world.Scope == plan.AllSteps {
+		return why
+	}
+	return nil
+}
+
+// mayAct comes before every effect on the machine. It fails if the pass should give way, or the machine is going down.
+func (p *pass) mayAct() error {
+	if err := p.mayGoOn(); err != nil {
+		return err
+	}
+	return p.goingDown()
+}
+
+// mayGoOn fails if the pass should give way.
+func (p *pass) mayGoOn() error {
+	if p.life.runner.Err() != nil {
+		return ErrStopped
+	}
+	called, err := p.calledAway(p.life.runner)
+	if err != nil {
+		return unrecorded(err)
+	}
+	if called || p.refusal() != nil {
+		return errYield
+	}
+	return nil
+}
+
+// goingDown fails if the machine has begun to shut down.
+func (p *pass) goingDown() error {
+	switch {
+	case p.life.runner.Err() != nil:
+		return ErrStopped
+	case p.Machine.ShuttingDown():
+		return errYield
+	}
+	return nil
+}
+
+// blame sorts an error into a reason to stop short, or a failure that is fit to record and show. Nil stays nil.
+func (p *pass) blame(err error) error {
+	_, known := errors.AsType[*failure.Error](err)
+	outOfTime := p.life.commands.Err() != nil
+	gaveWay := errors.Is(context.Cause(p.life.waits), errYield) && !outOfTime
+	switch {
+	case err == nil:
+		return nil
+	case p.life.runner.Err() != nil:
+		return ErrStopped
+	case errors.Is(err, errYield), errors.Is(err, errUnrecorded):
+		return err
+	case p.Machine.ShuttingDown(), gaveWay && !known:
+		return errYield
+	case outOfTime && !known:
+		err = p.overdue()
+	}
+	return failure.From(err).Redacted(p.job.Secrets.Hidden())
+}
+
+// requestFailure returns the failure in an error that blame has sorted, or nil if it is the runner's own.
+func requestFailure(err error) *failure.Error {
+	why, _ := errors.AsType[*failure.Error](err)
+	if why == nil || why.Code == failure.StateUnreadable || errors.Is(err, errUnrecorded) {
+		return nil
+	}
+	return why
+}
+
+// startDeadline calls expire when the request has had its time, which may be at once.
+func (p *pass) startDeadline(expire func()) {
+	left := time.Duration(p.settings.Deadline)
+	if p.request.SuccessAfter == "" { // after that, each pass has a deadline of its own as far as that step
+		left -= p.request.Spent
+	}
+	p.deadlineAt = time.Now().Add(left)
+	if left <= 0 {
+		expire()
+	} else {
+		p.deadline = time.AfterFunc(left, expire)
+	}
+}
+
+func (p *pass) stopDeadline() {
+	if p.deadline != nil && p.deadline.Stop() {
+		p.deadline = nil
+	}
+}
+
+// hasDeadline reports whether a deadline is to come, or has passed.
+func (p *pass) hasDeadline() bool { return p.deadline != nil || p.life.commands.Err() != nil }
+
+func (p *pass) overdue() *failure.Error {
+	now := p.snapshot()
+	return overdue(p.settings, now.Activity, now.Obstacle)
+}
+
+// overdue is the failure at the deadline: the obstacle that was being retried, if there was one.
+func overdue(s *settings.Settings, activity string, obstacle *failure.Error) *failure.Error {
+	deadline := time.Duration(s.Deadline)
+	if obstacle != nil {
+		return failure.New(obstacle.Code, obstacle.Advice, "at the deadline of %s, %s", deadline, obstacle)
+	}
+	return failure.New(failure.DeadlineExceeded, "Find out what took so long, or raise `deadline`; Azure itself waits 90 minutes.",
+		"the deadline of %s passed while it was %s", deadline, activity)
+}

@@ -1,0 +1,105 @@
+package runner
+
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/afterboot/afterboot/internal/activity"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/reboot"
+	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/store"
+	"github.com/afterboot/afterboot/internal/vmkey"
+)
+
+// Parts is all that the runner is given. Every feature reaches it through one of these.
+type Parts struct {
+	Machine host.Machine
+	Place   store.Place
+	Origins Origins
+	// NewJob returns the parts for one request's settings.
+	NewJob func(*store.Store, request.Request, *request.Opened) Job
+	// Preconditions returns what one reboot must meet.
+	Preconditions func() []reboot.Precondition
+	OpenLog       OpenLog
+}
+
+// EventField marks a log entry that the guest agent should hear of too. Its value names the task.
+const EventField = "event"
+
+// OpenLog returns the log for work on a request, and a function that closes it.
+type OpenLog func(request.Request) (logrus.FieldLogger, func())
+
+// Origins opens settings and delivers statuses. See origin.Origins for each method.
+type Origins interface {
+	Open(context.Context, *lifecycle.Record, vmkey.Key) (*request.Opened, error)
+	FetchEarly(ctx context.Context, req request.Request, waiting func(error)) (*request.Opened, error)
+	CheckNew(*request.Opened) error
+	Patience(req request.Request, why *failure.Error, spent time.Duration) time.Duration
+	Deadline(request.Request) time.Duration
+	Deliver(request.Request, report.Report) error
+	TidyAgentFolder(lifecycle.Queue) error
+}
+
+// Job is the parts that depend on one request's settings. See package job for each method.
+type Job struct {
+	Steps     Steps
+	Downloads Downloads
+	Secrets   Secrets
+	// OpenLogs and OpenNode are for a pass, and not for a look at the list.
+	OpenLogs func() (Logs, error)
+	OpenNode func() (Node, error)
+	Close    func()
+}
+
+// Steps knows the list, and the kinds of step.
+type Steps interface {
+	FetchList(context.Context, func(activity.Update)) ([]byte, error)
+	List(fetched []byte) ([]plan.Step, error)
+	Action(plan.Step) step.Action
+}
+
+// Downloads looks after the steps' files beyond any one step.
+type Downloads interface {
+	Prefetch(context.Context, plan.World, []plan.Step) (stop func())
+	DoubtFilesOf(plan.Step, plan.World, []plan.Step)
+	AskAgain()
+	Prune([]plan.Step) error
+}
+
+// Secrets knows what must not be shown.
+type Secrets interface {
+	Hidden() redact.Redactor
+	Recall(context.Context, plan.World, []plan.Step)
+}
+
+// Logs takes what steps print, and sends it on.
+type Logs interface {
+	Clear(step string) error
+	Open(s plan.Step) (stdout, stderr io.Writer, done func(), err error)
+	Expect(step string) (send func(), err error)
+	Explain(s plan.Step, why *failure.Error) error
+	SendSoFar(step string)
+	Busy() bool
+	Finish(context.Context)
+	Warnings() []string
+}
+
+// Node hears of a pass's start, its progress and its end. See node.Keeper for each method.
+type Node interface {
+	Start(context.Context) error
+	Tell(reason, message string, failed bool)
+	Release(context.Context) error
+	Stop()
+	Hold() lifecycle.Hold
+	Warnings() []string
+}

@@ -1,0 +1,195 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/activity"
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// This file has the waiting and fetching that come before a step's scripts.
+
+// resumeGrace is how long it may take to get back to a script that the deadline does not end, once that has passed.
+const resumeGrace = time.Minute
+
+// resolve finds out what the step's result depends on.
+func (v *visit) resolve(recheck bool) error {
+	v.progress.enter(v.step.Name, "about to start")
+	if recheck {
+		v.job.Downloads.DoubtFilesOf(v.step, v.world, v.steps)
+	}
+	v.action = v.job.Steps.Action(v.step)
+	v.recheck = recheck
+	return v.withinAllowance(func(ctx context.Context, progress func(activity.Update)) error {
+		inputs, err := v.action.Resolve(ctx, recheck, progress)
+		if err != nil {
+			return err
+		}
+		v.found.Inputs = v.world.Fingerprint(v.step, inputs)
+		if detailer, ok := v.action.(step.Detailer); ok {
+			v.found.Detail = v.job.Secrets.Hidden().OwnWords(detailer.Detail())
+		}
+		return nil
+	})
+}
+
+// prepare waits for what must come before a step's scripts, and fetches its files.
+func (v *visit) prepare(move plan.Move) error {
+	v.found.Check = nil
+	v.found.Verify = nil
+	if move.Delay > 0 {
+		v.progress.enter(v.step.Name, fmt.Sprintf("waiting %s to try again", move.Delay))
+		if err := retry.Sleep(v.life.waits, move.Delay); err != nil {
+			return err
+		}
+	}
+	return v.withinAllowance(func(ctx context.Context, progress func(activity.Update)) error {
+		waited, err := v.await(ctx, move.WaitFor)
+		if err != nil {
+			return err
+		}
+		if waited && len(v.step.Files) > 0 && v.recheck { // its files may have changed meanwhile
+			v.found.Inputs = nil
+			return nil
+		}
+		if err := v.action.Stage(ctx, progress); err != nil {
+			return err
+		}
+		v.job.Secrets.Recall(ctx, v.world, v.steps)
+		// A download can take long enough for a lock to be taken again.
+		if _, err := v.await(ctx, move.WaitFor); err != nil {
+			return err
+		}
+		v.found.Ready = plan.Ready
+		leftOut := func(condition string) bool {
+			return !slices.Contains(move.WaitFor, condition) && v.Machine.Awaited(condition) != ""
+		}
+		if slices.ContainsFunc(v.step.WaitFor, leftOut) {
+			v.found.Ready = plan.ReadyButForPaths
+		}
+		return ctx.Err()
+	})
+}
+
+// getSet does the last things before an attempt. It fills the step's folder, and then looks once more whether the pass may act.
+func (v *visit) getSet(d plan.Decision) error {
+	if err := v.mayAct(); err != nil {
+		return err
+	}
+	if scripted, ok := v.action.(step.Scripted); ok {
+		if err := v.unpack(scripted, d); err != nil {
+			return err
+		}
+	}
+	if v.step.Reboot == settings.RebootItself {
+		if err := v.newRebootWait(v.step.Name, true).await(); err != nil {
+			return err
+		}
+	}
+	if len(v.step.Files) > 0 || v.step.Reboot == settings.RebootItself { // either can have taken long
+		if err := v.mayAct(); err != nil {
+			return err
+		}
+	}
+	if d.Resumes {
+		return nil
+	}
+	return v.logs.Clear(v.step.Name)
+}
+
+func (v *visit) unpack(scripted step.Scripted, d plan.Decision) error {
+	hasRun := v.world.Records[v.step.Name].Latest() != nil
+	if hasRun && v.world.Folder(v.step.Name, v.found.Inputs) != plan.FolderFits {
+		record := v.world.FilesReplaced(v.step.Name)
+		v.state.StageStep(v.step.Name, record)
+		if err := v.state.Flush(); err != nil {
+			return unrecorded(err)
+		}
+		v.world.Records[v.step.Name] = record
+	}
+	return v.withinAllowance(func(ctx context.Context, progress func(activity.Update)) error {
+		if err := scripted.Unpack(ctx, d, progress); err != nil || len(v.step.Files) == 0 {
+			return err
+		}
+		_, err := v.await(ctx, v.step.WaitFor)
+		return err
+	})
+}
+
+// await returns once all of some waitFor conditions hold together.
+func (v *visit) await(ctx context.Context, conditions []string) (waited bool, err error) {
+	err = poll.Until(ctx, tick, 0, func() (bool, error) {
+		for _, condition := range conditions {
+			if what := v.Machine.Awaited(condition); what != "" {
+				now := report.Progress{Step: v.step.Name, Activity: "waiting for " + what, Awaits: report.AwaitsOthers}
+				if condition == settings.WaitCloudInit {
+					now.Awaits = report.AwaitsCloudInit
+				}
+				v.progress.set(now)
+				waited = true
+				return false, nil
+			}
+		}
+		return true, nil
+	})
+	if waited {
+		v.job.Downloads.AskAgain()
+	}
+	return waited, err
+}
+
+// withinAllowance calls fn, which waits or fetches, for as long as the step may do that.
+func (v *visit) withinAllowance(fn func(context.Context, func(activity.Update)) error) error {
+	parent := v.life.waits
+	if v.life.commands.Err() != nil && v.world.ComesToItsOwnEnd(v.step) {
+		var cancel context.CancelFunc
+		parent, cancel = context.WithTimeout(v.life.runner, resumeGrace)
+		defer cancel()
+	}
+	if err := parent.Err(); err != nil {
+		return err
+	}
+	allowance := plan.AllowanceOf(v.step, v.hasDeadline())
+	if allowance.Limit == 0 {
+		return fn(parent, v.progress.update)
+	}
+
+	ctx, cancel := context.WithCancel(parent)
+	defer cancel()
+	timer := time.AfterFunc(allowance.Limit-v.waited, cancel)
+	defer timer.Stop()
+	var mu sync.Mutex
+	since := time.Now()
+	furthest := map[string]int64{}
+	err := fn(ctx, func(u activity.Update) {
+		v.progress.update(u)
+		mu.Lock()
+		defer mu.Unlock()
+		if allowance.Renewed && u.Done > furthest[u.Name] {
+			furthest[u.Name] = u.Done
+			timer.Reset(allowance.Limit)
+			since = time.Now()
+			v.waited = 0
+		}
+	})
+	v.waited += time.Since(since)
+	if err == nil || ctx.Err() == nil || parent.Err() != nil {
+		return err
+	}
+	now := v.snapshot()
+	if now.Obstacle != nil {
+		return failure.New(now.Obstacle.Code, now.Obstacle.Advice, "after %s, %s", allowance, now.Obstacle)
+	}
+	return failure.New(failure.TimedOut, "Find out what it was waiting for, or give the step a longer timeout.",
+		"it was still %s after %s", now.Activity, allowance)
+}

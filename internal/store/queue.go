@@ -1,0 +1,82 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/reserve"
+)
+
+const (
+	queueRecord = "queue"
+	listRecord  = "list"
+)
+
+// Queue returns the state of the requests.
+func (s *Store) Queue() (lifecycle.Queue, error) { return Load[lifecycle.Queue](s, queueRecord) }
+
+// Apply saves the queue that follows from some events, in one move with another change, which may be nil.
+// It returns that queue, and the requests whose status is now to be written. The caller must have the lock.
+func (s *Store) Apply(with Change, events ...lifecycle.Event) (q lifecycle.Queue, tell []*lifecycle.Record, err error) {
+	before, err := s.Queue()
+	if err != nil {
+		return before, nil, err
+	}
+	q, tell, err = lifecycle.Next(before, events...)
+	if err != nil {
+		return before, nil, err
+	}
+	if s.AwaitsMigration() {
+		return q, tell, s.postpone(q, events)
+	}
+
+	change := Change{}
+	if !sameText(before, q) {
+		Put(change, queueRecord, q)
+	}
+	for name, text := range with {
+		change[name] = text
+	}
+	need := reserve.Notable
+	if q.HasUntold() || before.HasUntold() {
+		need = reserve.Vital
+	}
+	if err := s.commit(change, need); err != nil {
+		return before, nil, err
+	}
+	return q, tell, nil
+}
+
+func sameText(a, b lifecycle.Queue) bool {
+	first, _ := json.Marshal(a)
+	second, _ := json.Marshal(b)
+	return bytes.Equal(first, second)
+}
+
+// sealedList is the content of stepsFrom, kept so that one request has one list and a boot needs no network.
+// It may hold SAS URLs, so it is sealed with the settings that led to it.
+type sealedList struct {
+	Request int    `json:"request"`
+	Sealed  []byte `json:"sealed"`
+}
+
+// KeepList returns the change that stores a request's stepsFrom list. Content is that of its opened settings.
+func (s *Store) KeepList(request int, content string, list []byte) Change {
+	if list == nil {
+		return Change{listRecord: nil}
+	}
+	change := Change{}
+	Put(change, listRecord, sealedList{request, s.Key().Seal(content, list)})
+	return change
+}
+
+// List returns what KeepList has stored for this request, or nil.
+func (s *Store) List(request int, content string) ([]byte, error) {
+	kept, err := Load[sealedList](s, listRecord)
+	if err != nil || kept.Request != request {
+		return nil, err
+	}
+	list, _ := s.Key().Unseal(content, kept.Sealed) // it is nil if other settings have sealed it
+	return list, nil
+}
