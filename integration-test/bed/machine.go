@@ -44,13 +44,26 @@ func ShowLogs(t testing.TB, root string) {
 // can start, so the ledger is complete.
 func (s Simulated) AwaitIdle(remaining int) {
 	s.T.Helper()
-	Eventually(s.T, func() error {
-		pids, err := s.Machine.Processes()
-		if len(pids) > remaining {
-			return fmt.Errorf("the processes %v are still running", pids)
-		}
-		return err
-	})
+	Eventually(s.T, func() error { return s.runsAtMost(remaining) })
+}
+
+// Idle returns nil if the machine has no process.
+func (s Simulated) Idle() error { return s.runsAtMost(0) }
+
+func (s Simulated) runsAtMost(processes int) error {
+	pids, err := s.Machine.Processes()
+	if len(pids) > processes {
+		return fmt.Errorf("the processes %v are still running", pids)
+	}
+	return err
+}
+
+// WantNoPowerRequest checks that nothing has asked for a reboot in this boot, or to power off.
+func (s Simulated) WantNoPowerRequest() {
+	s.T.Helper()
+	if request := s.Machine.PowerRequest(); request != sim.NoRequest {
+		s.T.Fatalf("the machine was asked to %s, and the steps marked %q", request, s.Marks())
+	}
 }
 
 // StateDir is where Afterboot keeps its state, below a machine's root.
@@ -63,4 +76,16 @@ func (s Simulated) WantCommand(code int, phrase string, args ...string) {
 	if said, err := cmd.CombinedOutput(); cmd.ProcessState.ExitCode() != code || !strings.Contains(string(said), phrase) {
 		s.T.Fatalf("afterboot %s: want exit code %d and %q, got %v:\n%s", args, code, phrase, err, said)
 	}
+}
+
+// RebootFlag is the file by which a deferred reboot is requested, below a machine's root.
+const RebootFlag = "run/reboot-required"
+
+// AwaitRebootFlag waits until a deferred reboot is requested.
+func (s Simulated) AwaitRebootFlag() {
+	s.T.Helper()
+	Eventually(s.T, func() error {
+		_, err := os.Stat(s.Machine.Path(RebootFlag))
+		return err
+	})
 }

@@ -11,11 +11,12 @@ import (
 	"testing"
 )
 
-// Probe learns what really ran on a machine without asking Afterboot. It puts two commands on
+// Probe learns what really ran on a machine without asking Afterboot. It puts three commands on
 // the steps' PATH:
 //
 //	mark [WORD]   adds WORD, or else the step's name, to a ledger
 //	hold          blocks until the test calls Release
+//	works         fails from when the test calls Break until it calls Mend
 type Probe struct {
 	T   *testing.T
 	dir string
@@ -25,8 +26,9 @@ type Probe struct {
 const ProbeDir = "probe"
 
 var probeCommands = map[string]string{
-	"mark": `echo "${1:-$AFTERBOOT_STEP}" >>"$probe/ledger"`,
-	"hold": `until [ -e "$probe/released" ]; do sleep 0.05; done`,
+	"mark":  `echo "${1:-$AFTERBOOT_STEP}" >>"$probe/ledger"`,
+	"hold":  `until [ -e "$probe/released" ]; do sleep 0.05; done`,
+	"works": `test ! -e "$probe/broken"`,
 }
 
 // NewProbe installs the commands on the disk at root.
@@ -47,6 +49,12 @@ func (p Probe) ProbeFile(name string) string { return filepath.Join(p.dir, name)
 
 // Release ends every `hold`, now and from now on.
 func (p Probe) Release() { Must(p.T, os.WriteFile(p.ProbeFile("released"), nil, 0o644)) }
+
+// Break makes `works` fail.
+func (p Probe) Break() { Must(p.T, os.WriteFile(p.ProbeFile("broken"), nil, 0o644)) }
+
+// Mend makes `works` pass again.
+func (p Probe) Mend() { Must(p.T, os.Remove(p.ProbeFile("broken"))) }
 
 // Marks returns the ledger.
 func (p Probe) Marks() []string {

@@ -110,3 +110,17 @@ func (v VM) Reboot() status.Status {
 	}
 	return v.Finish()
 }
+
+// RebootOnce restarts the machine, and returns the status once the runner has nothing left to do.
+// A request for another reboot ends the test.
+func (v VM) RebootOnce() status.Status {
+	v.T.Helper()
+	Must(v.T, v.Agent.Reboot(v.T.Context()))
+	Eventually(v.T, func() error {
+		v.T.Helper()
+		busy := v.Idle()
+		v.WantNoPowerRequest()
+		return busy
+	})
+	return v.Finish()
+}

@@ -9,10 +9,12 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/cluster"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/sim"
 )
 
 const (
@@ -97,4 +99,17 @@ func TestKubernetesWebhookThatIsDownIsNotBlamedOnTheAPIServer(t *testing.T) {
 	awaitRefusal(n, "failed calling webhook")
 	n.Send(n.Holding("cordon", "steps: [{name: only, run: hold}]"))
 	n.Await(bed.WaitingFor("cannot ask an admission webhook", "freeze.example.com"))
+}
+
+func TestKubernetesRefusalFromFarAwayEndsTheRequest(t *testing.T) {
+	t.Parallel()
+	n := cluster.NewVM(t)
+	addRefusingPolicy(n, "Forbidden")
+	awaitRefusal(n, frozen)
+	n.Kubelet.Address = cluster.NewDistantGate(t, 30*time.Millisecond).Address
+	n.WriteKubeconfig()
+
+	n.Send(n.Holding("cordon", bed.Gated("{}")))
+	bed.WantFailure(t, n.Await(sim.Final), failure.KubernetesDenied, frozen)
+	n.WantMarks()
 }

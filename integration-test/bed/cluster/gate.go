@@ -7,6 +7,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
 )
@@ -16,14 +17,25 @@ type Gate struct {
 	Address string
 	// Open lets new connections through. Otherwise they are dropped.
 	Open atomic.Bool
+
+	latency time.Duration
 }
 
 // NewGate returns a gate that is shut.
-func NewGate(t testing.TB) *Gate {
+func NewGate(t testing.TB) *Gate { return newGate(t, 0) }
+
+// NewDistantGate returns an open gate that delays all that the API server sends.
+func NewDistantGate(t testing.TB, latency time.Duration) *Gate {
+	g := newGate(t, latency)
+	g.Open.Store(true)
+	return g
+}
+
+func newGate(t testing.TB, latency time.Duration) *Gate {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	bed.Must(t, err)
 	t.Cleanup(func() { listener.Close() })
-	g := &Gate{Address: listener.Addr().String()}
+	g := &Gate{Address: listener.Addr().String(), latency: latency}
 	go func() {
 		for {
 			client, err := listener.Accept()
@@ -46,6 +58,18 @@ func (g *Gate) forward(client net.Conn) {
 		return
 	}
 	defer server.Close()
-	go func() { _, _ = io.Copy(client, server) }()
+	go func() { _, _ = io.Copy(client, delayed{server, g.latency}) }()
 	_, _ = io.Copy(server, client)
+}
+
+// delayed passes on what it has read after a pause.
+type delayed struct {
+	source io.Reader
+	pause  time.Duration
+}
+
+func (d delayed) Read(buffer []byte) (int, error) {
+	n, err := d.source.Read(buffer)
+	time.Sleep(d.pause)
+	return n, err
 }
