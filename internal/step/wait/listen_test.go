@@ -41,7 +41,7 @@ func TestACallbackIsOnDiskWhenAcknowledgedAndThenThePortCloses(t *testing.T) {
 	again, err := net.Listen("tcp", addressOf(t, n))
 	must(t, err)
 	must(t, again.Close())
-	record, err := os.ReadFile(filepath.Join(b.dir, "waits", "gate.json"))
+	record, err := os.ReadFile(filepath.Join(b.dir, "checkpoint", "journal"))
 	must(t, err)
 	if strings.Contains(string(record)+r.text(), n.CallbackToken) {
 		t.Error("the token was stored or shown")
