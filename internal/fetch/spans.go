@@ -60,6 +60,7 @@ func (s spans) fit(size int64) bool {
 
 // missing cuts what s lacks of a file into the pieces to ask for, in order. Early pieces are small, so that
 // hashing, which needs them in order, has work soon. Later ones are large, so that fewer requests are made.
+// The last are small again, so that all lanes finish together.
 func (s spans) missing(total int64) []span {
 	smallest := int64(minPiece)
 	if total < rangedSize {
@@ -69,8 +70,10 @@ func (s spans) missing(total int64) []span {
 	var from int64
 	for _, held := range append(slices.Clone(s), span{total, total}) {
 		for from < held.From {
-			to := min(from+min(max(from/maxLanes, smallest), maxPiece), held.From)
-			pieces, from = append(pieces, span{from, to}), to
+			size := min(from/4, (total-from)/maxLanes, maxPiece)
+			to := min(from+max(size, smallest), held.From)
+			pieces = append(pieces, span{from, to})
+			from = to
 		}
 		from = held.To
 	}

@@ -2,6 +2,7 @@ package extract
 
 import (
 	"archive/tar"
+	"bufio"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -180,9 +181,10 @@ func copySyncing(file *os.File, content io.Reader) error {
 	const partSize = 16 << 20
 	var syncing errgroup.Group
 	syncing.SetLimit(1)
+	writer := bufio.NewWriterSize(struct{ io.Writer }{file}, bufferSize)
 	for {
-		if _, err := io.CopyN(file, content, partSize); errors.Is(err, io.EOF) {
-			return syncing.Wait()
+		if _, err := io.CopyN(writer, content, partSize); errors.Is(err, io.EOF) {
+			return errors.Join(writer.Flush(), syncing.Wait())
 		} else if err != nil {
 			return errors.Join(err, syncing.Wait())
 		}
