@@ -8,9 +8,11 @@ import (
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
-// fallback is a blob that is asked for without credentials when the identity gets nowhere.
+// fallback is a blob that is read by managed identity, and then without credentials if the identity gets nowhere.
 type fallback struct {
-	withIdentity, anonymous source
+	withIdentity source
+	// anonymous is nil if nothing vouches for the blob but the identity's access to it. Anyone can publish a public blob.
+	anonymous source
 	// isPublic is set once an anonymous request has worked, so that a file's other ranges do not try the identity.
 	isPublic atomic.Bool
 }
@@ -20,8 +22,12 @@ func (f *fallback) open(ctx context.Context, r request) (*stream, error) {
 		return f.anonymous.open(ctx, r)
 	}
 	s, first := f.withIdentity.open(ctx, r)
-	if !blamesIdentity(first) {
+	if !failure.Has(first, failure.AccessDenied) && !failure.Has(first, failure.IdentityUnavailable) {
 		return s, first
+	}
+	why := failure.From(first)
+	if f.anonymous == nil {
+		return nil, retry.Reworded(first, failure.New(why.Code, why.Advice+" If the blob is public, give the file a sha256.", "%s", why))
 	}
 	s, second := f.anonymous.open(ctx, r)
 	if second == nil {
@@ -32,23 +38,5 @@ func (f *fallback) open(ctx context.Context, r request) (*stream, error) {
 		return s, second
 	}
 	// A private blob can look missing to an anonymous request, so the identity's trouble is the one to act on.
-	why := failure.From(first)
 	return nil, retry.Reworded(first, failure.New(why.Code, why.Advice, "%s\nWithout credentials: %s", why, failure.From(second)))
-}
-
-// identityOnly is a blob that nothing vouches for but the identity's access to it. Anyone can publish a public blob.
-type identityOnly struct{ withIdentity source }
-
-func (i identityOnly) open(ctx context.Context, r request) (*stream, error) {
-	s, err := i.withIdentity.open(ctx, r)
-	if !blamesIdentity(err) {
-		return s, err
-	}
-	why := failure.From(err)
-	return nil, retry.Reworded(err, failure.New(why.Code, why.Advice+" If the blob is public, give the file a sha256.", "%s", why))
-}
-
-func blamesIdentity(err error) bool {
-	code := codeOf(err)
-	return code == failure.AccessDenied || code == failure.IdentityUnavailable
 }

@@ -160,11 +160,7 @@ func (f *Fetcher) ensure(ctx context.Context, t *transfer, digest string) error 
 		return nil
 	}
 	t.expected = digest
-	got, err := f.download(ctx, t)
-	if err == nil && got.Digest != digest {
-		return failure.New(failure.HashMismatch, "Update the extension to run the step with the new content.",
-			"%s changed after it was checked: its SHA-256 was %s and is now %s", t.display, digest, got.Digest)
-	}
+	_, err := f.download(ctx, t)
 	return err
 }
 
@@ -192,9 +188,6 @@ func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err e
 	}
 	if err != nil {
 		return version{}, err
-	}
-	if t.expected != "" && got.Digest != t.expected {
-		return got, nil // for the caller to refuse; the version in force stays
 	}
 	if err := part.commit(got.Digest); err != nil {
 		return version{}, t.cannotStore(err)

@@ -80,7 +80,7 @@ func (g *gate) leave(round int, outcome error) {
 	defer g.changed.send()
 	g.asking--
 	switch obstacle, blocked := errors.AsType[*retry.Obstacle](outcome); {
-	case blocked && obstacle.Throttled:
+	case blocked && obstacle.Throttled && obstacle.Failure.Code != failure.IdentityUnavailable: // that is another host's doing
 		if round == g.round {
 			g.round, g.window, g.shut = round+1, 1, min(max(2*g.shut, minShut), maxShut)
 		}

@@ -68,7 +68,6 @@ func (l layerSource) open(ctx context.Context, r request) (*stream, error) {
 	}
 	s, err := streamOf(resp, r)
 	if err != nil {
-		_ = resp.Body.Close()
 		return nil, err
 	}
 	s.ranges = s.total > 0 // registries serve them, whether or not they say so

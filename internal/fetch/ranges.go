@@ -1,12 +1,14 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/afterboot/afterboot/internal/web"
 )
@@ -43,73 +45,51 @@ func pieceOf(etag string, piece span) request {
 // that stream's context. Pieces are written where they belong as they arrive. Hashing follows, reading them back.
 func (t *transfer) inRanges(ctx context.Context, cancel context.CancelCauseFunc, first *stream, part *partial) error {
 	total, etag := t.progress.Total, t.etag
-	var fetched error
+	abortOn := func(err error) {
+		if err != nil {
+			cancel(err)
+		}
+	}
 	arrived := make(chan struct{})
 	var work sync.WaitGroup
 	work.Go(func() {
 		defer close(arrived)
-		fetched = t.fetchPieces(ctx, cancel, first, part, etag, total)
-		if fetched != nil {
-			cancel(fetched)
-		}
+		abortOn(t.fetchPieces(ctx, cancel, first, part, etag, total))
 	})
-	var synced error
+	var diskErr error
 	work.Go(func() {
-		if synced = keepSynced(part, arrived); synced != nil {
-			cancel(synced)
-		}
+		diskErr = keepSynced(part, arrived)
+		abortOn(diskErr)
 	})
-	hashed := t.hashPieces(ctx, part)
-	if hashed != nil {
-		cancel(hashed)
-	}
+	abortOn(t.cannotStore(t.hashPieces(ctx, part)))
 	work.Wait()
 	t.advance(part.has().size())
-	if t.hashed < total && synced == nil {
-		synced = part.record()
+	if ctx.Err() != nil && diskErr == nil {
+		diskErr = part.record()
 	}
-	if err := errors.Join(hashed, synced); err != nil {
-		return t.cannotStore(err)
-	}
-	if fetched == nil && t.hashed < total {
-		return ctx.Err()
-	}
-	return fetched
+	return cmp.Or(t.cannotStore(diskErr), context.Cause(ctx))
 }
 
 // fetchPieces returns the first error. After one that may pass, the pieces that are on their way are let finish.
 func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFunc, first *stream, part *partial, etag string, total int64) error {
-	var failed atomic.Pointer[error]
-	var pieces sync.WaitGroup
+	pieces, untilFailure := errgroup.WithContext(ctx)
 	for _, piece := range part.has().missing(total) {
-		release, err := t.lanes.take(ctx, t)
+		release, err := t.lanes.take(untilFailure, t)
 		if err != nil {
-			failed.CompareAndSwap(nil, &err)
-			break
-		}
-		if failed.Load() != nil {
-			release()
-			break
+			return cmp.Or(pieces.Wait(), err)
 		}
 		s := first
 		first = nil
-		pieces.Go(func() {
+		pieces.Go(func() error {
 			defer release()
 			err := t.fetchPiece(ctx, s, part, pieceOf(etag, piece), total)
-			if err == nil {
-				return
-			}
-			failed.CompareAndSwap(nil, &err)
-			if _, cut := errors.AsType[web.Broken](err); !cut && !isObstacle(err) {
+			if _, cut := errors.AsType[web.Broken](err); err != nil && !cut && !isObstacle(err) {
 				cancel(err)
 			}
+			return err
 		})
 	}
-	pieces.Wait()
-	if err := failed.Load(); err != nil {
-		return *err
-	}
-	return nil
+	return pieces.Wait()
 }
 
 // fetchPiece stores one piece, from s unless that is nil.

@@ -50,7 +50,7 @@ type stream struct {
 	header http.Header
 }
 
-// streamOf reads the headers of an answer of 200 or 206.
+// streamOf reads the headers of an answer of 200 or 206. With an error it closes the body.
 func streamOf(resp *http.Response, r request) (*stream, error) {
 	s := &stream{
 		body: resp.Body, total: resp.ContentLength, etag: resp.Header.Get("ETag"), header: resp.Header,
@@ -62,6 +62,7 @@ func streamOf(resp *http.Response, r request) (*stream, error) {
 	var last int64
 	_, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &s.offset, &last, &s.total)
 	if err != nil || s.offset != r.offset {
+		_ = resp.Body.Close()
 		return nil, errCannotResume
 	}
 	return s, nil
@@ -107,7 +108,7 @@ func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 	if vouchedFor || s.IsCustomScript() {
 		return &fallback{withIdentity: with(u, managedIdentity), anonymous: with(u, anonymous)}, nil
 	}
-	return identityOnly{with(u, managedIdentity)}, nil
+	return &fallback{withIdentity: with(u, managedIdentity)}, nil
 }
 
 func (f *Fetcher) credentialFor(u *url.URL) credential {

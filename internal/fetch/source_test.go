@@ -67,10 +67,11 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 		switch chosen := chosen.(type) {
 		case *webSource:
 			got = names[chosen.credential]
-		case identityOnly:
-			got = names[chosen.withIdentity.(*webSource).credential]
 		case *fallback:
-			got = names[chosen.withIdentity.(*webSource).credential] + ", then " + names[chosen.anonymous.(*webSource).credential]
+			got = names[chosen.withIdentity.(*webSource).credential]
+			if chosen.anonymous != nil {
+				got += ", then " + names[chosen.anonymous.(*webSource).credential]
+			}
 		default:
 			got = codeOf(err).String()
 		}

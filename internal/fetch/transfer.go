@@ -270,6 +270,10 @@ func (t *transfer) verify() (version, error) {
 			"If the file was meant to change, update sha256. If not, find out who changed it.",
 			"%s has the SHA-256 %s, but the settings say %s", t.display, got.Digest, pin)
 	}
+	if t.expected != "" && got.Digest != t.expected {
+		return version{}, failure.New(failure.HashMismatch, "Update the extension to run the step with the new content.",
+			"%s changed after it was checked: its SHA-256 was %s and is now %s", t.display, t.expected, got.Digest)
+	}
 	return got, nil
 }
 

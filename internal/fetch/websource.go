@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -48,11 +49,20 @@ func (w *webSource) open(ctx context.Context, r request) (*stream, error) {
 	if err != nil {
 		return nil, web.Unreachable(failure.DownloadFailed, "download "+w.display(), err)
 	}
-	s, err := w.accept(resp, r)
-	if err != nil {
-		_ = resp.Body.Close()
+	switch status := resp.StatusCode; {
+	case status == http.StatusOK:
+		return streamOf(resp, r)
+	case status == http.StatusNotModified && r.unless != "":
+		return nil, errNotModified
+	case status == http.StatusPartialContent && r.ifMatch != "" && resp.Header.Get("ETag") == r.ifMatch: // some servers ignore If-Match
+		return streamOf(resp, r)
 	}
-	return s, err
+	_ = resp.Body.Close()
+	unresumable := []int{http.StatusPartialContent, http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable}
+	if r.ifMatch != "" && slices.Contains(unresumable, resp.StatusCode) {
+		return nil, errCannotResume
+	}
+	return nil, w.explain(resp)
 }
 
 func (w *webSource) get(ctx context.Context, r request) (*http.Response, error) {
@@ -72,18 +82,3 @@ func (w *webSource) get(ctx context.Context, r request) (*http.Response, error) 
 }
 
 func (w *webSource) client() *http.Client { return w.fetcher.config.Web.Following(w.redirects) }
-
-func (w *webSource) accept(resp *http.Response, r request) (*stream, error) {
-	switch status := resp.StatusCode; {
-	case status == http.StatusOK:
-		return streamOf(resp, r)
-	case status == http.StatusNotModified && r.unless != "":
-		return nil, errNotModified
-	case r.ifMatch == "":
-	case status == http.StatusPartialContent && resp.Header.Get("ETag") == r.ifMatch: // some servers ignore If-Match
-		return streamOf(resp, r)
-	case status == http.StatusPartialContent, status == http.StatusPreconditionFailed, status == http.StatusRequestedRangeNotSatisfiable:
-		return nil, errCannotResume
-	}
-	return nil, w.explain(resp)
-}

@@ -116,7 +116,7 @@ func (j *Job) Action(s plan.Step) step.Action { return j.action(s.Step) }
 func (j *Job) action(s settings.Step) step.Action {
 	if s.Wait != nil {
 		return &wait.Action{
-			Book: wait.BookIn(j.Store), Step: s, Settings: j.Settings, Secrets: j.vault,
+			Book: wait.BookIn(j.Store), Step: s, Secrets: j.vault,
 			Fetcher: j.fetcher, Web: j.web, Metadata: j.metadata, VMID: j.vm,
 		}
 	}

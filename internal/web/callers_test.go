@@ -228,7 +228,7 @@ func waiting(how settings.Wait) func(*machine) func() error {
 			return locked()
 		}}
 		action := wait.Action{
-			Book: book, Step: settings.Step{Name: "gate", Wait: &how}, Settings: &settings.Settings{},
+			Book: book, Step: settings.Step{Name: "gate", Wait: &how},
 			Secrets: m.secrets, Fetcher: m.fetcher, Web: m.outside, Metadata: m.metadata,
 		}
 		tell := func(_ string, obstacle *failure.Error) { m.hear(fetch.Progress{Obstacle: obstacle}) }

@@ -19,7 +19,6 @@ import (
 type Action struct {
 	Book     Book
 	Step     settings.Step
-	Settings *settings.Settings
 	Secrets  *vault.Secrets
 	Fetcher  *fetch.Fetcher
 	Web      *web.Client

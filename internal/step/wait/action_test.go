@@ -45,7 +45,7 @@ func locally(t *testing.T, test func(t *testing.T, a Action)) {
 	synctest.Test(t, func(t *testing.T) {
 		book, _ := newBook(t)
 		s := &settings.Settings{}
-		test(t, Action{Book: book, Settings: s, Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(func(string) string { return "" })}), Step: settings.Step{Name: "gate", Wait: &settings.Wait{}}})
+		test(t, Action{Book: book, Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(func(string) string { return "" })}), Step: settings.Step{Name: "gate", Wait: &settings.Wait{}}})
 	})
 }
 

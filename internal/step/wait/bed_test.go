@@ -138,6 +138,7 @@ func newBook(t *testing.T) (book Book, dir string) {
 // bed is a step named gate, with servers for it to talk to. Pauses between tries are cut short.
 type bed struct {
 	Action
+	Settings                 *settings.Settings
 	t                        *testing.T
 	dir                      string
 	metadata, receiver, blob *peer
