@@ -4,7 +4,9 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
+	"github.com/afterboot/afterboot/settings/internal/shell"
 )
 
 // CheckNew applies the rules that refuse only new settings. [Parse] and [Settings.ParseSteps] leave
@@ -17,11 +19,7 @@ func (s *Settings) CheckNew(steps []Step) error {
 	if s.StepsFrom != nil && len(steps) > 0 {
 		problems = problems.with(steps[0].at.section.ifNew)
 	}
-	problems = problems.with(s.unlistedSecrets(steps))
-	if len(problems) > 0 {
-		return problems
-	}
-	return nil
+	return problems.with(s.unlistedSecrets(steps)).orNil()
 }
 
 // failIfNew records a problem for [Settings.CheckNew].
@@ -51,4 +49,49 @@ func (p place) checkNotEmpty(f field, value document.Node) {
 		return
 	}
 	p.failIfNew("has nothing under it; give it a value, or remove the key")
+}
+
+// stepScript is one of a step's scripts, with the key that holds it.
+type stepScript struct{ key, text string }
+
+func (s Step) scripts() []stepScript {
+	return []stepScript{{"run", s.Run}, {"verify", s.Verify}, {"check", s.Check}}
+}
+
+// alwaysSet are variables that a script gets from Afterboot or from its shell, whatever its step lists.
+var alwaysSet = []string{"HOME", "USER", "LOGNAME", "PATH", "PWD", "SHELL", "HOSTNAME", "UID"}
+
+// unlistedSecrets finds scripts that read a secret which their step does not list, and so would get an empty value.
+func (s *Settings) unlistedSecrets(steps []Step) Problems {
+	if s.IsCustomScript() || len(s.Secrets) == 0 {
+		return nil
+	}
+	var problems Problems
+	known := map[string][]string{} // by script, since a YAML alias can repeat a long one in every step
+	for _, step := range steps {
+		for _, script := range step.scripts() {
+			if _, ok := known[script.text]; !ok {
+				known[script.text] = s.secretsReadBy(script.text)
+			}
+			for _, name := range known[script.text] {
+				if len(problems) < maxProblems && !step.gets(name) {
+					problems = append(problems, step.at.key(script.key).problem(
+						"reads $%s, which is empty unless the step lists that secret; add %[1]s to the step's secrets", name))
+				}
+			}
+		}
+	}
+	return problems
+}
+
+func (s *Settings) secretsReadBy(script string) []string {
+	return slices.DeleteFunc(shell.Needs(string(text.Unix([]byte(script)))), func(name string) bool {
+		_, isSecret := s.Secrets[name]
+		return !isSecret
+	})
+}
+
+func (s Step) gets(variable string) bool {
+	_, inEnv := s.Env[variable]
+	return inEnv || slices.Contains(s.Secrets, variable) || slices.Contains(alwaysSet, variable)
 }

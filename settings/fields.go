@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // field is a key, as the tags of a struct's field describe it.
@@ -87,10 +89,4 @@ func indexOfField(fields []field, key string) int {
 }
 
 // oneOf returns "a, b or c".
-func oneOf(words []string) string {
-	last := len(words) - 1
-	if last == 0 {
-		return words[0]
-	}
-	return strings.Join(words[:last], ", ") + " or " + words[last]
-}
+func oneOf(words []string) string { return english.WordSeries(words, "or") }

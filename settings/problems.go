@@ -71,3 +71,11 @@ func (p Problems) Unwrap() error {
 	}
 	return failure.New(failure.UntrustedSource, advice, "%s", p.Error())
 }
+
+// orNil returns nil if there are no problems.
+func (p Problems) orNil() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p
+}

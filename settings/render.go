@@ -58,7 +58,7 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	}
 	pins := pinner{blobs: options.Blobs}
 	if options.Blobs != nil {
-		sections = pins.pin(sections)
+		sections = sections.rewritten(&pins.problems, pins.pinEntry)
 	}
 	if len(pins.problems) > 0 {
 		return Rendered{}, sections.withOtherProblems(pins.problems)

@@ -34,10 +34,7 @@ func RenderFor(container Container, sections Sections, options RenderOptions) (R
 		return pinned, err
 	}
 	m := mover{container: container, blobs: options.Blobs}
-	moved := Sections{
-		Public:    rewriteSection(newSection(publicSection, &m.problems), pinned.Public, m.moveEntry),
-		Protected: rewriteSection(newSection(protectedSection, &m.problems), pinned.Protected, m.moveEntry),
-	}
+	moved := pinned.rewritten(&m.problems, m.moveEntry)
 	if len(m.problems) > 0 {
 		return Rendered{}, m.problems
 	}
@@ -64,20 +61,13 @@ func (m *mover) moveEntry(at place, n document.Node, t reflect.Type) document.No
 	if strings.HasPrefix(at.path, "fileUris[") && m.hasCopy(n.Text) {
 		at.fail("cannot be stored under its hash, since it has no place for one; use a step's files, or upload it yourself and leave out --blobs")
 	}
-	if t != reflect.TypeFor[File]() {
-		return n
-	}
-	var file File
-	place{newSection("", new(Problems)), ""}.decode(n, reflect.ValueOf(&file).Elem(), limits{}) // Render has checked it
-	if !m.hasCopy(file.URI) {
+	file, isFile := fileIn(n, t)
+	if !isFile || !m.hasCopy(file.URI) {
 		return n
 	}
 	sum, err := m.add(file.URI, at.path == "stepsFrom")
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err // the path may be protected
-	}
 	if err != nil {
-		at.fail("cannot store its copy: %v", err)
+		at.fail("cannot store its copy: %v", withoutPath(err))
 		return n
 	}
 	m.mended = append(m.mended, at.problem("is not pinned").String())
@@ -150,12 +140,7 @@ func (m *mover) moveList(file io.Reader) (io.ReadSeeker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("it is no list: %w", err)
 	}
-	for _, member := range list.Members {
-		if strings.EqualFold(member.Key, "steps") {
-			list = member.Value
-		}
-	}
-	list = place{s, "steps"}.walk(list, reflect.TypeFor[[]Step](), func(at place, n document.Node, t reflect.Type) document.Node {
+	list = place{s, "steps"}.walk(s.withoutStepsKey(list), reflect.TypeFor[[]Step](), func(at place, n document.Node, t reflect.Type) document.Node {
 		if n.IsScalar() && !keepsKind(n, t) {
 			n = textNode(n.Text)
 		}

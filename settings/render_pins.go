@@ -25,21 +25,9 @@ type pinner struct {
 	list     []byte // the content of stepsFrom, if there is a copy
 }
 
-func (p *pinner) pin(sections Sections) Sections {
-	return Sections{
-		Public:    rewriteSection(newSection(publicSection, &p.problems), sections.Public, p.pinEntry),
-		Protected: rewriteSection(newSection(protectedSection, &p.problems), sections.Protected, p.pinEntry),
-	}
-}
-
 func (p *pinner) pinEntry(at place, n document.Node, t reflect.Type) document.Node {
-	var file File
-	var malformed Problems // Parse reports them
-	if t != reflect.TypeFor[File]() {
-		return n
-	}
-	place{newSection("", &malformed), ""}.decode(n, reflect.ValueOf(&file).Elem(), limits{})
-	if len(malformed) > 0 {
+	file, isFile := fileIn(n, t)
+	if !isFile {
 		return n
 	}
 	sum := p.verify(at, file)
@@ -67,9 +55,6 @@ func (p *pinner) verify(at place, file File) string {
 	name := strings.TrimPrefix(u.Path, "/")
 	shown := at.show(name, "this file")
 	sum, err := p.hash(name, at.path == "stepsFrom")
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err // the path may be protected
-	}
 	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid)
 	switch {
 	case missing && file.SHA256 != "":
@@ -77,7 +62,7 @@ func (p *pinner) verify(at place, file File) string {
 	case missing:
 		at.fail("the blobs folder has no copy of %s, with or without the first folder of its path; add one, or give its sha256", shown)
 	case err != nil:
-		at.fail("cannot read the copy of %s: %v", shown, err)
+		at.fail("cannot read the copy of %s: %v", shown, withoutPath(err))
 	case file.SHA256 != "" && !strings.EqualFold(file.SHA256, sum):
 		at.key("sha256").fail("is stale: the copy of %s has %s; if that copy is right, remove this key to have it filled in",
 			shown, at.show(sum, "another hash"))
@@ -124,8 +109,5 @@ func (p *pinner) checkList(s *Settings) ([]Step, error) {
 			}
 		}
 	}
-	if len(p.problems) > 0 {
-		return nil, p.problems
-	}
-	return steps, nil
+	return steps, p.problems.orNil()
 }

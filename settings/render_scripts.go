@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -124,7 +123,7 @@ func (p place) readScript(n document.Node, dir string, encoded bool) (string, er
 	shown := p.show(strings.TrimPrefix(filepath.ToSlash(path), "./"), "its file")
 	data, err := readRegular(path)
 	if err != nil {
-		return "", fmt.Errorf("cannot read %s: %w", shown, err)
+		return "", fmt.Errorf("cannot read %s: %w", shown, withoutPath(err))
 	}
 	script := text.Unix(data)
 	switch {
@@ -143,20 +142,15 @@ func (p place) readScript(n document.Node, dir string, encoded bool) (string, er
 	return string(script), nil
 }
 
-// readRegular returns errors without the path, which may be protected.
-func readRegular(path string) (data []byte, err error) {
+func readRegular(path string) ([]byte, error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
+		return nil, err
 	case !info.Mode().IsRegular():
-		err = errors.New("it is not a regular file")
+		return nil, errors.New("it is not a regular file")
 	case info.Size() > document.MaxSize:
-		err = fmt.Errorf("it is larger than %d MiB; upload it, and list it under files", document.MaxSize>>20)
-	default:
-		data, err = os.ReadFile(path)
+		return nil, fmt.Errorf("it is larger than %d MiB; upload it, and list it under files", document.MaxSize>>20)
 	}
-	if cause, ok := errors.AsType[*fs.PathError](err); ok {
-		err = cause.Err
-	}
-	return data, err
+	return os.ReadFile(path)
 }

@@ -63,8 +63,5 @@ func (s *Settings) refuseSecrets(sections Sections) error {
 	public, protected := s.Confidential(canonical)
 	refuse(publicSection, public)
 	refuse(protectedSection, protected)
-	if len(problems) > 0 {
-		return problems
-	}
-	return nil
+	return problems.orNil()
 }

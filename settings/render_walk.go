@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"errors"
+	"io/fs"
 	"reflect"
 
 	"github.com/afterboot/afterboot/settings/internal/document"
@@ -56,3 +58,29 @@ func rewriteSection(s *section, data []byte, visit rewrite) []byte {
 }
 
 func textNode(text string) document.Node { return document.Node{Kind: document.String, Text: text} }
+
+// rewritten is rewriteSection for both sections.
+func (s Sections) rewritten(problems *Problems, visit rewrite) Sections {
+	return Sections{
+		Public:    rewriteSection(newSection(publicSection, problems), s.Public, visit),
+		Protected: rewriteSection(newSection(protectedSection, problems), s.Protected, visit),
+	}
+}
+
+// fileIn decodes a value if it is a well-formed entry for a file.
+func fileIn(n document.Node, t reflect.Type) (file File, ok bool) {
+	if t != reflect.TypeFor[File]() {
+		return File{}, false
+	}
+	var malformed Problems // Parse reports them
+	place{newSection("", &malformed), ""}.decode(n, reflect.ValueOf(&file).Elem(), limits{})
+	return file, len(malformed) == 0
+}
+
+// withoutPath takes the path out of an error, since it may be protected.
+func withoutPath(err error) error {
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return cause.Err
+	}
+	return err
+}

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"io"
 	"os"
 	"time"
@@ -15,16 +16,13 @@ type Sections struct{ Public, Protected []byte }
 // ReadFiles reads each section from a file. A section whose path is "" is empty. A script
 // that is written as {file: PATH} is read too, relative to the file that names it, and put in its place.
 func ReadFiles(public, protected string) (Sections, error) {
-	var s Sections
-	var err error
-	if s.Public, err = readSection(public); err == nil {
-		s.Protected, err = readSection(protected)
-	}
-	if err != nil {
+	publicText, publicErr := readSection(public)
+	protectedText, protectedErr := readSection(protected)
+	if err := cmp.Or(publicErr, protectedErr); err != nil {
 		return Sections{}, failure.New(failure.SettingsUnreadable, "Check the file's path and permissions.",
 			"cannot read the settings: %v", err)
 	}
-	return s.withLocalScripts(public, protected)
+	return Sections{Public: publicText, Protected: protectedText}.withLocalScripts(public, protected)
 }
 
 func readSection(path string) ([]byte, error) {

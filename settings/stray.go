@@ -71,8 +71,9 @@ func adviceOn(key string, t reflect.Type) string {
 		}
 	}
 	var advice []string
-	if home := homeOf(key, t); home != "" {
-		advice = append(advice, "it belongs "+home)
+	hasKey := func(h home) bool { return indexOfField(fieldsOf(h.typ), key) >= 0 }
+	if i := slices.IndexFunc(homes[t], hasKey); i >= 0 {
+		advice = append(advice, "it belongs "+homes[t][i].where)
 	}
 	if name := nearest(key, fieldsOf(t)); name != "" {
 		advice = append(advice, fmt.Sprintf("the nearest known key is %q", name))
@@ -88,44 +89,36 @@ func plainSpelling(key string) string {
 
 var separators = strings.NewReplacer("_", "", "-", "")
 
-// homeOf says where a key belongs, if it stands one level too high or too low.
-func homeOf(key string, t reflect.Type) string {
-	switch t {
-	case reflect.TypeFor[Settings]():
-		return homeAmong(key, []home{
-			{reflect.TypeFor[Step](), "in a step, under steps"},
-			{reflect.TypeFor[Identity](), "under managedIdentity"},
-			{reflect.TypeFor[Kubernetes](), "under kubernetes"},
-			{reflect.TypeFor[File](), "under stepsFrom, or in an entry of a step's files"},
-		})
-	case reflect.TypeFor[Step]():
-		return homeAmong(key, []home{
-			{reflect.TypeFor[Wait](), "under wait"},
-			{reflect.TypeFor[File](), "in an entry of files"},
-			{reflect.TypeFor[Image](), "in an entry of pull"},
-			{reflect.TypeFor[Settings](), "at the top level"},
-		})
-	case reflect.TypeFor[File](), reflect.TypeFor[Image](), reflect.TypeFor[Wait]():
-		return homeAmong(key, []home{{reflect.TypeFor[Step](), "to the step, one level up"}})
-	case reflect.TypeFor[Kubernetes](), reflect.TypeFor[Identity]():
-		return homeAmong(key, []home{{reflect.TypeFor[Settings](), "at the top level"}})
-	}
-	return ""
-}
-
 // home is a struct, and how to say where its keys go.
 type home struct {
 	typ   reflect.Type
 	where string
 }
 
-func homeAmong(key string, homes []home) string {
-	for _, home := range homes {
-		if indexOfField(fieldsOf(home.typ), key) >= 0 {
-			return home.where
-		}
-	}
-	return ""
+var (
+	inItsStep  = home{reflect.TypeFor[Step](), "to the step, one level up"}
+	atTopLevel = home{reflect.TypeFor[Settings](), "at the top level"}
+)
+
+// homes has, for each struct, those whose keys may stand in it by being one level too high or too low.
+var homes = map[reflect.Type][]home{
+	reflect.TypeFor[Settings](): {
+		{reflect.TypeFor[Step](), "in a step, under steps"},
+		{reflect.TypeFor[Identity](), "under managedIdentity"},
+		{reflect.TypeFor[Kubernetes](), "under kubernetes"},
+		{reflect.TypeFor[File](), "under stepsFrom, or in an entry of a step's files"},
+	},
+	reflect.TypeFor[Step](): {
+		{reflect.TypeFor[Wait](), "under wait"},
+		{reflect.TypeFor[File](), "in an entry of files"},
+		{reflect.TypeFor[Image](), "in an entry of pull"},
+		atTopLevel,
+	},
+	reflect.TypeFor[File]():       {inItsStep},
+	reflect.TypeFor[Image]():      {inItsStep},
+	reflect.TypeFor[Wait]():       {inItsStep},
+	reflect.TypeFor[Kubernetes](): {atTopLevel},
+	reflect.TypeFor[Identity]():   {atTopLevel},
 }
 
 // nearest returns the name that key is most likely a slip for, or "" if none is near.

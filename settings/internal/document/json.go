@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/tailscale/hujson"
 
@@ -121,39 +120,4 @@ func (r *Reader) fromJSON(value hujson.Value) (Node, error) {
 		}
 	}
 	return node, r.spend(len(node.Text))
-}
-
-// JSON returns the node with sorted keys and no space. Reading that gives the same values back.
-func (n Node) JSON() []byte { return n.appendJSON(nil) }
-
-func (n Node) appendJSON(out []byte) []byte {
-	switch n.Kind {
-	case Null:
-		return append(out, "null"...)
-	case String:
-		return append(out, hujson.String(n.Text)...)
-	case List:
-		out = append(out, '[')
-		for i, item := range n.Items {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = item.appendJSON(out)
-		}
-		return append(out, ']')
-	case Object:
-		members := slices.Clone(n.Members)
-		slices.SortStableFunc(members, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
-		out = append(out, '{')
-		for i, member := range members {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = append(append(out, hujson.String(member.Key)...), ':')
-			out = member.Value.appendJSON(out)
-		}
-		return append(out, '}')
-	default:
-		return append(out, n.Text...)
-	}
 }

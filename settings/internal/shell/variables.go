@@ -1,6 +1,7 @@
 package shell
 
 import (
+	"maps"
 	"path"
 	"slices"
 
@@ -32,10 +33,7 @@ func variablesOf(file *syntax.File) *variables {
 }
 
 func (v *variables) needed() []string {
-	var names []string
-	for name := range v.read {
-		names = append(names, name)
-	}
+	names := slices.Collect(maps.Keys(v.read))
 	if !v.foreignCode.IsValid() {
 		for name := range v.readInFunction {
 			if !v.ownInFunction[name] {
