@@ -8,7 +8,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"time"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -78,3 +81,37 @@ func (e Environment) StatusFile(sequence int) string { return status.Path(e.Stat
 
 // CertDir is the agent's own folder, where it keeps the keys to protected settings.
 func (e Environment) CertDir() string { return filepath.Dir(e.Dir) }
+
+// Sequence returns the number of the settings that the agent is asking about. That is
+// ConfigSequenceNumber or, failing it, the file written last: numbers need not increase.
+func (e Environment) Sequence(getenv func(string) string) (int, error) {
+	if text := getenv("ConfigSequenceNumber"); text != "" {
+		sequence, err := strconv.Atoi(text)
+		if err != nil || sequence < 0 {
+			return 0, fmt.Errorf("ConfigSequenceNumber is %q, which is not a sequence number", text)
+		}
+		return sequence, nil
+	}
+	entries, err := os.ReadDir(e.ConfigFolder)
+	if err != nil {
+		return 0, fmt.Errorf("cannot find the settings: %w", err)
+	}
+	latest, written := 0, time.Time{}
+	for _, entry := range entries {
+		name, isSettings := strings.CutSuffix(entry.Name(), ".settings")
+		sequence, err := strconv.Atoi(name)
+		if !isSettings || err != nil {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && (info.ModTime().After(written) || info.ModTime().Equal(written) && sequence > latest) {
+			latest, written = sequence, info.ModTime()
+		}
+	}
+	return latest, nil
+}
+
+// SetMostRecentSequence writes mrseq, which the agent carries over upgrades, without the newline that its readers refuse.
+// Afterboot itself never decides by it, since numbers restart and a run may be unfinished.
+func (e Environment) SetMostRecentSequence(sequence int) error {
+	return durable.WriteFile(filepath.Join(e.Dir, "mrseq"), []byte(strconv.Itoa(sequence)), 0o600)
+}

@@ -7,50 +7,59 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/runner"
 )
 
 // maxEventMessage keeps an event under the agent's limits of 3,072 characters
 // a message and 6 KiB in all, even when much of it is escaped.
 const maxEventMessage = 900
 
-// EventLevel is how much an event matters.
-type EventLevel string
-
-// The levels that the agent knows.
-const (
-	LevelInformational EventLevel = "Informational"
-	LevelWarning       EventLevel = "Warning"
-	LevelError         EventLevel = "Error"
-)
-
-// Event is telemetry that the agent sends to Azure. It leaves the VM, so it must hold no secret.
-type Event struct {
-	Version     string     `json:"Version"`
-	Task        string     `json:"TaskName"`
-	Level       EventLevel `json:"EventLevel"`
-	Message     string     `json:"Message"`
-	OperationID string     `json:"OperationId"`
+// eventHook leaves events in the agent's folder. They are telemetry that leaves the VM, so they must hold no secret.
+type eventHook struct {
+	folder, version string
+	sequence        int
 }
 
-// WriteEvent leaves an event in the agent's events folder.
-func WriteEvent(folder string, event Event) error {
-	if len(event.Message) > maxEventMessage {
-		event.Message = strings.ToValidUTF8(event.Message[:maxEventMessage], "")
+func (eventHook) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (h eventHook) Fire(entry *logrus.Entry) error {
+	task, wanted := entry.Data[runner.EventField].(string)
+	if !wanted {
+		return nil
 	}
-	now, pid := time.Now(), strconv.Itoa(os.Getpid())
-	data, err := json.Marshal(struct {
-		Event
-		Timestamp string `json:"Timestamp"`
-		Pid       string `json:"EventPid"`
-		Tid       string `json:"EventTid"`
-	}{event, now.UTC().Format(time.RFC3339Nano), pid, pid})
-	if err != nil {
-		return err
+	message := redact.Redactor{}.String(entry.Message)
+	if len(message) > maxEventMessage {
+		message = strings.ToValidUTF8(message[:maxEventMessage], "")
 	}
+	now := time.Now()
+	event, _ := json.Marshal(map[string]string{ // strings always encode
+		"Version":     h.version,
+		"TaskName":    task,
+		"EventLevel":  eventLevel(entry.Level),
+		"Message":     message,
+		"OperationId": strconv.Itoa(h.sequence),
+		"Timestamp":   now.UTC().Format(time.RFC3339Nano),
+		"EventPid":    strconv.Itoa(os.Getpid()),
+		"EventTid":    strconv.Itoa(os.Getpid()),
+	})
 	// The agent reads only <digits>.json, so it never sees half of one.
-	path := filepath.Join(folder, strconv.FormatInt(now.UnixNano(), 10)+".json")
-	if err := os.WriteFile(path+".tmp", data, 0o600); err != nil {
-		return err
+	path := filepath.Join(h.folder, strconv.FormatInt(now.UnixNano(), 10)+".json")
+	if err := os.WriteFile(path+".tmp", event, 0o600); err == nil {
+		_ = os.Rename(path+".tmp", path)
 	}
-	return os.Rename(path+".tmp", path)
+	return nil // the agent empties the folder at any moment, and the log has the entry too
+}
+
+func eventLevel(level logrus.Level) string {
+	switch {
+	case level < logrus.WarnLevel:
+		return "Error"
+	case level == logrus.WarnLevel:
+		return "Warning"
+	}
+	return "Informational"
 }

@@ -48,12 +48,9 @@ func TestTheSequenceIsTheAgentsOrTheLatestWrittenNotTheHighest(t *testing.T) {
 
 func TestMrseqIsABareNumber(t *testing.T) {
 	env := Environment{Dir: t.TempDir()}
-	before, err := env.MostRecentSequence()
-	must(t, err)
 	must(t, env.SetMostRecentSequence(12))
-	after, err := env.MostRecentSequence()
-	if text, _ := os.ReadFile(env.mrseq()); before != -1 || after != 12 || string(text) != "12" || err != nil {
-		t.Errorf("got %d, then %d from %q: %v", before, after, text, err)
+	if text, err := os.ReadFile(filepath.Join(env.Dir, "mrseq")); string(text) != "12" {
+		t.Errorf("got %q: %v", text, err)
 	}
 }
 
