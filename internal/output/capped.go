@@ -28,12 +28,11 @@ type capped struct {
 // errCleared means that the log which a daemon wrote to is gone.
 var errCleared = errors.New("the log has been cleared")
 
-// locked runs fn while no other process moves, starts or clears a log in the folder.
-func (l Log) locked(fn func() error) error {
+// lock keeps other processes from moving, starting or clearing a log in the folder.
+func (l Log) lock() (unlock func()) {
 	lock := flock.New(filepath.Dir(string(l)), flock.SetFlag(os.O_RDONLY))
-	defer lock.Close()
 	_ = lock.Lock() // where that fails, as without the folder, the output matters more
-	return fn()
+	return func() { lock.Close() }
 }
 
 func (c *capped) open() error {
@@ -54,8 +53,8 @@ func (c *capped) close() {
 }
 
 func (c *capped) Write(p []byte) (int, error) {
-	if !c.atCurrentPart() || c.size() >= c.maxPart {
-		if err := c.log.locked(c.findRoom); err != nil {
+	if !c.atCurrentPart() || sizeOf(c.file) >= c.maxPart {
+		if err := c.findRoom(); err != nil {
 			return 0, err
 		}
 	}
@@ -78,13 +77,14 @@ func hasName(file *os.File, path string) bool {
 	return err == nil && os.SameFile(open, named)
 }
 
-func (c *capped) size() int64 {
-	size, _ := c.file.Seek(0, io.SeekEnd)
+func sizeOf(file *os.File) int64 {
+	size, _ := file.Seek(0, io.SeekEnd)
 	return size
 }
 
-// findRoom opens the current part, and begins a new one if that is full. It must be called while locked.
+// findRoom opens the current part, and begins a new one if that is full.
 func (c *capped) findRoom() error {
+	defer c.log.lock()()
 	if c.ticket != "" && !c.log.honours(c.ticket) {
 		c.close()
 		return errCleared
@@ -94,7 +94,7 @@ func (c *capped) findRoom() error {
 			return err
 		}
 	}
-	if c.size() < c.maxPart {
+	if sizeOf(c.file) < c.maxPart {
 		return nil
 	}
 	if _, err := os.Stat(c.log.earlier()); !errors.Is(err, fs.ErrNotExist) {
@@ -118,7 +118,7 @@ func (c *capped) moveAside() error {
 // giveWay answers a full disk: the log drops what it has, and from now on keeps to half of that.
 // So it leaves room for the step's own work, and still ends with the step's last words.
 func (c *capped) giveWay() bool {
-	held := c.size()
+	held := sizeOf(c.file)
 	if info, err := os.Stat(c.log.earlier()); err == nil && os.Remove(c.log.earlier()) == nil {
 		held += info.Size()
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/redact"
@@ -45,14 +46,13 @@ func (l Log) isCut() bool {
 
 // Clear removes the log. No daemon that wrote to it writes to the next.
 func (l Log) Clear() error {
-	return l.locked(func() error {
-		for _, path := range []string{l.ticketFile(), l.earlier(), string(l), l.cutMark()} {
-			if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
+	defer l.lock()()
+	for _, path := range []string{l.ticketFile(), l.earlier(), string(l), l.cutMark()} {
+		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 // Append returns a writer that adds to the log, without the secrets that r knows.
@@ -61,7 +61,8 @@ func (l Log) Append(r redact.Redactor, limit Limit) (io.WriteCloser, error) {
 		return nil, err
 	}
 	file := &capped{log: l, maxPart: int64(limit / 2)}
-	if err := l.locked(file.open); err != nil {
+	defer l.lock()()
+	if err := file.open(); err != nil {
 		return nil, err
 	}
 	return &writer{r.Writer(file), r, file}, nil
@@ -76,4 +77,40 @@ type writer struct {
 func (w *writer) Close() error {
 	defer w.capped.close()
 	return w.Writer.Close()
+}
+
+// partsAfter opens the parts that come after one that is being read, and reports whether they directly follow it.
+// Given nil, it opens them all.
+func (l Log) partsAfter(read *os.File) (parts []*os.File, follows bool, err error) {
+	defer l.lock()()
+	for _, path := range []string{string(l), l.earlier()} {
+		if read != nil && hasName(read, path) {
+			return parts, true, nil
+		}
+		switch part, err := os.Open(path); {
+		case err == nil:
+			parts = slices.Insert(parts, 0, part)
+		case !errors.Is(err, fs.ErrNotExist):
+			closeAll(parts)
+			return nil, false, err
+		}
+	}
+	return parts, false, nil
+}
+
+func closeAll(files []*os.File) {
+	for _, file := range files {
+		file.Close()
+	}
+}
+
+// Say adds Afterboot's own words to a step's output. In a log they are redacted only as redact.Redactor.OwnWords does,
+// so whatever they quote must be clean already.
+func Say(to io.Writer, text string) error {
+	if log, isLog := to.(*writer); isLog {
+		to = log.capped
+		text = log.redactor.OwnWords(text)
+	}
+	_, err := io.WriteString(to, text)
+	return err
 }

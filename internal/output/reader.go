@@ -1,9 +1,7 @@
 package output
 
 import (
-	"errors"
 	"io"
-	"io/fs"
 	"os"
 )
 
@@ -19,7 +17,7 @@ func (l Log) Follow() *Reader { return &Reader{log: l} }
 // WriteTo copies all that has been added since the last call. Where a part was dropped unread, a line says so.
 func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 	// The names are opened first, so that nothing written to a file before it moved aside is missed.
-	unread, follows, err := r.laterParts()
+	unread, follows, err := r.log.partsAfter(r.file)
 	if err != nil {
 		return 0, err
 	}
@@ -38,27 +36,6 @@ func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
 		follows = true
 	}
 	return total, err
-}
-
-// laterParts opens the parts that come after the one being read, and reports whether they directly follow it.
-func (r *Reader) laterParts() (parts []*os.File, follows bool, err error) {
-	err = r.log.locked(func() error {
-		for _, path := range []string{string(r.log), r.log.earlier()} {
-			if r.file != nil && hasName(r.file, path) {
-				follows = true
-				return nil
-			}
-			part, err := os.Open(path)
-			if errors.Is(err, fs.ErrNotExist) {
-				continue
-			} else if err != nil {
-				return err
-			}
-			parts = append([]*os.File{part}, parts...)
-		}
-		return nil
-	})
-	return parts, follows, err
 }
 
 // copy copies the rest of the open part. If what came before it may be missing, and is, it starts with the notice.

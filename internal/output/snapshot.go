@@ -2,12 +2,14 @@ package output
 
 import (
 	"bytes"
-	"errors"
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/tail"
 )
 
 const cutNotice = "--- the start of this log was dropped, as it grew too long ---\n"
@@ -20,21 +22,13 @@ type Snapshot struct {
 
 // Snapshot opens the log. The error is fs.ErrNotExist if there is none.
 func (l Log) Snapshot() (*Snapshot, error) {
-	s := &Snapshot{}
-	err := l.locked(func() error {
-		for _, path := range []string{l.earlier(), string(l)} {
-			if err := s.add(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		s.Close()
-		return nil, err
+	files, _, err := l.partsAfter(nil)
+	if len(files) == 0 {
+		return nil, cmp.Or(err, fs.ErrNotExist)
 	}
-	if s.files == nil {
-		return nil, fs.ErrNotExist
+	s := &Snapshot{files: files}
+	for _, file := range files {
+		s.parts = append(s.parts, io.NewSectionReader(file, 0, sizeOf(file)))
 	}
 	if l.isCut() {
 		first := s.parts[0]
@@ -54,16 +48,6 @@ func firstLine(part io.ReaderAt) int64 {
 		return 0
 	}
 	return int64(start)
-}
-
-func (s *Snapshot) add(path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	size, err := file.Seek(0, io.SeekEnd)
-	s.files, s.parts = append(s.files, file), append(s.parts, io.NewSectionReader(file, 0, size))
-	return err
 }
 
 // Reader returns a new reader of the whole.
@@ -92,8 +76,29 @@ func (s *Snapshot) ReadAt(p []byte, offset int64) (n int, err error) {
 }
 
 // Close releases the files.
-func (s *Snapshot) Close() {
-	for _, file := range s.files {
-		file.Close()
+func (s *Snapshot) Close() { closeAll(s.files) }
+
+// Tail returns the log's end in at most n bytes, or as much as can be read. If that is not all of it, a mark says so.
+func (l Log) Tail(n int) string {
+	more := n + 1 // tells whether there is more
+	end := endOf(string(l), more)
+	if len(end) < more {
+		end = endOf(l.earlier(), more-len(end)) + end
 	}
+	if len(end) <= n && !l.isCut() {
+		return end
+	}
+	return tail.Cut(end, n)
+}
+
+func endOf(path string, n int) string {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	size := sizeOf(f)
+	end := make([]byte, min(size, int64(n)))
+	read, _ := f.ReadAt(end, size-int64(len(end)))
+	return string(end[:read])
 }
