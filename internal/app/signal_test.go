@@ -138,7 +138,7 @@ func TestASignalReachesAWaitThatGoesOnOnceTheStepBeforeItIsChecked(t *testing.T)
 				var id string
 				if byID {
 					var err error
-					id, err = wait.BookIn(m.store()).ID("w")
+					id, _, err = wait.BookIn(m.store()).Latest("w")
 					m.must(err)
 				}
 				_, err := m.app().Signal(m.t.Context(), "w", id, wait.Answer{Result: wait.Success})

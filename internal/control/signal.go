@@ -63,7 +63,7 @@ func (c Control) Signal(ctx context.Context, name, waitID string, answer wait.An
 	atWork := q.Waiting != nil || latest.NeedsPass(boot)
 	hearing := world.Hear(steps, name, plan.Answer{Rejects: answer.Result == wait.Failure, ByID: waitID != ""}, atWork)
 	book := wait.BookIn(state.Store)
-	presentID, _ := book.ID(name)
+	presentID, _, _ := book.Latest(name)
 	isThatWait := hearing != plan.HeardEarly && strings.EqualFold(waitID, presentID)
 	answer.Message = secrets.String(answer.Message)
 	switch {

@@ -119,12 +119,6 @@ func (b Book) Skip(step string, request int) error {
 	return err
 }
 
-// ID returns the id of a step's latest wait, or "".
-func (b Book) ID(step string) (string, error) {
-	p, err := b.read(step)
-	return p.Wait.ID, err
-}
-
 func (b Book) read(step string) (page, error) {
 	return store.Load[page](b.Store, recordName(step))
 }

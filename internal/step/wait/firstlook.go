@@ -5,7 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 )
 
@@ -71,12 +70,9 @@ func (w *waiter) awaitsFirstLook() bool {
 }
 
 // noteFirstLook stores a look at a shared URL if it is the wait's first.
-func (w *waiter) noteFirstLook(look firstLook) *failure.Error {
+func (w *waiter) noteFirstLook(look firstLook) error {
 	if !isShared(w.Step.Wait.Poll) || w.current().FirstLook.Held != "" {
 		return nil
 	}
-	if failed := w.store(func(p *page) { p.Wait.FirstLook = look }); failed != nil {
-		return failed.Failure
-	}
-	return nil
+	return w.store(func(p *page) { p.Wait.FirstLook = look })
 }

@@ -12,7 +12,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -33,13 +33,11 @@ type callback struct {
 	token     string
 	server    *http.Server
 	strangers crowd
-
-	mu       sync.Mutex
-	refusals int
+	refusals  atomic.Int64
 }
 
 // listen opens the callback, as it was before if this wait has had one.
-func (w *waiter) listen() (*callback, *retry.Obstacle) {
+func (w *waiter) listen() (*callback, error) {
 	listener, err := w.bind()
 	if err != nil {
 		return nil, &retry.Obstacle{Failure: failure.New(failure.ListenFailed,
@@ -164,12 +162,10 @@ func (c *callback) take(req *http.Request) (status int, refusal error) {
 }
 
 func (c *callback) logRefusal(req *http.Request, why error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch c.refusals++; {
-	case c.refusals <= loggedRefusals:
+	switch count := c.refusals.Add(1); {
+	case count <= loggedRefusals:
 		c.waiter.say("Refused a callback from %s: %v.", hostOf(req.RemoteAddr), why)
-	case c.refusals == loggedRefusals+1:
+	case count == loggedRefusals+1:
 		c.waiter.say("Further refusals are not shown.")
 	}
 }

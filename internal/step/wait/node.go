@@ -34,7 +34,7 @@ func (w *waiter) describe(ctx context.Context) bool {
 		return true
 	}
 	silences := 0
-	return w.persist(ctx, describing, func() *retry.Obstacle {
+	return w.persist(ctx, describing, func() error {
 		instance, err := w.Metadata.Describe(ctx)
 		if busy, ok := errors.AsType[*retry.Obstacle](err); ok {
 			silences = 0

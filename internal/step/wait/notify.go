@@ -102,7 +102,7 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 	}
 	if w.Step.Wait.Listen != "" {
 		var c *callback
-		if !w.persist(ctx, listening, func() (failed *retry.Obstacle) { c, failed = w.listen(); return failed }) {
+		if !w.persist(ctx, listening, func() (err error) { c, err = w.listen(); return err }) {
 			return
 		}
 		defer c.close()
@@ -113,16 +113,16 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 	case <-ctx.Done():
 	}
 	if !w.current().Notified {
-		w.persist(ctx, notifying, func() *retry.Obstacle { return w.notify(ctx, signer) })
+		w.persist(ctx, notifying, func() error { return w.notify(ctx, signer) })
 	}
 	<-ctx.Done()
 }
 
 // notify makes one try at delivery.
-func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) *retry.Obstacle {
+func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) error {
 	if w.current().Notice == nil {
-		if failed := w.store(func(p *page) { p.Wait.compose(w.Step) }); failed != nil {
-			return failed
+		if err := w.store(func(p *page) { p.Wait.compose(w.Step) }); err != nil {
+			return err
 		}
 	}
 	defer fault.Around("notify", w.Step.Name)()
@@ -159,21 +159,21 @@ func (w *waiter) post(ctx context.Context, signer *webhooks.Webhook) (web.Answer
 }
 
 // delivered records the delivery and the reply's answer, if it has one, in one write.
-func (w *waiter) delivered(status int, body []byte) *retry.Obstacle {
+func (w *waiter) delivered(status int, body []byte) error {
 	r, notAnswer := parseReply(body)
 	ignored := r.isFor(w.id, w.current().Node.VMID)
 	// Many a service says {"result": "success"} to every POST.
 	if notAnswer == nil && ignored == nil && r.WaitID == "" {
 		ignored = errNoWaitID
 	}
-	failed := w.store(func(p *page) {
+	err := w.store(func(p *page) {
 		p.Wait.Notified = true
 		if notAnswer == nil && ignored == nil {
 			_ = p.Wait.settle(w.answerIn(r), byReply) // an earlier answer stands
 		}
 	})
-	if failed != nil {
-		return failed
+	if err != nil {
+		return err
 	}
 	w.say("Notified %s (%s).", w.receiver(), web.StatusText(status))
 	if ignored != nil {

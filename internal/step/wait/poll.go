@@ -49,15 +49,15 @@ func (w *waiter) poll(ctx context.Context) {
 	for w.current().isOpen() {
 		waited := time.Since(w.began)
 		glimpse, err := w.Fetcher.Peek(ctx, w.current().pollURL(w.Step.Wait.Poll), maxReply+1)
-		var why *failure.Error
+		var why error
 		switch {
 		case err == nil:
 			why = w.consider(ctx, glimpse, waited)
 		case failure.Has(err, failure.FileNotFound):
 			why = w.noteFirstLook(firstLook{Held: noAnswer})
 		default:
-			why = failure.From(err)
-			why = failure.New(failure.PollFailed, why.Advice, "%s", why).Redacted(w.secrets)
+			cause := failure.From(err)
+			why = failure.New(failure.PollFailed, cause.Advice, "%s", cause).Redacted(w.secrets)
 		}
 		if ctx.Err() != nil {
 			return
@@ -73,7 +73,7 @@ func (w *waiter) poll(ctx context.Context) {
 }
 
 // consider takes what the URL holds as the answer, or says why not. Waited is how long the wait had lasted when it asked.
-func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited time.Duration) *failure.Error {
+func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited time.Duration) error {
 	shown := w.current().shownPollURL(w.Step.Wait.Poll)
 	if fetch.IsWebPage(glimpse.Body) { // which may stand before an old answer, so it is no first look
 		return failure.New(failure.PollFailed, "Use a URL that gives the answer itself, with no sign-in or other page before it.",
@@ -106,7 +106,7 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 	mark := w.Book.Store.Key().Sum("polled", place, glimpse.ETag, string(glimpse.Body))
 	isAddressed := r.VMID != "" || r.WaitID != "" || !isShared(w.Step.Wait.Poll)
 	var refusal string
-	failed := w.store(func(p *page) {
+	err = w.store(func(p *page) {
 		switch {
 		case slices.Contains(p.Taken, mark):
 			refusal = "an earlier wait of this step took it, and it has not changed since"
@@ -117,12 +117,9 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 			p.Taken = slices.Concat(p.Taken[max(0, len(p.Taken)+1-remembered):], []string{mark})
 		}
 	})
-	switch {
-	case failed != nil:
-		return failed.Failure
-	case refusal != "":
+	if err == nil && refusal != "" {
 		return failure.New(failure.PollFailed, `Write a new answer there, with "waitId": "`+w.id+`" in it.`,
 			"the answer at %s is not taken: %s", shown, refusal)
 	}
-	return nil
+	return err
 }

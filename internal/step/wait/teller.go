@@ -26,7 +26,7 @@ type teller struct {
 	activity func() string
 
 	mu        sync.Mutex
-	obstacles [tasks]*failure.Error
+	obstacles [tasks]error
 }
 
 // say writes to the step's output. What it quotes must hold no secret.
@@ -36,18 +36,12 @@ func (t *teller) say(format string, args ...any) {
 	_ = output.Say(t.attempt.Stdout, fmt.Sprintf(format+"\n", args...)) // the wait goes on without its log
 }
 
-func (t *teller) tell() {
+// report sets a task's obstacle, or clears it, and tells how the wait stands.
+func (t *teller) report(of task, why error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.attempt.Tell(t.activity(), t.combined())
-}
-
-// report sets a task's obstacle, or clears it.
-func (t *teller) report(of task, why *failure.Error) {
-	t.mu.Lock()
 	t.obstacles[of] = why
-	t.mu.Unlock()
-	t.tell()
+	t.attempt.Tell(t.activity(), t.combined())
 }
 
 func (t *teller) obstacle() *failure.Error {
@@ -58,12 +52,13 @@ func (t *teller) obstacle() *failure.Error {
 
 // combined returns the most pressing obstacle, with the others as its detail.
 func (t *teller) combined() (all *failure.Error) {
-	for _, why := range t.obstacles {
-		switch {
-		case why == nil:
-		case all == nil:
+	for _, obstacle := range t.obstacles {
+		if obstacle == nil {
+			continue
+		}
+		if why := failure.From(obstacle); all == nil {
 			all = new(*why)
-		default:
+		} else {
 			all = failure.New(all.Code, all.Advice, "%s\nAlso (%s): %s. %s", all, why.Code, why, why.Advice)
 		}
 	}

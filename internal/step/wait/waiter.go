@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
@@ -79,7 +80,7 @@ func (w *waiter) await(ctx context.Context) error {
 	defer stop()
 
 	w.say("Waiting since %s, with waitId %s.", w.current().Started.Format(time.RFC3339), w.id)
-	w.tell()
+	w.report(describing, nil)
 	if w.Step.Wait.Notify != "" {
 		signer, err := w.signer()
 		if err != nil {
@@ -90,16 +91,12 @@ func (w *waiter) await(ctx context.Context) error {
 	if w.Step.Wait.Poll != "" {
 		ways.Go(func() { w.poll(ctx) })
 	}
-	for began := time.Now(); ; {
+	began := time.Now()
+	return poll.Until(ctx, watchInterval, 0, func() (bool, error) {
 		// Expires is by the clock, which can be set back. The time that has passed here cannot.
 		overdue := w.Step.Timeout > 0 && time.Since(began) >= time.Duration(w.Step.Timeout)
-		if over, err := w.isOver(overdue); over || err != nil {
-			return err
-		}
-		if retry.Sleep(ctx, watchInterval) != nil {
-			return context.Cause(ctx)
-		}
-	}
+		return w.isOver(overdue)
+	})
 }
 
 // isOver takes the lock only when there is something to write.
@@ -214,20 +211,18 @@ func (w *waiter) activity() string {
 	return text
 }
 
-// persist repeats try until it returns nil, and reports whether it did so before the wait ended.
-func (w *waiter) persist(ctx context.Context, t task, try func() *retry.Obstacle) bool {
-	err := retry.Loop{Blocked: func(why *failure.Error) { w.report(t, why) }, Pause: w.pause}.Run(ctx, func() error {
-		if failed := try(); failed != nil {
-			return failed
-		}
-		w.report(t, nil)
-		return nil
-	})
-	return err == nil
+// persist repeats try, whose errors are all obstacles, and reports whether it succeeded before the wait ended.
+func (w *waiter) persist(ctx context.Context, t task, try func() error) bool {
+	loop := retry.Loop{Blocked: func(why *failure.Error) { w.report(t, why) }, Pause: w.pause}
+	if loop.Run(ctx, try) != nil {
+		return false
+	}
+	w.report(t, nil)
+	return true
 }
 
 // store is amend for a try.
-func (w *waiter) store(change func(*page)) *retry.Obstacle {
+func (w *waiter) store(change func(*page)) error {
 	if err := w.amend(func(p *page) error { change(p); return nil }); err != nil {
 		return &retry.Obstacle{Failure: failure.From(err)}
 	}
