@@ -20,9 +20,7 @@ import (
 
 // ancestor is this process, or one that it descends from.
 type ancestor struct {
-	host.ProcessID
-	age              time.Duration
-	name             string
+	process
 	env              host.Env
 	program, workDir string
 }
@@ -58,19 +56,19 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 		kind = host.CloudInit
 	}
 
-	c := &host.Carrier{Kind: kind, Boot: boot, Process: self.ProcessID}
+	c := &host.Carrier{Kind: kind, Boot: boot, Process: self.id()}
 	switch kind {
 	case host.CloudInit:
 		c.Name, c.Patience = "cloud-init", cloudInitPatience
 		if cloudInit >= 0 {
-			c.Process = lineage[cloudInit].ProcessID
+			c.Process = lineage[cloudInit].id()
 			c.HoldsUpRunner = m.hasSystemd() && m.cloudInitHoldsNetwork()
 		}
 	case host.Extension:
 		c.Name, c.Patience, c.Grace = "the extension", withMargin(extensionLimit), m.uploadGrace()
 		if handler >= 0 {
 			h := lineage[handler]
-			c.Name, c.Process, c.Patience = h.extensionName(), h.ProcessID, withMargin(h.timeLimit())-h.age
+			c.Name, c.Process, c.Patience = h.extensionName(), h.id(), withMargin(h.timeLimit())-h.age()
 		}
 	default:
 		return nil, nil
@@ -154,32 +152,16 @@ func (m *machine) Lasts(file string) bool {
 	return err == nil && lasting(file) && lasting(target)
 }
 
-var parentLine = lazy.Compile(`(?m)^PPid:\s*(\d+)$`)
-
 // lineage returns this process and then its ancestors, with as much as may be read of each.
 func lineage() ([]ancestor, error) {
 	var all []ancestor
-	for pid := os.Getpid(); pid > 0; {
-		p, alive := inspect(pid)
-		dir := "/proc/" + strconv.Itoa(pid) + "/"
-		read := func(name string) string {
-			data, _ := os.ReadFile(dir + name)
-			return string(data)
-		}
-		parent := parentLine().FindStringSubmatch(read("status"))
-		if !alive || parent == nil {
-			break
-		}
-		a := ancestor{
-			ProcessID: host.ProcessID{PID: pid, Born: p.born},
-			age:       p.age(),
-			name:      strings.TrimSpace(read("comm")),
-			env:       strings.Split(read("environ"), "\x00"),
-		}
-		a.program, _ = os.Readlink(dir + "exe")
-		a.workDir, _ = os.Readlink(dir + "cwd")
+	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
+		dir := "/proc/" + strconv.Itoa(p.pid)
+		environ, _ := os.ReadFile(dir + "/environ")
+		a := ancestor{process: p, env: strings.Split(string(environ), "\x00")}
+		a.program, _ = os.Readlink(dir + "/exe")
+		a.workDir, _ = os.Readlink(dir + "/cwd")
 		all = append(all, a)
-		pid, _ = strconv.Atoi(parent[1])
 	}
 	if len(all) == 0 {
 		return nil, errors.New("cannot find this process in /proc")

@@ -43,7 +43,7 @@ func TestAProcessIsNotTakenForAnEarlierOneWithItsNumber(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	m, self := newMachine(nil), all[0].ProcessID
+	m, self := newMachine(nil), all[0].id()
 	if self.PID != os.Getpid() || !m.Alive(self) || m.Alive(host.ProcessID{PID: self.PID, Born: "0"}) {
 		t.Errorf("process %d is known as %+v", os.Getpid(), self)
 	}

@@ -3,6 +3,7 @@
 package linux
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os/exec"
@@ -36,11 +37,7 @@ func withStandardPath(e host.Env) host.Env {
 
 // lookPath finds a program on this PATH rather than on the process's own.
 func lookPath(e host.Env, program string) (string, bool) {
-	dirs := e.Get("PATH")
-	if dirs == "" {
-		dirs = standardPath
-	}
-	for _, dir := range filepath.SplitList(dirs) {
+	for _, dir := range filepath.SplitList(cmp.Or(e.Get("PATH"), standardPath)) {
 		if path, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(path) {
 			return path, true
 		}

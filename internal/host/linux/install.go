@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 
 	"github.com/moby/sys/atomicwriter"
 
@@ -113,5 +114,5 @@ func (m *machine) Replaced() bool {
 }
 
 func (m *machine) BecomeInstalled() error {
-	return become(m.program(), []string{m.program(), host.RunnerCommand}, m.env)
+	return syscall.Exec(m.program(), []string{m.program(), host.RunnerCommand}, m.env)
 }

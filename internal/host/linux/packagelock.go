@@ -50,11 +50,11 @@ func (m *machine) HeldPackageLock() (host.PackageLock, bool) {
 
 // describeProcess leaves out the arguments, which may hold a secret.
 func describeProcess(pid int) string {
-	name, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/comm")
-	if err != nil { // it is in another PID namespace, or has just ended
+	p, _ := inspect(pid)
+	if p.name == "" { // it is in another PID namespace, or has just ended
 		return ""
 	}
-	return fmt.Sprintf("%s, process %d", strings.TrimSpace(string(name)), pid)
+	return fmt.Sprintf("%s, process %d", p.name, pid)
 }
 
 // recordLockHolder finds a lock that was taken with fcntl.

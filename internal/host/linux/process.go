@@ -121,8 +121,8 @@ func (f family) members(sessions []int) (pids, allSessions []int) {
 }
 
 type process struct {
-	pid, session int
-	born         string
+	pid, parent, session int
+	name, born           string
 }
 
 // inspect reads /proc/PID/stat. A zombie is described, but is not alive.
@@ -132,12 +132,14 @@ func inspect(pid int) (p process, alive bool) {
 		return process{}, false
 	}
 	// The fields are counted from the end of the name, which may itself hold spaces and brackets.
-	const state, session, startTime = 0, 3, 19
-	fields := strings.Fields(string(data[bytes.LastIndexByte(data, ')')+1:]))
+	const state, parent, session, startTime = 0, 1, 3, 19
+	nameEnd := bytes.LastIndexByte(data, ')')
+	fields := strings.Fields(string(data[nameEnd+1:]))
 	if len(fields) <= startTime {
 		return process{}, false
 	}
-	p = process{pid: pid, born: fields[startTime]}
+	p = process{pid: pid, name: string(data[bytes.IndexByte(data, '(')+1 : nameEnd]), born: fields[startTime]}
+	p.parent, _ = strconv.Atoi(fields[parent])
 	p.session, _ = strconv.Atoi(fields[session])
 	return p, fields[state] != "Z"
 }
@@ -178,4 +180,4 @@ func dieWithParent(cmd *exec.Cmd) (release func()) {
 	return runtime.UnlockOSThread
 }
 
-func become(path string, args []string, env host.Env) error { return syscall.Exec(path, args, env) }
+func (p process) id() host.ProcessID { return host.ProcessID{PID: p.pid, Born: p.born} }

@@ -109,11 +109,10 @@ func wait(ctx context.Context, cmd *exec.Cmd, family family) (host.Exit, error) 
 		}
 		select {
 		case err = <-ended:
-			if err != nil {
-				family.end(family.Leader)
-				return host.Exit{}, context.Cause(ctx)
-			}
 		case <-time.After(lastWords):
+			err = ctx.Err()
+		}
+		if err != nil {
 			family.end(family.Leader)
 			return host.Exit{}, context.Cause(ctx)
 		}
