@@ -15,11 +15,11 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
-// limits bound what one archive may expand to.
-type limits struct {
-	bytes   uint64
-	entries int
-	names   int // bytes of names and link targets, which are kept in memory
+// Size is what an archive has expanded to, or the most that it may.
+type Size struct {
+	Bytes   uint64
+	Entries int
+	Names   int // bytes of names and link targets, which are kept in memory
 }
 
 const (
@@ -28,17 +28,17 @@ const (
 	maxNames   = 256 << 20
 )
 
-// spend counts one entry against the limit, before any of it is written.
-func (used *limits) spend(limit limits, size uint64, names int) error {
+// Spend counts one entry against the limit, before any of it is written.
+func (used *Size) Spend(limit Size, size uint64, names int) error {
 	switch {
-	case used.entries == limit.entries:
-		return fmt.Errorf("it has more than %s entries", humanize.Comma(int64(limit.entries)))
-	case size > limit.bytes-used.bytes:
-		return fmt.Errorf("it expands to more than %s", humanize.IBytes(limit.bytes))
-	case names > limit.names-used.names:
-		return fmt.Errorf("the names of its entries come to more than %s", humanize.IBytes(uint64(limit.names)))
+	case used.Entries == limit.Entries:
+		return fmt.Errorf("it has more than %s entries", humanize.Comma(int64(limit.Entries)))
+	case size > limit.Bytes-used.Bytes:
+		return fmt.Errorf("it expands to more than %s", humanize.IBytes(limit.Bytes))
+	case names > limit.Names-used.Names:
+		return fmt.Errorf("the names of its entries come to more than %s", humanize.IBytes(uint64(limit.Names)))
 	}
-	*used = limits{used.bytes + size, used.entries + 1, used.names + names}
+	*used = Size{used.Bytes + size, used.Entries + 1, used.Names + names}
 	return nil
 }
 
@@ -47,10 +47,10 @@ var errFormat = errors.New("it is not a zip or tar archive")
 // Extract unpacks an archive over what the folder already holds. Its content tells its format;
 // the name is for messages. A fault of the archive is a failure.ArchiveInvalid.
 func (f *Folder) Extract(name string, content io.ReaderAt, size int64) error {
-	return f.extract(name, io.NewSectionReader(content, 0, size), limits{maxBytes, maxEntries, maxNames})
+	return f.extract(name, io.NewSectionReader(content, 0, size), Size{maxBytes, maxEntries, maxNames})
 }
 
-func (f *Folder) extract(name string, content *io.SectionReader, limit limits) error {
+func (f *Folder) extract(name string, content *io.SectionReader, limit Size) error {
 	err := unpack(newTree(f, limit), content)
 	_, isPath := errors.AsType[*fs.PathError](err)
 	_, isLink := errors.AsType[*os.LinkError](err)

@@ -154,7 +154,7 @@ func TestLimitsHoldExactlyAndBeforeWriting(t *testing.T) {
 	for name, build := range formats {
 		t.Run(name, func(t *testing.T) {
 			data := build(file("implied/a", 0o644, "12345"), file("b", 0o644, "67890"))
-			within := func(limit limits) error {
+			within := func(limit Size) error {
 				f := newFolder(t)
 				err := f.extract("bundle", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limit)
 				if _, written := listing(f)["b"]; written != (err == nil) {
@@ -162,12 +162,12 @@ func TestLimitsHoldExactlyAndBeforeWriting(t *testing.T) {
 				}
 				return err
 			}
-			if err := within(limits{10, 3, maxNames}); err != nil {
+			if err := within(Size{10, 3, maxNames}); err != nil {
 				t.Error(err)
 			}
-			wantInvalid(t, within(limits{9, 3, maxNames}), "expands to more than 9 B")
-			wantInvalid(t, within(limits{10, 2, maxNames}), "more than 2 entries")
-			wantInvalid(t, within(limits{10, 3, 2}), "names of its entries come to more than 2 B")
+			wantInvalid(t, within(Size{9, 3, maxNames}), "expands to more than 9 B")
+			wantInvalid(t, within(Size{10, 2, maxNames}), "more than 2 entries")
+			wantInvalid(t, within(Size{10, 3, 2}), "names of its entries come to more than 2 B")
 		})
 	}
 }

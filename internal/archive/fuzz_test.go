@@ -17,7 +17,7 @@ import (
 
 // wantContained extracts an archive, which must be blamed for any error, stay within its limits and touch nothing outside its folder.
 func wantContained(t *testing.T, data []byte) {
-	f, limit := newFolder(t), limits{1 << 16, 20, 1 << 16}
+	f, limit := newFolder(t), Size{1 << 16, 20, 1 << 16}
 	top := must(filepath.EvalSymlinks(f.Root.Name()))
 	err := f.extract("bundle", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limit)
 	if err != nil && !failure.Has(err, failure.ArchiveInvalid) {
@@ -31,12 +31,12 @@ func wantContained(t *testing.T, data []byte) {
 		if entries++; err != nil {
 			return nil // an ordinary user is shut out of some modes
 		}
-		if info := must(d.Info()); info.Mode()&^(fs.ModePerm|fs.ModeDir|fs.ModeSymlink) != 0 || uint64(info.Size()) > 2*limit.bytes {
+		if info := must(d.Info()); info.Mode()&^(fs.ModePerm|fs.ModeDir|fs.ModeSymlink) != 0 || uint64(info.Size()) > 2*limit.Bytes {
 			t.Errorf("%q is %v, of %d bytes", name, info.Mode(), info.Size())
 		}
 		return nil
 	}))
-	if entries > limit.entries {
+	if entries > limit.Entries {
 		t.Errorf("it made %d entries", entries)
 	}
 }

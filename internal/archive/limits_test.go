@@ -14,7 +14,7 @@ import (
 
 func TestAZipPastALimitLeavesNothing(t *testing.T) {
 	f, data := newFolder(t), zipOf(file("a", 0o644, "12345"), file("b", 0o644, "12345"))
-	wantInvalid(t, f.extract("bundle", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limits{9, 2, maxNames}), "more than 9 B")
+	wantInvalid(t, f.extract("bundle", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), Size{9, 2, maxNames}), "more than 9 B")
 	if written := listing(f); len(written) > 0 {
 		t.Errorf("it wrote %v", written)
 	}

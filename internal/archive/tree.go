@@ -47,8 +47,8 @@ type entry struct {
 // are made last, so nothing is written through a link and a name's depth is its true depth.
 type tree struct {
 	folder *Folder
-	limit  limits
-	used   limits
+	limit  Size
+	used   Size
 	dirs   map[string]fs.FileMode // the mode that each gets in the end, if it is new
 	links  map[string]string      // name -> target
 
@@ -58,12 +58,12 @@ type tree struct {
 	hasModes       bool
 }
 
-func newTree(folder *Folder, limit limits) *tree {
+func newTree(folder *Folder, limit Size) *tree {
 	return &tree{folder: folder, limit: limit, dirs: map[string]fs.FileMode{}, links: map[string]string{}, hardLinked: map[string]bool{}}
 }
 
 func (t *tree) add(e entry) error {
-	if err := t.used.spend(t.limit, e.size, len(e.name)+len(e.target)); err != nil || e.kind == comment {
+	if err := t.used.Spend(t.limit, e.size, len(e.name)+len(e.target)); err != nil || e.kind == comment {
 		return err
 	}
 	if !e.hasNoMode {
@@ -148,7 +148,7 @@ func (t *tree) makeParents(name string) error {
 	if err := t.makeParents(parent); err != nil {
 		return err
 	}
-	if err := t.used.spend(t.limit, 0, len(parent)); err != nil {
+	if err := t.used.Spend(t.limit, 0, len(parent)); err != nil {
 		return err
 	}
 	return t.makeDir(parent)
@@ -177,7 +177,7 @@ func (t *tree) makeFile(name string, e entry) error {
 }
 
 func (t *tree) finish() error {
-	if t.used.entries == 0 {
+	if t.used.Entries == 0 {
 		return errors.New("it is empty")
 	}
 	if err := t.makeSymlinks(); err != nil {

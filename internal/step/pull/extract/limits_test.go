@@ -12,9 +12,9 @@ func TestEachLimitHoldsExactly(t *testing.T) {
 		used       expansion
 		last, past tar.Header
 	}{
-		"more than 256 GiB":           {expansion{bytes: maxBytes - 5}, tar.Header{Size: 5}, tar.Header{Size: 1}},
-		"more than 2,000,000 entries": {expansion{entries: maxEntries - 1}, tar.Header{}, tar.Header{}},
-		"more than 512 MiB":           {expansion{names: maxNames - 2}, tar.Header{Name: "a", Linkname: "b"}, tar.Header{Name: "a"}},
+		"more than 256 GiB":           {expansion{Bytes: maxBytes - 5}, tar.Header{Size: 5}, tar.Header{Size: 1}},
+		"more than 2,000,000 entries": {expansion{Entries: maxEntries - 1}, tar.Header{}, tar.Header{}},
+		"more than 512 MiB":           {expansion{Names: maxNames - 2}, tar.Header{Name: "a", Linkname: "b"}, tar.Header{Name: "a"}},
 		"more than 4095 bytes":        {expansion{}, tar.Header{Linkname: strings.Repeat("a", 4095)}, tar.Header{Linkname: strings.Repeat("a", 4096)}},
 		"128 folders":                 {expansion{}, tar.Header{Name: strings.Repeat("d/", 128) + "a"}, tar.Header{Name: strings.Repeat("d/", 129) + "a"}},
 	} {
