@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -13,6 +14,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/status"
 )
 
 const agentPrefix = "AZURE_GUEST_AGENT_"
@@ -128,11 +132,41 @@ func (a *Agent) Run(ctx context.Context, h *Handler, command string, env ...stri
 
 // WriteSettings overwrites in place, as the real agent does, so a reader can find half a file.
 func (a *Agent) WriteSettings(h *Handler) error {
-	if err := os.WriteFile(h.SettingsPath(a.Sequence), a.Settings, 0o644); err != nil {
-		return fmt.Errorf("cannot write settings: %w", err)
-	}
-	return nil
+	return os.WriteFile(h.SettingsPath(a.Sequence), a.Settings, 0o644)
 }
 
 // UninstallResult is the variable in which the agent tells of the last uninstall.
 func UninstallResult(code string) string { return agentPrefix + "UNINSTALL_CMD_EXIT_CODE=" + code }
+
+const statusPoll = 10 * time.Millisecond
+
+// Status is what the agent would upload now. With no file yet, that is transitioning.
+func (a *Agent) Status() (status.Status, error) {
+	path := a.Handler.StatusPath(a.Sequence)
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+		return status.Status{State: status.Transitioning}, nil
+	}
+	return status.Read(path)
+}
+
+// Final says whether Azure would stop waiting at this status.
+func Final(s status.Status) bool { return s.State == status.Success || s.State == status.Error }
+
+// Watch polls the status until done accepts it, or until the machine asks for a reboot or to be
+// switched off, which it leaves to the caller. It returns the last status that it read.
+func (a *Agent) Watch(ctx context.Context, done func(status.Status) bool) (status.Status, PowerRequest, error) {
+	for {
+		// In this order, so that a request comes with all that was reported before it.
+		request := a.Machine.PowerRequest()
+		current, err := a.Status()
+		if err != nil {
+			return current, NoRequest, err
+		}
+		if done(current) || request != NoRequest {
+			return current, request, nil
+		}
+		if retry.Sleep(ctx, statusPoll) != nil {
+			return current, NoRequest, fmt.Errorf("still %s (%q): %w", current.State, current.Message, ctx.Err())
+		}
+	}
+}

@@ -128,12 +128,7 @@ func (h *Handler) readManifest() error {
 
 func (h *Handler) writeEnvironment(logDir string) error {
 	config, status, events := filepath.Join(h.Dir, "config"), filepath.Join(h.Dir, "status"), filepath.Join(logDir, "events")
-	type environment struct {
-		Name    string            `json:"name"`
-		Version json.Number       `json:"version"`
-		Paths   map[string]string `json:"handlerEnvironment"`
-	}
-	content, err := json.Marshal([]environment{{Name: ExtensionName, Version: "1.0", Paths: map[string]string{
+	content, err := json.Marshal([]map[string]any{{"name": ExtensionName, "version": json.Number("1.0"), "handlerEnvironment": map[string]string{
 		"logFolder": logDir, "configFolder": config, "statusFolder": status,
 		"heartbeatFile": filepath.Join(h.Dir, "heartbeat.log"), "eventsFolder": events, "eventsFolder_preview": events,
 	}}})

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/json"
 	"fmt"
 	"net/http"
 
@@ -9,8 +8,8 @@ import (
 )
 
 const instanceDocument = `{
-  "compute": {"vmId": %s, "name": %s, "resourceId": %s},
-  "network": {"interface": [{"ipv4": {"ipAddress": [{"privateIpAddress": %s, "publicIpAddress": ""}]}, "ipv6": {"ipAddress": []}}]}
+  "compute": {"vmId": %q, "name": %q, "resourceId": %q},
+  "network": {"interface": [{"ipv4": {"ipAddress": [{"privateIpAddress": %q, "publicIpAddress": ""}]}, "ipv6": {"ipAddress": []}}]}
 }
 `
 
@@ -41,14 +40,12 @@ func (m *Metadata) renew() Instance {
 }
 
 func (m *Metadata) serveInstance(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	if reason := malformed(r); reason != "" {
-		w.WriteHeader(http.StatusBadRequest)
-		_ = json.NewEncoder(w).Encode(map[string]string{"error": reason}) // fails only if the client has gone
+		writeJSON(w, http.StatusBadRequest, map[string]string{"error": reason})
 		return
 	}
 	vm := m.Instance()
-	quoted := func(text string) []byte { data, _ := json.Marshal(text); return data } // a string always encodes
-	fmt.Fprintf(w, instanceDocument, quoted(vm.VMID), quoted(vm.Name),
-		quoted(resourceGroup+"/providers/Microsoft.Compute/virtualMachines/"+vm.Name), quoted(vm.Address))
+	resourceID := resourceGroup + "/providers/Microsoft.Compute/virtualMachines/" + vm.Name
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	fmt.Fprintf(w, instanceDocument, vm.VMID, vm.Name, resourceID, vm.Address)
 }

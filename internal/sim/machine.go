@@ -71,9 +71,6 @@ func NewMachine(root string) (*Machine, error) {
 	if err := errors.Join(m.writePowerCommands(), m.writeRuntimes(), m.startNotes(), m.NewVMID(), m.boot(), os.MkdirAll(m.Path("usr/local/bin"), 0o755)); err != nil {
 		return nil, fmt.Errorf("cannot make a machine in %s: %w", root, err)
 	}
-	if err := m.checkPowerCommands(); err != nil {
-		return nil, fmt.Errorf("cannot make a machine in %s: %w", root, err)
-	}
 	m.firstKernels = m.kernels()
 	m.server = httptest.NewServer(m.Metadata)
 	return m, nil

@@ -1,10 +1,11 @@
 package sim
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
-	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -81,13 +82,12 @@ func (m *Metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.routes.
 
 func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
-	request := TokenRequest{Resource: query.Get("resource"), Asked: askedIdentity(query)}
+	asked := Identity{ClientID: query.Get("client_id"), ObjectID: query.Get("object_id"), ResourceID: query.Get("msi_res_id")}
+	request := TokenRequest{Resource: query.Get("resource"), Asked: asked}
 	answer := func(status int, body map[string]string) {
 		request.Status, request.Token = status, body["access_token"]
 		m.Record(request)
-		w.Header().Set("Content-Type", "application/json; charset=utf-8")
-		w.WriteHeader(status)
-		_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+		writeJSON(w, status, body)
 	}
 
 	m.mu.Lock()
@@ -97,7 +97,7 @@ func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 		answer(outage, map[string]string{"error": "unavailable", "error_description": http.StatusText(outage)})
 		return
 	}
-	identity, refusal := m.find(request.Asked)
+	identity, refusal := m.find(asked)
 	if request.Resource == "" {
 		refusal = "Required query variable 'resource' is missing"
 	}
@@ -142,22 +142,13 @@ func malformed(r *http.Request) string {
 	return ""
 }
 
-func askedIdentity(query url.Values) Identity {
-	return Identity{ClientID: query.Get("client_id"), ObjectID: query.Get("object_id"), ResourceID: query.Get("msi_res_id")}
-}
-
 func (m *Metadata) find(asked Identity) (identity Identity, refusal string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	var candidates []Identity
 	if m.system != nil && m.system.matches(asked) {
 		return *m.system, ""
 	}
-	for _, assigned := range m.assigned {
-		if assigned.matches(asked) {
-			candidates = append(candidates, assigned)
-		}
-	}
+	candidates := slices.DeleteFunc(slices.Clone(m.assigned), func(i Identity) bool { return !i.matches(asked) })
 	switch {
 	case len(candidates) == 0:
 		return Identity{}, "Identity not found"
@@ -174,15 +165,9 @@ func (i Identity) matches(asked Identity) bool {
 }
 
 func completed(i Identity) Identity {
-	if i.ClientID == "" {
-		i.ClientID = uuid.NewString()
-	}
-	if i.ObjectID == "" {
-		i.ObjectID = uuid.NewString()
-	}
-	if i.ResourceID == "" {
-		i.ResourceID = resourceGroup + "/providers/Microsoft.ManagedIdentity/userAssignedIdentities/" + i.ClientID
-	}
+	i.ClientID = cmp.Or(i.ClientID, uuid.NewString())
+	i.ObjectID = cmp.Or(i.ObjectID, uuid.NewString())
+	i.ResourceID = cmp.Or(i.ResourceID, resourceGroup+"/providers/Microsoft.ManagedIdentity/userAssignedIdentities/"+i.ClientID)
 	return i
 }
 
@@ -201,4 +186,10 @@ func (m *Metadata) Verify(token, resource string) (Identity, error) {
 		return Identity{}, err
 	}
 	return Identity{ClientID: claims.ClientID, ObjectID: claims.ObjectID, ResourceID: claims.ResourceID}, nil
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

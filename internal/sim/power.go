@@ -62,14 +62,7 @@ func (m *Machine) writePowerCommands() error {
 		if err := writeFile(m.Path(commandsDir, name), powerScript, 0o755); err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-// checkPowerCommands catches a noexec mount, where a search of PATH would pass over the stand-ins
-// and find the real commands.
-func (m *Machine) checkPowerCommands() error {
-	for _, name := range powerCommands {
+		// On a noexec mount, a search of PATH would pass over the stand-ins and find the real commands.
 		if err := unix.Access(m.Path(commandsDir, name), unix.X_OK); err != nil {
 			return fmt.Errorf("programs cannot run from there: %w", err)
 		}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -111,11 +112,7 @@ func dialThrough(ctx context.Context, proxy *url.URL, address string) (net.Conn,
 	if proxy.Scheme != "http" {
 		return nil, fmt.Errorf("cannot use the proxy %s: only http:// proxies are supported", proxy.Redacted())
 	}
-	port := proxy.Port()
-	if port == "" {
-		port = "80"
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), port))
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))
 	if err != nil {
 		return nil, err
 	}

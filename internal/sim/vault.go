@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/json"
 	"net/http"
 	"strings"
 	"sync"
@@ -28,19 +27,6 @@ type Vault struct {
 type vaultRefusal struct {
 	status int
 	code   string
-}
-
-// vaultAnswer is a secret or an error.
-type vaultAnswer struct {
-	Value      *string         `json:"value,omitempty"`
-	ID         string          `json:"id,omitempty"`
-	Attributes map[string]bool `json:"attributes,omitempty"`
-	Error      *vaultError     `json:"error,omitempty"`
-}
-
-type vaultError struct {
-	Code  string      `json:"code"`
-	Inner *vaultError `json:"innererror,omitempty"`
 }
 
 // NewVault gives secrets to those with a token from metadata.
@@ -71,24 +57,22 @@ func (v *Vault) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	refusal := v.refusal
 	v.mu.Unlock()
 
-	status, fault := http.StatusOK, vaultError{}
+	type object = map[string]any
+	answer := func(status int, body object) {
+		v.Record(VaultRequest{Host: r.Host, Path: r.URL.Path, Identity: identity, Status: status})
+		writeJSON(w, status, body)
+	}
 	switch {
 	case err != nil:
 		w.Header().Set("WWW-Authenticate", `Bearer authorization="`+tokenIssuer+`", resource="https://`+cloud+`"`)
-		status, fault.Code = http.StatusUnauthorized, "Unauthorized"
+		answer(http.StatusUnauthorized, object{"error": object{"code": "Unauthorized"}})
 	case r.Method != http.MethodGet || !r.URL.Query().Has("api-version"):
-		status, fault.Code = http.StatusBadRequest, "BadParameter"
+		answer(http.StatusBadRequest, object{"error": object{"code": "BadParameter"}})
 	case refusal.status != 0:
-		status, fault.Code, fault.Inner = refusal.status, http.StatusText(refusal.status), &vaultError{Code: refusal.code}
+		answer(refusal.status, object{"error": object{"code": http.StatusText(refusal.status), "innererror": object{"code": refusal.code}}})
 	case !found:
-		status, fault.Code = http.StatusNotFound, "SecretNotFound"
+		answer(http.StatusNotFound, object{"error": object{"code": "SecretNotFound"}})
+	default:
+		answer(http.StatusOK, object{"value": value, "id": "https://" + r.Host + r.URL.Path, "attributes": object{"enabled": true}})
 	}
-	body := vaultAnswer{Value: &value, ID: "https://" + r.Host + r.URL.Path, Attributes: map[string]bool{"enabled": true}}
-	if status != http.StatusOK {
-		body = vaultAnswer{Error: &fault}
-	}
-	v.Record(VaultRequest{Host: r.Host, Path: r.URL.Path, Identity: identity, Status: status})
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
 }

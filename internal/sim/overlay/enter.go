@@ -23,7 +23,7 @@ const keptCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.
 
 // Wrap makes a command run in the copy, by way of this program, whose main must call Enter.
 func (o *Overlay) Wrap(cmd *exec.Cmd) {
-	cmd.Args = append([]string{entranceName, o.inside("/"), cmd.Path}, cmd.Args...)
+	cmd.Args = append([]string{entranceName, o.Path("/"), cmd.Path}, cmd.Args...)
 	cmd.Path = "/proc/self/exe"
 }
 

@@ -20,7 +20,7 @@ const largestCopy = 1 << 20
 
 // copyFile is for a file that no overlay covers. A large one is there to read, but not to change.
 func (o *Overlay) copyFile(source, path string) error {
-	target := o.inside(path)
+	target := o.Path(path)
 	if err := os.Remove(target); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

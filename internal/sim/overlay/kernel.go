@@ -16,10 +16,10 @@ func (o *Overlay) mountProc() error {
 	if err := o.bindFolder("/proc", "/proc", 0); err != nil {
 		return err
 	}
-	if err := makeReadOnly(o.inside("/proc")); err != nil {
+	if err := makeReadOnly(o.Path("/proc")); err != nil {
 		return err
 	}
-	return bindReadOnly(o.config.BootID, o.inside("/proc/sys/kernel/random/boot_id"))
+	return bindReadOnly(o.config.BootID, o.Path("/proc/sys/kernel/random/boot_id"))
 }
 
 // mountSys shows the hardware and the control groups, for reading only.
@@ -31,14 +31,14 @@ func (o *Overlay) mountSys() error {
 		return err
 	}
 	// What the computer mounts there later would arrive writable.
-	if err := unix.Mount("", o.inside("/sys"), "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+	if err := unix.Mount("", o.Path("/sys"), "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return fmt.Errorf("cannot make /sys private: %w", err)
 	}
 	for _, mount := range slices.Backward(o.mounts) {
-		if !within("/sys", mount.Mountpoint) || !isOnWritableMount(o.inside(mount.Mountpoint)) {
+		if !within("/sys", mount.Mountpoint) || !isOnWritableMount(o.Path(mount.Mountpoint)) {
 			continue
 		}
-		if err := makeReadOnly(o.inside(mount.Mountpoint)); err != nil {
+		if err := makeReadOnly(o.Path(mount.Mountpoint)); err != nil {
 			return err
 		}
 	}
@@ -57,32 +57,32 @@ func (o *Overlay) mountDev() error {
 		return err
 	}
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
-		if err := os.WriteFile(o.inside(device), nil, 0o644); err != nil {
+		if err := os.WriteFile(o.Path(device), nil, 0o644); err != nil {
 			return err
 		}
 		// That keeps its owner and mode from change. It can still be written to.
-		if err := bindReadOnly(device, o.inside(device)); err != nil {
+		if err := bindReadOnly(device, o.Path(device)); err != nil {
 			return err
 		}
 	}
 	return errors.Join(
 		o.mountNew("tmpfs", "/dev/shm", "mode=1777"),
 		o.mountNew("devpts", "/dev/pts", "newinstance,ptmxmode=666"),
-		os.Symlink("pts/ptmx", o.inside("/dev/ptmx")),
-		os.Symlink("/proc/self/fd", o.inside("/dev/fd")),
-		os.Symlink("fd/0", o.inside("/dev/stdin")),
-		os.Symlink("fd/1", o.inside("/dev/stdout")),
-		os.Symlink("fd/2", o.inside("/dev/stderr")),
+		os.Symlink("pts/ptmx", o.Path("/dev/ptmx")),
+		os.Symlink("/proc/self/fd", o.Path("/dev/fd")),
+		os.Symlink("fd/0", o.Path("/dev/stdin")),
+		os.Symlink("fd/1", o.Path("/dev/stdout")),
+		os.Symlink("fd/2", o.Path("/dev/stderr")),
 		// Otherwise a write to a device that is missing would make a file, and succeed.
-		makeReadOnly(o.inside("/dev")),
+		makeReadOnly(o.Path("/dev")),
 	)
 }
 
 func (o *Overlay) mountNew(kind, point, options string) error {
-	if err := os.MkdirAll(o.inside(point), 0o755); err != nil {
+	if err := os.MkdirAll(o.Path(point), 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(kind, o.inside(point), kind, unix.MS_NOSUID, options); err != nil {
+	if err := unix.Mount(kind, o.Path(point), kind, unix.MS_NOSUID, options); err != nil {
 		return fmt.Errorf("cannot mount %s: %w", point, err)
 	}
 	return nil

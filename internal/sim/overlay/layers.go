@@ -24,11 +24,11 @@ func isMadeAnew(path string) bool {
 
 // mountRoot copies the root file system and then each other mount, since an overlay stops at those.
 func (o *Overlay) mountRoot() error {
-	if err := os.Mkdir(o.inside("/"), 0o755); err != nil {
+	if err := os.Mkdir(o.Path("/"), 0o755); err != nil {
 		return err
 	}
 	// Programs expect / to be a mount, even where it is put together folder by folder.
-	if err := o.bindFolder(o.inside("/"), "/", 0); err != nil {
+	if err := o.bindFolder(o.Path("/"), "/", 0); err != nil {
 		return err
 	}
 	if err := o.copyFolder("/"); err != nil {
@@ -57,7 +57,7 @@ func (o *Overlay) mountPoints() []string {
 
 func (o *Overlay) copyMount(point string) error {
 	// A later mount may hide this one, and a link in the copy may lead out of it.
-	for _, path := range []string{point, o.inside(filepath.Dir(point))} {
+	for _, path := range []string{point, o.Path(filepath.Dir(point))} {
 		if resolved, _ := filepath.EvalSymlinks(path); resolved != path {
 			return nil
 		}
@@ -75,7 +75,7 @@ func (o *Overlay) copyEntry(path string) error {
 	case info.Mode().IsRegular():
 		err = o.copyFile(path, path)
 	case info.Mode().Type() == fs.ModeSymlink:
-		err = copyLink(path, o.inside(path))
+		err = copyLink(path, o.Path(path))
 	}
 	if errors.Is(err, fs.ErrNotExist) || err != nil && unix.Access(path, unix.R_OK) != nil {
 		return nil
@@ -84,7 +84,7 @@ func (o *Overlay) copyEntry(path string) error {
 }
 
 func (o *Overlay) copyFolder(dir string) error {
-	if err := os.MkdirAll(o.inside(dir), 0o755); err != nil {
+	if err := os.MkdirAll(o.Path(dir), 0o755); err != nil {
 		return err
 	}
 	if err := unix.Access(dir, unix.R_OK); err != nil {
@@ -101,7 +101,7 @@ func (o *Overlay) copyFolder(dir string) error {
 }
 
 func (o *Overlay) copyEachEntry(dir string) error {
-	if err := copyOwnerAndMode(dir, o.inside(dir)); err != nil {
+	if err := copyOwnerAndMode(dir, o.Path(dir)); err != nil {
 		return err
 	}
 	entries, err := os.ReadDir(dir)
@@ -144,5 +144,5 @@ func (o *Overlay) mountLayer(dir string) error {
 		defer folder.Close()
 		options = append(options, fmt.Sprintf("%s=/proc/self/fd/%d", option, folder.Fd()))
 	}
-	return unix.Mount("overlay", o.inside(dir), "overlay", unix.MS_NODEV, strings.Join(options, ","))
+	return unix.Mount("overlay", o.Path(dir), "overlay", unix.MS_NODEV, strings.Join(options, ","))
 }

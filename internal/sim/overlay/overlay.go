@@ -85,26 +85,23 @@ func (o *Overlay) Boot() error {
 		if entry.Type() != fs.ModeSymlink {
 			continue
 		}
-		if err := copyLink(path, o.inside(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := copyLink(path, o.Path(path)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
-	locks := o.inside("/run/lock")
+	locks := o.Path("/run/lock")
 	if _, err := os.Lstat(locks); err == nil {
 		return nil
 	}
 	return errors.Join(os.Mkdir(locks, 0o755), os.Chmod(locks, fs.ModeSticky|0o777))
 }
 
-// Path is where this process can read a file of the copy. A link there may lead out of the copy.
-func (o *Overlay) Path(path string) string { return o.inside(path) }
-
-// inside returns where a path of the copy is for this process.
-func (o *Overlay) inside(path string) string { return filepath.Join(o.config.Stage, "root", path) }
+// Path is where this process finds a file of the copy. A link there may lead out of the copy.
+func (o *Overlay) Path(path string) string { return filepath.Join(o.config.Stage, "root", path) }
 
 // empty spares the shared folder, which may lie in dir.
 func (o *Overlay) empty(dir string) error {
-	entries, err := os.ReadDir(o.inside(dir))
+	entries, err := os.ReadDir(o.Path(dir))
 	if err != nil {
 		return err
 	}
@@ -115,7 +112,7 @@ func (o *Overlay) empty(dir string) error {
 		case entry.IsDir() && within(path, o.config.Shared):
 			err = errors.Join(err, o.empty(path))
 		default:
-			err = errors.Join(err, os.RemoveAll(o.inside(path)))
+			err = errors.Join(err, os.RemoveAll(o.Path(path)))
 		}
 	}
 	return err
@@ -129,10 +126,10 @@ func (o *Overlay) mountShared() error {
 }
 
 func (o *Overlay) bindFolder(source, target string, flags uintptr) error {
-	if err := os.MkdirAll(o.inside(target), 0o755); err != nil {
+	if err := os.MkdirAll(o.Path(target), 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(source, o.inside(target), "", unix.MS_BIND|flags, ""); err != nil {
+	if err := unix.Mount(source, o.Path(target), "", unix.MS_BIND|flags, ""); err != nil {
 		return fmt.Errorf("cannot mount %s: %w", target, err)
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 // PutProgram puts a program at a path of the copy, in place of any file or link there.
 // It is for a copy in which nothing runs yet.
 func (o *Overlay) PutProgram(path string, content []byte) error {
-	target := o.inside(path)
+	target := o.Path(path)
 	dir := filepath.Dir(target)
 	resolved, err := filepath.EvalSymlinks(dir)
 	if err != nil {
