@@ -58,8 +58,6 @@ func TestImportsPointOneWay(t *testing.T) {
 		"internal/step":       {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
 		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},
 		"internal/host/linux": {"internal/app", "internal/host/linux", "internal/sim"},
-		"internal/growth":     nil,
-		"internal/mutate":     nil,
 		"integration-test":    nil,
 	}
 	eachImport(t, func(name, imported string) {

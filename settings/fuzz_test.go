@@ -9,8 +9,8 @@ import (
 	"testing"
 	"unicode"
 
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/mutate"
 	"github.com/afterboot/afterboot/settings"
 )
 

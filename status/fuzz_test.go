@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/afterboot/afterboot/internal/growth"
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 )
 
 // FuzzFit blows a text up into a status that is too big. What is left must be a file that the

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/mutate"
 )
 
 // wantContained extracts an archive, which must be blamed for any error, stay within its limits and touch nothing outside its folder.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterboot/afterboot/internal/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/growth"
 )
 
 func TestAZipPastALimitLeavesNothing(t *testing.T) {

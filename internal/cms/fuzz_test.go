@@ -10,9 +10,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/cms"
-	"github.com/afterboot/afterboot/internal/growth"
-	"github.com/afterboot/afterboot/internal/mutate"
 )
 
 // fixedKey is the product of the first two primes past 1.5 and 1.75 times 2^511. A new key for each run would give other seeds.

@@ -10,7 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/settings"
 )
 

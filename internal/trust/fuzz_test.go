@@ -7,7 +7,7 @@ import (
 	"testing"
 	"unicode"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/trust"
 )
 

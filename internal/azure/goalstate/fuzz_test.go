@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 )
 
 // canned answers every request from memory.

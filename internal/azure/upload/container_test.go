@@ -14,11 +14,11 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host/linux"
-	"github.com/afterboot/afterboot/internal/mutate"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 )
 
 // FuzzServiceUnit wants a path to come back from the unit as it went in: as one word, with no line,

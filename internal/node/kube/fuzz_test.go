@@ -7,8 +7,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/host/linux/unit"
-	"github.com/afterboot/afterboot/internal/mutate"
 )
 
 // FuzzRegistration takes a unit, its environment file and the kubelet's configuration, with | between them.

@@ -8,7 +8,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 )
 
 // FuzzReply wants an answer only from a body that gives one, a message that is one short line, and no error to quote the body.

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 )
 
 // FuzzWords wants any word to come back from its quoted form, and a line without quotes to split at its spaces.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterboot/afterboot/internal/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/mutate"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
 )
 

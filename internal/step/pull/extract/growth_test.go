@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/afterboot/afterboot/internal/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/growth"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
 )
 
