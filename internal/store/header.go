@@ -25,7 +25,11 @@ type header struct {
 	Format int       `json:"format"`
 	VM     string    `json:"vm"`
 	Key    vmkey.Key `json:"key"`
+	// Seal keeps a damaged id from passing for another VM's, whose steps would run again. Format 1 has none.
+	Seal string `json:"seal"`
 }
+
+func (h header) seal() string { return h.Key.Sum("header", h.VM) }
 
 func (p Place) headerFile() string { return filepath.Join(p.Checkpoint(), "header.json") }
 
@@ -43,6 +47,9 @@ func (p Place) readHeader() (header, error) {
 	if err := json.Unmarshal(text, &h); err != nil {
 		return h, Damaged(p.headerFile(), err)
 	}
+	if h.Format == Format && h.Seal != h.seal() {
+		return h, Damaged(p.headerFile(), errors.New("its content has changed"))
+	}
 	return h, nil
 }
 
@@ -58,6 +65,7 @@ func (p Place) checkHeader(h header) error {
 }
 
 func (p Place) writeHeader(h header) error {
+	h.Seal = h.seal()
 	text, err := json.Marshal(h)
 	if err != nil {
 		return err

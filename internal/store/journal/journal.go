@@ -64,11 +64,13 @@ func (j *Journal) Read() (Records, error) {
 	}
 	next.takeBatches(rest)
 
+	// A file comes into being with its first batch whole.
+	lacksFirstBatch := rest != nil && next.number == 0
 	switch {
-	case next.number >= max(witnessed, j.number):
+	case next.number >= max(witnessed, j.number) && !lacksFirstBatch:
 		*j = *next
 		j.lost = false
-	case witnessed == j.number:
+	case witnessed == j.number && j.number > 0:
 		j.lost = true
 	default:
 		return nil, ErrDamaged
@@ -77,6 +79,7 @@ func (j *Journal) Read() (Records, error) {
 }
 
 // readOn returns what follows the latest seal that was read. If that seal is not in its place, it returns the whole file.
+// Content is nil only if there is no file.
 func (j *Journal) readOn() (content []byte, continues bool, err error) {
 	file, err := os.Open(j.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -184,11 +187,14 @@ func (j *Journal) Replace(records Records) error {
 
 func (j *Journal) witnessPath() string { return j.path + ".witness" }
 
+// witnessOf is never a batch, so a witness in the journal's place is damage.
+func (j *Journal) witnessOf(number int) []byte { return j.sealOf([]byte("witness"), number) }
+
 // readWitness returns zero if the witness is missing, damaged or another journal's.
 func (j *Journal) readWitness() int {
 	text, _ := os.ReadFile(j.witnessPath())
 	var number int
-	if _, err := fmt.Sscanf(string(text), "=%d ", &number); err != nil || !bytes.HasPrefix(text, j.sealOf(nil, number)) {
+	if _, err := fmt.Sscanf(string(text), "=%d ", &number); err != nil || !bytes.HasPrefix(text, j.witnessOf(number)) {
 		return 0
 	}
 	return number
@@ -197,7 +203,7 @@ func (j *Journal) readWitness() int {
 // writeWitness does not wait for the disk, and may fail: a witness that is behind only proves less.
 func (j *Journal) writeWitness() {
 	if file, err := os.OpenFile(j.witnessPath(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_, _ = file.Write(j.sealOf(nil, j.number))
+		_, _ = file.Write(j.witnessOf(j.number))
 		file.Close()
 	}
 }
