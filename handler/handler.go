@@ -97,7 +97,9 @@ func (h *Handler) Disable(ctx context.Context) error {
 func (h *Handler) Update(context.Context) error {
 	err := durable.MkdirAll(h.app.Machine.StateDir(), 0o711)
 	if err == nil {
-		err = durable.WriteFile(h.upgradeMarker(), []byte("The next uninstall is part of a change of version.\n"), 0o600)
+		err = h.app.Place.Locked(func() error { // or a runner that tidies up could take the half-written file
+			return durable.WriteFile(h.upgradeMarker(), []byte("The next uninstall is part of a change of version.\n"), 0o600)
+		})
 	}
 	return h.logged("Update", "changing version", err)
 }

@@ -28,6 +28,7 @@ func (m *machine) links() []string {
 }
 
 func (m *machine) Install() error {
+	durable.RemoveLeftovers(filepath.Dir(m.program()))
 	if err := m.copyProgram(); err != nil {
 		return fmt.Errorf("cannot install the runner: %w", err)
 	}

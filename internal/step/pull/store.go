@@ -71,8 +71,13 @@ func (s Store) makeLayers(step string) (string, error) {
 
 func (s Store) dropLayers(step string) error { return os.RemoveAll(s.layers(step)) }
 
-// Prune removes all that belongs to none of these steps.
+// Prune removes all that belongs to none of these steps, and what crashes have left.
 func (s Store) Prune(steps []settings.Step) error {
+	for _, step := range steps {
+		if step.Pull != nil {
+			durable.RemoveLeftovers(filepath.Dir(s.record(step.Name)))
+		}
+	}
 	return removeAllBut(s.Dir, func(name string) bool {
 		return slices.ContainsFunc(steps, func(step settings.Step) bool { return step.Name == name && step.Pull != nil })
 	})
