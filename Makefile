@@ -26,6 +26,14 @@ build:
 bin/afterboot-faults:
 	$(BUILD) -tags faults -o $@ ./cmd/afterboot
 
+# For tests of the upgrade from it. This needs the repository's history.
+bin/afterboot-0.1.0:
+	rm -rf .cache/0.1.0 && mkdir -p .cache/0.1.0 bin
+	git archive --output .cache/0.1.0.tar 1057b8b
+	tar -xf .cache/0.1.0.tar -C .cache/0.1.0
+	$(MAKE) -C .cache/0.1.0 build VERSION=0.1.0
+	cp .cache/0.1.0/bin/afterboot $@
+
 # The zip that the guest agent installs, and a folder with all that a release offers.
 package:
 	rm -rf $(RELEASE)
@@ -63,7 +71,7 @@ test-faults: bin/afterboot-faults
 	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -lives $(LIVES)
 
 # What takes too long for `make test`.
-test-stress: package bin/afterboot-faults
+test-stress: package bin/afterboot-faults bin/afterboot-0.1.0
 	integration-test/components.sh
 	integration-test/components.sh az
 	$(BLACK_BOX) -tags integration,slow -timeout 1h -v -run '^TestStress' ./integration-test/...

@@ -187,14 +187,17 @@ func TestASuccessStaysOneOnAFullDiskHoweverLongItsReport(t *testing.T) {
 	bed.WantSuccess(t, v.Finish())
 }
 
-func TestASuccessStaysOneWhenItCannotBeNoted(t *testing.T) {
+func TestASuccessStaysOneWhenTheJournalCannotBeCompactedOrWitnessed(t *testing.T) {
 	t.Parallel()
-	for _, record := range []string{bed.ReportRecord, bed.RunRecord} {
+	for name, flags := range map[string]uintptr{bed.JournalFile: 0, bed.WitnessFile: unix.MS_RDONLY} {
 		v := bed.NewVM(t)
 		v.Send(bed.Settings{Public: heldThenNext})
 		awaitHeld(v)
-		path := v.Record(record)
-		betweenWrites(v, func() { bed.Must(t, unix.Mount(path, path, "", unix.MS_BIND, "")) }) // so that it cannot be replaced
+		path := v.InCheckpoint(name)
+		betweenWrites(v, func() {
+			bed.Must(t, unix.Mount(path, path, "", unix.MS_BIND, "")) // so that it cannot be replaced
+			bed.Disk{T: t, Dir: path}.Remount(flags)
+		})
 		t.Cleanup(func() { bed.Must(t, unix.Unmount(path, unix.MNT_DETACH)) })
 		v.Release()
 		bed.WantSuccess(t, v.Finish())
@@ -224,12 +227,10 @@ func TestAFinalStatusThatFindsNoRoomIsWrittenOnceThereIsSome(t *testing.T) {
 		d.FillBlocks()
 	})
 	v.Release()
-	bed.Eventually(t, func() error {
-		if log, _ := os.ReadFile(filepath.Join(v.Agent.LogDir(), "runner.log")); strings.Count(string(log), "starting a pass") < 2 {
-			return errors.New("the runner has not tried again")
-		}
-		return nil
-	})
+	bed.Eventually(t, func() error { _, err := v.Afterboot("status"); return err }) // which says that the success is recorded
+	if s, err := v.Agent.Status(); err != nil || sim.Final(s) {
+		t.Fatalf("the full disk has taken the status %s (%v)", bed.ShowStatus(s), err)
+	}
 	d.Free()
 	bed.WantSuccess(t, v.Finish())
 	v.WantMarks("long", "next")

@@ -20,48 +20,71 @@ func TestNoStepStartsBeforeTheCheckpointIsOnDiskAndNoneIsRecordedBeforeItsWork(t
 	v.WantMarks("a", "b")
 
 	checkpoint := v.Machine.Path(bed.CheckpointDir)
-	synced, unsyncedNames := map[string]bool{}, map[string]string{}
+	journal := v.InCheckpoint(bed.JournalFile)
+	synced := map[string]bool{}
+	unsynced := map[string]string{} // what each file or folder has got since its last sync
 	wantAllOnDisk := func(when string) {
-		for dir, name := range unsyncedNames {
-			t.Errorf("%s, %s had not been synced since it got %s", when, dir, filepath.Base(name))
+		for path, news := range unsynced {
+			t.Errorf("%s, %s had not been synced since it got %s", when, path, news)
 		}
 	}
+	toRun := []string{"a", "b"}
+	recorded := map[string]bool{} // the steps that have been recorded since the last one ran
+	var lastRun string
 	var unflushed bool
-	var steps, records int
+	wantOutcome := func(when string) {
+		if lastRun != "" && !recorded[lastRun] {
+			t.Errorf("%s, the outcome of %s had not been recorded", when, lastRun)
+		}
+	}
 	for _, c := range calls {
 		switch last := c.paths[len(c.paths)-1]; {
 		case c.name == "fsync":
 			synced[last] = true
-			delete(unsyncedNames, last)
+			delete(unsynced, last)
 		case c.name == "syncfs":
 			unflushed = false
 		case c.name == "execve" && filepath.Base(c.paths[0]) == "mark":
 			wantAllOnDisk("when a step ran")
-			unflushed, steps = true, steps+1
-		case c.name == "execve" || !strings.HasPrefix(last, checkpoint):
-		case filepath.Base(last) == bed.ReportRecord: // written while steps run, and nothing rests on it
-		case c.name == "mkdirat":
-			unsyncedNames[filepath.Dir(last)] = last
-		default:
-			if unsyncedNames[filepath.Dir(last)] = last; !synced[c.paths[0]] {
-				t.Errorf("%s took its name before its content was synced", last)
+			wantOutcome("when the next step ran")
+			lastRun = toRun[0]
+			toRun = toRun[1:]
+			if !recorded[lastRun] {
+				t.Errorf("%s ran before its start was recorded", lastRun)
 			}
-			if filepath.Dir(last) == v.Record(bed.StepRecordsDir) {
-				if records++; unflushed {
-					t.Errorf("%s was written before the step's work was flushed", last)
+			clear(recorded)
+			unflushed = true
+		case c.name == "pwrite64" && c.paths[0] == journal:
+			unsynced[journal] = "a batch"
+			for _, step := range []string{"a", "b"} {
+				if strings.Contains(c.arguments, bed.StepRecord(step)+`\t`) {
+					recorded[step] = true
 				}
+			}
+			if unflushed && recorded[lastRun] {
+				t.Errorf("%s was recorded before its work was flushed", lastRun)
+			}
+		case c.name == "execve", c.name == "pwrite64", !strings.HasPrefix(last, checkpoint):
+		case c.name == "mkdirat":
+			unsynced[filepath.Dir(last)] = last
+		default:
+			unsynced[filepath.Dir(last)] = last
+			if !synced[c.paths[0]] {
+				t.Errorf("%s took its name before its content was synced", last)
 			}
 		}
 	}
-	if wantAllOnDisk("at the end"); steps != 2 || records != 4 {
-		t.Errorf("the trace has %d steps and %d of their records, want an intent and an outcome for each of 2", steps, records)
+	wantAllOnDisk("at the end")
+	wantOutcome("at the end")
+	if len(toRun) > 0 {
+		t.Errorf("the trace lacks the steps %q", toRun)
 	}
 }
 
 // systemCall is one that succeeded, with the absolute paths among its arguments.
 type systemCall struct {
-	name  string
-	paths []string
+	name, arguments string
+	paths           []string
 }
 
 // traceCalls applies settings under strace, which returns once the runner has gone too.
@@ -69,8 +92,8 @@ func traceCalls(v bed.Simulated, settings string) (calls []systemCall) {
 	t, file, trace := v.T, v.ProbeFile("settings.yaml"), v.ProbeFile("trace")
 	bed.Must(t, os.WriteFile(file, []byte(settings), 0o644))
 	said, err := v.Machine.Command(t.Context(), filepath.Join(bed.Component(t, "strace"), "bin", "strace"),
-		"--follow-forks", "--successful-only", "--decode-fds=path", "--output", trace,
-		"--trace=fsync,syncfs,execve,mkdirat,/^rename", bed.Binary(t), "apply", file).CombinedOutput()
+		"--follow-forks", "--successful-only", "--decode-fds=path", "--string-limit=65536", "--output", trace,
+		"--trace=fsync,syncfs,execve,pwrite64,mkdirat,/^rename", bed.Binary(t), "apply", file).CombinedOutput()
 	if err != nil {
 		t.Fatalf("%v: %s", err, said)
 	}
@@ -78,7 +101,7 @@ func traceCalls(v bed.Simulated, settings string) (calls []systemCall) {
 	bed.Must(t, err)
 	call, path := regexp.MustCompile(`(?m)^\d+ +(\w+)\((.*)`), regexp.MustCompile(`(?:\d<|")(/[^">]*)`)
 	for _, line := range call.FindAllStringSubmatch(string(text), -1) {
-		c := systemCall{name: line[1]}
+		c := systemCall{name: line[1], arguments: line[2]}
 		for _, match := range path.FindAllStringSubmatch(line[2], -1) {
 			c.paths = append(c.paths, match[1])
 		}

@@ -36,7 +36,11 @@ type trial struct {
 	told   status.Status // at the kill
 }
 
-const beginLine = "faults begin: "
+// The lines of a trace between which a story has its points.
+const (
+	beginLine = "faults begin: "
+	endLine   = "faults end"
+)
 
 // on says which machine the story is about.
 func (c *trial) on(v bed.VM) {
@@ -60,6 +64,9 @@ func (c *trial) beginAt(start string) {
 	}
 }
 
+// end leaves out the points from now on, which other stories have.
+func (c *trial) end() { c.note(endLine) }
+
 func (c *trial) send(s bed.Settings) {
 	c.t.Helper()
 	c.configure(s.File(c.t, c.Agent.Tenant))
@@ -68,7 +75,7 @@ func (c *trial) send(s bed.Settings) {
 // start sends a machine's first settings, where the story is about what the runner makes of them.
 func (c *trial) start(s bed.Settings) {
 	c.t.Helper()
-	c.beginAt(bed.AfterWriteOf(bed.RunRecord))
+	c.beginAt("after start")
 	c.onKill = func() { c.told, _ = c.Agent.Status() }
 	c.prepare(s)
 }
@@ -114,6 +121,9 @@ func (c *trial) wantRan(want ...string) {
 // points lists where the story's faults could have come.
 func (c *trial) points() []point {
 	trace := c.trace()
+	if end := slices.Index(trace, endLine); end >= 0 {
+		trace = trace[:end]
+	}
 	at := slices.IndexFunc(trace, func(line string) bool { return strings.HasPrefix(line, beginLine) })
 	points := pointsIn(trace[at+1:], *bothSides)
 	return points[slices.IndexFunc(points, func(p point) bool { return strings.HasPrefix(p.name, strings.TrimPrefix(trace[at], beginLine)) }):]

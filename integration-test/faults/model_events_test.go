@@ -88,10 +88,7 @@ func (m *model) possible() []eventKind {
 	if !m.installed {
 		return kinds
 	}
-	kinds = append(kinds, restartedNumber, enableAgain, disableEvent, signalEvent, removalEvent)
-	if !m.refused { // the agent would delete the only valid settings
-		kinds = append(kinds, versionChange)
-	}
+	kinds = append(kinds, restartedNumber, enableAgain, disableEvent, signalEvent, removalEvent, versionChange)
 	if m.interruptions < 3 { // an interrupted step is run again only so often
 		kinds = append(kinds, crashEvent, rebootEvent, powerCutEvent)
 	}

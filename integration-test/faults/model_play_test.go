@@ -79,7 +79,9 @@ func (p *player) act(e event, before model) {
 		p.changeVersion(e.version)
 	case removalEvent:
 		p.remove()
-		bed.Must(p.T, os.RemoveAll(p.ProbeFile("boots")))
+		for _, step := range []string{firstBootStep, lastBootStep} {
+			bed.Must(p.T, os.RemoveAll(p.ProbeFile(step)))
+		}
 	case signalEvent:
 		p.signal(before.takesSignal())
 	case releaseEvent:
@@ -125,10 +127,19 @@ func (p *player) crash() {
 // heldLine is the slow step's entry in the trace.
 const heldLine = "held"
 
-// modelSettings puts a step before the goal's that notes each boot. No step may run while a reboot is owed.
+// The steps that note each boot, in a file of the probe that has their name.
+const (
+	firstBootStep = "tune"
+	lastBootStep  = "firewall"
+)
+
+// modelSettings puts the goal's steps between two boot steps. No step may run while a reboot is owed.
 func modelSettings(g *goal) bed.Settings {
 	const probe, owed = "$AFTERBOOT_ROOT/" + bed.ProbeDir, "$AFTERBOOT_ROOT/run/reboot-owed"
-	steps := []string{"steps:", "{name: tune, when: everyBoot, run: cat $AFTERBOOT_ROOT/" + sim.BootIDFile + " >>" + probe + "/boots}"}
+	bootStep := func(name string) string {
+		return fmt.Sprintf("{name: %s, when: everyBoot, run: cat $AFTERBOOT_ROOT/%s >>%s/%[1]s}", name, sim.BootIDFile, probe)
+	}
+	steps := []string{"steps:", bootStep(firstBootStep)}
 	for _, s := range g.steps {
 		script, more := "if test -e "+owed+"; then mark too-soon; fi; mark", ""
 		switch s.name {
@@ -148,7 +159,7 @@ func modelSettings(g *goal) bed.Settings {
 		}
 		steps = append(steps, fmt.Sprintf("{name: %s, run: %q, env: {VERSION: %d}%s}", s.name, script, s.version, more))
 	}
-	return bed.Settings{Public: strings.Join(steps, "\n- ")}
+	return bed.Settings{Public: strings.Join(append(steps, bootStep(lastBootStep)), "\n- ")}
 }
 
 // agrees says how the machine differs from the model, as it may until it has come to rest.
@@ -219,13 +230,23 @@ func (p *player) reportsAsModelled() error {
 	return err
 }
 
-// servedThisBoot checks that the everyBoot step has run in this boot, and once but for being cut off.
+// servedThisBoot checks that each boot step has run in this boot if it is due, and once but for being cut off.
+// The last one is due once it has worked, whatever has failed before it since. Until then it must not run.
 func (p *player) servedThisBoot(trace []string) error {
+	m := &p.model
+	inForce := m.current != nil && !m.disabled
+	passIsOver := m.standing == succeeded || m.standing == failed
 	boot, _ := os.ReadFile(p.Machine.Path(sim.BootIDFile))
-	served, _ := os.ReadFile(p.ProbeFile("boots"))
-	runs := strings.Count(string(served), string(boot))
-	if due := p.model.current != nil && !p.model.disabled; due && runs == 0 || runs > 1+cutOff(trace)["tune"] {
-		return fmt.Errorf("the everyBoot step has run %d times in this boot", runs)
+	for step, due := range map[string]bool{firstBootStep: inForce, lastBootStep: inForce && passIsOver && m.firewallWorked} {
+		served, _ := os.ReadFile(p.ProbeFile(step))
+		runs := strings.Count(string(served), string(boot))
+		most := 1 + cutOff(trace)[step]
+		if step == lastBootStep && !m.firewallWorked {
+			most = 0
+		}
+		if (due && runs == 0) || runs > most {
+			return fmt.Errorf("the boot step %s has run %d times in this boot", step, runs)
+		}
 	}
 	return nil
 }

@@ -68,6 +68,9 @@ type model struct {
 	answered            bool
 	interruptions       int
 
+	// firewallWorked says that the boot step at the end of every list has been reached.
+	firewallWorked bool
+
 	done      map[string]success
 	plainRuns int
 	marks     []string // since they were last taken
@@ -136,6 +139,7 @@ func (m *model) advance() {
 		return
 	}
 	m.standing = succeeded
+	m.firewallWorked = true
 }
 
 func (m *model) isDue(s modelStep) bool {

@@ -120,6 +120,11 @@ func TestNoDecisionRestsOnARecordThatMayBeLost(t *testing.T) {
 					t.Fatalf("with no mishap: %v", err)
 				}
 				all := mishaps(copies)
+				for _, name := range []string{bed.HeaderFile, bed.JournalFile, bed.WitnessFile, bed.InstallationFile, bed.CopiesDir + "/"} {
+					if !slices.ContainsFunc(all, func(m mishap) bool { return strings.HasPrefix(m.file, name) && m.deleted }) {
+						t.Errorf("nothing befalls %s", name)
+					}
+				}
 				for _, m := range all {
 					rewind()
 					m.befall(v)
@@ -141,11 +146,12 @@ type checkpointCopy struct {
 
 func copyCheckpoint(v bed.VM, chapter string) checkpointCopy {
 	files := map[string][]byte{}
-	for _, name := range bed.FilesUnder(v.T, v.Record("")) {
-		info, err := os.Lstat(v.Record(name))
+	for _, name := range bed.FilesUnder(v.T, v.InCheckpoint("")) {
+		info, err := os.Lstat(v.InCheckpoint(name))
 		bed.Must(v.T, err)
-		if info.Mode().IsRegular() {
-			files[name] = []byte(bed.ReadText(v.T, v.Record(name)))
+		isReserve, _ := filepath.Match(bed.ReservePieces, name) // which is never read
+		if info.Mode().IsRegular() && !isReserve {
+			files[name] = []byte(bed.ReadText(v.T, v.InCheckpoint(name)))
 		}
 	}
 	if len(files) == 0 {
@@ -162,7 +168,7 @@ type mishap struct {
 }
 
 func (m mishap) befall(v bed.VM) {
-	path := v.Record(m.file)
+	path := v.InCheckpoint(m.file)
 	if m.deleted {
 		bed.Must(v.T, os.Remove(path))
 		return
@@ -180,6 +186,8 @@ func mishaps(copies []checkpointCopy) (all []mishap) {
 			mishap{file: file, how: "deleted", deleted: true},
 			mishap{file: file, how: "garbled", content: []byte("\x00\xffgarbage")},
 			mishap{file: file, how: "truncated", content: whole[:len(whole)/2]},
+			mishap{file: file, how: "changed in an early bit", content: withBitFlipped(whole, len(whole)/4)},
+			mishap{file: file, how: "changed in a late bit", content: withBitFlipped(whole, len(whole)/2)},
 			mishap{file: file, how: "replaced by {}", content: []byte("{}\n")},
 		)
 	}
@@ -197,10 +205,16 @@ func mishaps(copies []checkpointCopy) (all []mishap) {
 	return all
 }
 
+func withBitFlipped(whole []byte, at int) []byte {
+	changed := bytes.Clone(whole)
+	changed[at] ^= 1
+	return changed
+}
+
 // snapshot returns a function that puts the machine's whole disk and the agent's goal back as they are now.
 func snapshot(v bed.VM) (rewind func()) {
 	saved := v.T.TempDir()
-	agent := *v.Agent
+	agent := *v.Agent.Agent
 	copyAll := func(from, to string) {
 		if said, err := exec.Command("cp", "--archive", from+"/.", to).CombinedOutput(); err != nil {
 			v.T.Fatalf("cp: %v: %s", err, said)
@@ -210,7 +224,7 @@ func snapshot(v bed.VM) (rewind func()) {
 	return func() {
 		bed.Must(v.T, os.RemoveAll(v.Machine.Root))
 		copyAll(saved, v.Machine.Root)
-		*v.Agent = agent
+		*v.Agent.Agent = agent
 	}
 }
 

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"os"
 	"regexp"
 	"slices"
@@ -22,7 +23,7 @@ var damages = map[string]func([]byte) []byte{
 	"zeroed":    func(whole []byte) []byte { return make([]byte, len(whole)) },
 }
 
-func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
+func TestDamageToTheRecordsIsAnErrorAndNothingRuns(t *testing.T) {
 	t.Parallel()
 	v := bed.NewVM(t)
 	store := bed.NewBlobStore(t, v.Machine.Metadata)
@@ -33,34 +34,21 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 	_, err := v.Afterboot("signal", "gate")
 	bed.Must(t, err)
 	bed.WantSuccess(t, v.Finish())
-	// As a node's release and an upload leave them.
-	for _, name := range []string{bed.HoldRecord, bed.UploadsRecord} {
-		bed.Must(t, os.WriteFile(v.Record(name), []byte("{}\n"), 0o600))
-	}
-	records := v.Records()
-	if len(records) < 11 {
-		t.Fatalf("there are only the records %q", records)
-	}
-
+	records := []string{bed.HeaderFile, bed.JournalFile}
 	for _, name := range records {
-		whole, err := os.ReadFile(v.Record(name))
+		whole, err := os.ReadFile(v.InCheckpoint(name))
 		bed.Must(t, err)
 		for how, damage := range damages {
 			t.Log(name, how)
-			bed.Must(t, os.WriteFile(v.Record(name), damage(whole), 0o600))
-			if name == bed.ReportRecord { // it is worked out again
-				bed.Must(t, v.Agent.Enable(t.Context()))
-				bed.WantSuccess(t, v.Finish())
-				continue
-			}
+			bed.Must(t, os.WriteFile(v.InCheckpoint(name), damage(whole), 0o600))
 			update := *v.Agent.Agent
 			bed.Must(t, update.Configure(t.Context(), update.Settings))
 			s, err := update.Status()
 			bed.Must(t, err)
-			bed.WantFailure(t, s, failure.StateUnreadable, v.Record(name)+" is damaged", "Restore the file", "afterboot clean")
+			bed.WantFailure(t, s, failure.StateUnreadable, v.InCheckpoint(name)+" is damaged", "Restore the file", "afterboot clean")
 			bed.Must(t, os.Remove(v.Agent.Handler.StatusPath(update.Sequence)))
 		}
-		bed.Must(t, os.WriteFile(v.Record(name), whole, 0o600))
+		bed.Must(t, os.WriteFile(v.InCheckpoint(name), whole, 0o600))
 	}
 	v.AwaitIdle(0)
 	v.WantMarks("each", "enrol")
@@ -69,7 +57,7 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 	bed.WantSuccess(t, v.Deploy(settings))
 	v.WantMarks("each", "enrol", "each")
 	for _, name := range records {
-		bed.Must(t, os.Truncate(v.Record(name), 1))
+		bed.Must(t, os.Truncate(v.InCheckpoint(name), 1))
 	}
 	if said, err := v.Afterboot("clean"); err != nil {
 		t.Fatalf("%v: %s", err, said)
@@ -78,41 +66,53 @@ func TestDamageToAnyRecordIsAnErrorAndNothingRuns(t *testing.T) {
 	v.WantMarks("each", "enrol", "each", "enrol")
 }
 
-func TestDamageWhileAStepRunsStillEndsInAStatus(t *testing.T) {
+func TestARunnerMendsAJournalThatIsDamagedWhileAStepRuns(t *testing.T) {
 	t.Parallel()
 	v := bed.NewVM(t)
 	v.Send(bed.Settings{Public: heldThenNext})
 	awaitHeld(v)
-	whole, err := os.ReadFile(v.Record(bed.QueueRecord))
-	bed.Must(t, err)
-	bed.Must(t, os.Truncate(v.Record(bed.QueueRecord), 9))
+	bed.Must(t, os.Truncate(v.InCheckpoint(bed.JournalFile), 9))
 	v.Release()
-	bed.WantFailure(t, v.Finish(), failure.StateUnreadable, bed.QueueRecord+" is damaged")
+	bed.WantSuccess(t, v.Finish())
+	bed.WantSteps(t, v.Deploy(bed.Settings{Public: heldThenNext}), "long: Skipped (unchanged)", "next: Skipped (unchanged)")
+	v.WantMarks("long", "next")
+}
+
+// Without the witness, the runner cannot tell that it knows all that the journal had.
+func TestDamageThatARunnerCannotMendStillEndsInAStatus(t *testing.T) {
+	t.Parallel()
+	v := bed.NewVM(t)
+	v.Send(bed.Settings{Public: heldThenNext})
+	awaitHeld(v)
+	whole := bed.ReadText(t, v.InCheckpoint(bed.JournalFile))
+	bed.Must(t, os.Remove(v.InCheckpoint(bed.WitnessFile)))
+	bed.Must(t, os.Truncate(v.InCheckpoint(bed.JournalFile), 9))
+	v.Release()
+	bed.WantFailure(t, v.Finish(), failure.StateUnreadable, bed.JournalFile+" is damaged")
 	v.WantMarks("long")
 
-	bed.Must(t, os.WriteFile(v.Record(bed.QueueRecord), whole, 0o600))
+	bed.Must(t, os.WriteFile(v.InCheckpoint(bed.JournalFile), []byte(whole), 0o600))
 	bed.Must(t, v.Agent.Enable(t.Context()))
 	bed.WantSuccess(t, v.Finish())
-	v.WantMarks("long", "next")
+	v.WantMarks("long", "long", "next") // its outcome had nowhere to go
 }
 
 func TestDamageIsFoundAtABootWithNoAgent(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{bed.QueueRecord, bed.RunRecord, bed.StepRecord("long")} {
+	for _, name := range []string{bed.HeaderFile, bed.JournalFile} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			v := bed.NewVM(t)
 			v.Send(bed.Settings{Public: heldThenNext})
 			awaitHeld(v)
 			bed.Must(t, v.Machine.PowerCut())
-			bed.Must(t, os.Truncate(v.Record(name), 0))
+			bed.Must(t, os.Truncate(v.InCheckpoint(name), 0))
 			v.Release()
 			if said, err := v.Afterboot("run"); err == nil || !bed.ContainsAll(said, name+" is damaged", "afterboot clean") {
 				t.Errorf("the runner ended with %v: %s", err, said)
 			}
-			if name != bed.QueueRecord { // which alone knows where the status is
-				bed.WantFailure(t, v.Await(sim.Final), failure.StateUnreadable, name)
-			}
+			bed.Must(t, v.Agent.Enable(t.Context())) // only the records knew where the status is
+			bed.WantFailure(t, v.Await(sim.Final), failure.StateUnreadable, name)
 			v.WantMarks("long")
 		})
 	}
@@ -122,15 +122,13 @@ var storedTime = regexp.MustCompile(`\d{4}-\d\d-\d\dT[0-9:.]+(Z|[+-]\d\d:\d\d)`)
 
 // jumpClock does to a machine that is off what a jump of its clock would: it moves every time on its disk the other way.
 func jumpClock(v bed.VM, years int) {
-	for _, name := range v.Records() {
-		content, err := os.ReadFile(v.Record(name))
-		bed.Must(v.T, err)
-		bed.Must(v.T, os.WriteFile(v.Record(name), storedTime.ReplaceAllFunc(content, func(text []byte) []byte {
+	bed.EditRecords(v.T, v.InCheckpoint(""), func(record []byte) []byte {
+		return storedTime.ReplaceAllFunc(record, func(text []byte) []byte {
 			stored, err := time.Parse(time.RFC3339Nano, string(text))
 			bed.Must(v.T, err)
 			return stored.AddDate(-years, 0, 0).AppendFormat(nil, time.RFC3339Nano)
-		}), 0o600))
-	}
+		})
+	})
 	then := time.Now().AddDate(-years, 0, 0)
 	for _, name := range bed.FilesUnder(v.T, v.Machine.Path("var/lib")) {
 		_ = os.Chtimes(v.Machine.Path("var/lib", name), then, then) // not a link that leads nowhere
@@ -201,7 +199,12 @@ func TestTheDeadlineCountsABootWhicheverWayTheClockJumped(t *testing.T) {
 func TestAWaitsTimeoutEndsItWhicheverWayTheClockJumped(t *testing.T) {
 	eachClockJump(t, func(t *testing.T, v bed.VM, years int) {
 		v.Send(bed.Settings{Public: "steps: [{name: gate, wait: {}, timeout: 3s}]"})
-		bed.Eventually(t, func() error { _, err := os.Stat(v.Record(bed.WaitRecord("gate"))); return err })
+		bed.Eventually(t, func() error {
+			if !v.HasRecord(bed.WaitRecord("gate")) {
+				return errors.New("the wait has not begun")
+			}
+			return nil
+		})
 		bed.Must(t, v.Machine.PowerCut())
 		jumpClock(v, years)
 		bed.Must(t, v.Agent.Enable(t.Context()))

@@ -16,6 +16,7 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed/azurite"
 	"github.com/afterboot/afterboot/integration-test/bed/cluster"
 	"github.com/afterboot/afterboot/integration-test/bed/containers"
+	"github.com/afterboot/afterboot/integration-test/bed/older"
 	"github.com/afterboot/afterboot/integration-test/bed/wireserver"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/sim"
@@ -42,6 +43,11 @@ var stories = map[string]story{
 	"upload":          uploadStory,
 	"hold":            func(*testing.T) func(*trial) { return holdStory },
 	"removal":         func(*testing.T) func(*trial) { return removalStory },
+
+	"migration in mid-step":     migrationStory(older.InMidStep, "kernel", "last"),
+	"migration in a wait":       migrationStory(older.InAWait, "kernel", "last"),
+	"migration before a reboot": migrationStory(older.BeforeAReboot, "last"),
+	"migration at rest":         migrationStory(older.AtRest),
 }
 
 func onNewVM(tell func(*trial)) story {
@@ -217,7 +223,8 @@ func rerunStory(c *trial) {
 	c.eventually(c.idle)
 	bed.WantSuccess(c.t, c.finish())
 	trace := c.trace()
-	if slices.Contains(trace[slices.Index(trace, beginLine):], bed.AfterWriteOf(bed.QueueRecord)) {
+	recorded := func(line string) bool { return bed.FollowsWriteOf(bed.QueueRecord, line) }
+	if slices.ContainsFunc(trace[slices.Index(trace, beginLine):], recorded) {
 		c.wantRan("asked", "other", "asked")
 	} else {
 		c.wantRan("asked", "other")

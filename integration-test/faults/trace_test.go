@@ -96,7 +96,7 @@ func cutOff(trace []string) map[string]int {
 	for _, line := range trace {
 		if step, started := strings.CutPrefix(line, "before run /var/lib/afterboot/work/"); started {
 			running = step
-		} else if line == bed.AfterWriteOf(bed.StepRecord(running)) {
+		} else if bed.FollowsWriteOf(bed.StepRecord(running), line) {
 			running = ""
 		} else if running != "" && endsRunner(line) {
 			counts[running]++

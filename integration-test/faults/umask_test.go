@@ -29,6 +29,8 @@ func TestNoModeDependsOnTheUmask(t *testing.T) {
 	store.PutJob("#!/bin/sh\nmark $(id -un):$(umask)\n")
 	files := fmt.Sprintf(`files: ["%[1]sjob.sh?sig=x", "%[1]slarge?sig=x", {uri: "%[1]sbundle.tar?sig=x", extract: true}]`, store.URL)
 
+	const nameCopiesAlike = `sed 's|/settings/[0-9a-f]*|/settings/COPY|'` // each VM has its own names for them
+
 	// modes runs the steps with these umasks for the agent and the runner, and lists all that Afterboot has made.
 	modes := func(agent, runner, inherited string) []string {
 		g := nspawn.BootVM(t)
@@ -42,7 +44,7 @@ steps:
 - {name: worker, user: worker, ` + files + `, run: './job.sh; cat large listed/data >/dev/null; implied/deep/tool; echo fine >/dev/stderr'}`})
 		bed.WantSuccess(t, g.Finish())
 		g.WantMarks("root:"+inherited, "worker:"+inherited)
-		return strings.Split(g.Run(`find /srv /var/lib/afterboot /etc/systemd/system/afterboot.service -printf '%p %m %u\n' | sort`), "\n")
+		return strings.Split(g.Run(`find /srv /var/lib/afterboot /etc/systemd/system/afterboot.service -printf '%p %m %u\n' | `+nameCopiesAlike+` | sort`), "\n")
 	}
 	usual := modes("UMask=0022", "", "0022")
 	// The runner is a unit of its own, so only a drop-in for that reaches the steps.

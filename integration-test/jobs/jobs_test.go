@@ -210,7 +210,7 @@ func (j *job) wantNowhere(secrets ...string) {
 	j.T.Helper()
 	written := j.Run(`journalctl --no-pager; find /etc /home /opt /probe /root /run /tmp /var/lib/afterboot /var/lib/waagent /var/log /var/tmp \
 		-name 'containerd*' -prune -o -type f -readable -size -2048k -print -exec cat {} +`)
-	if !bed.ContainsAll(written, bed.CheckpointDir+"/"+bed.HeaderRecord, "handler.log") {
+	if !bed.ContainsAll(written, bed.CheckpointDir+"/"+bed.HeaderFile, "handler.log") {
 		j.T.Fatal("the search missed Afterboot's own files")
 	}
 	for _, secret := range secrets {

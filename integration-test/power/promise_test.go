@@ -11,7 +11,7 @@ import (
 	"strconv"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
-	"github.com/afterboot/afterboot/internal/checkpoint"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -30,10 +30,10 @@ type promise struct {
 type progress struct {
 	step
 	// earlier is its record under the sequence number before, and replaces what it had left then.
-	earlier  checkpoint.Step
+	earlier  record
 	replaces data
 	// record is from the latest look at the disk, and zero until this sequence number has one.
-	record checkpoint.Step
+	record record
 
 	attempt, startedIn int
 	// ended says that its latest attempt reached its last line, and asked that its answer was sent.
@@ -121,20 +121,13 @@ func (p *promise) started(before []*progress, s *progress, number string) error 
 func (s *progress) unfinished() bool { return s.Run != "" && !s.ended || s.Wait != nil && !s.asked }
 
 func (s *progress) recordedDone() bool {
-	return slices.Contains([]checkpoint.Phase{checkpoint.Succeeded, checkpoint.Skipped, checkpoint.Rebooting}, s.record.Phase)
+	return s.record.phase == ended || s.record.phase == rebooting
 }
 
 // audit judges the disk that a boot has left, before anything can mend it, and returns the status on it.
 func (p *promise) audit(found tree, cut bool) (status.Status, error) {
-	var records map[string]checkpoint.Step
-	store, err := checkpoint.Open(found.dir+checkpointDir, vmID)
-	if err == nil {
-		_, err = store.Run()
-	}
-	if err == nil {
-		records, err = store.Steps()
-	}
-	if err != nil && (p.enabled || !errors.Is(err, checkpoint.ErrNone)) {
+	records, err := readRecords(found)
+	if err != nil && (p.enabled || !errors.Is(err, store.ErrNone)) {
 		return status.Status{}, fmt.Errorf("the checkpoint does not open: %w", err)
 	}
 	for _, s := range p.steps {
@@ -154,24 +147,25 @@ func (p *promise) audit(found tree, cut bool) (status.Status, error) {
 	return reported, p.auditStatus(reported)
 }
 
-func (s *progress) audit(record checkpoint.Step, found tree) error {
-	s.record = checkpoint.Step{}
-	if record.Request > s.earlier.Request || s.finished != "" && s.serial == s.earlier.Serial {
-		s.record = record
+func (s *progress) audit(stored record, found tree) error {
+	s.record = record{}
+	unchanged := s.finished != "" && s.serial == s.earlier.serial
+	if stored.request > s.earlier.request || unchanged {
+		s.record = stored
 	}
 	switch done := s.recordedDone(); {
-	case s.record.Failure != nil:
-		return fmt.Errorf("failed: %w", s.record.Failure)
+	case s.record.failure != nil:
+		return fmt.Errorf("failed: %w", s.record.failure)
 	case s.finished != "" && !done:
-		return fmt.Errorf("is not recorded as done, though %s: its phase is %q", s.finished, s.record.Phase)
+		return fmt.Errorf("is not recorded as done, though %s: its phase is %q", s.finished, s.record.phase)
 	case done && s.unfinished():
 		return errors.New("is recorded as done, but never got to its end")
-	case done && s.serial != 0 && s.serial != record.Serial:
+	case done && s.serial != 0 && s.serial != stored.serial:
 		return fmt.Errorf("has had another attempt, though %s", s.finished)
 	case done:
-		s.finished, s.serial = "it was recorded as done", record.Serial
+		s.finished, s.serial = "it was recorded as done", stored.serial
 		return s.leaves.missingFrom(found)
-	case s.record.Phase == checkpoint.Continuing:
+	case s.record.phase == continuing:
 		return s.leavesFirst.missingFrom(found)
 	case s.Pull != nil && !s.leaves.in(found) && !s.untouched(found):
 		return fmt.Errorf("left %s neither as it was nor whole", s.leaves.path)
@@ -196,7 +190,7 @@ func (p *promise) auditStatus(reported status.Status) error {
 			return sub.Name == s.Name && sub.State == status.Success
 		})
 		if claimed && !s.recordedDone() || reported.State == status.Success && !claimed {
-			return fmt.Errorf("the status is untrue of step %q, whose phase is %q: %+v", s.Name, s.record.Phase, reported)
+			return fmt.Errorf("the status is untrue of step %q, whose phase is %q: %+v", s.Name, s.record.phase, reported)
 		}
 	}
 	return nil

@@ -89,7 +89,7 @@ func (r *run) complete() {
 // boot runs the guest until it reboots, finishes, or meets this boot's cut.
 func (r *run) boot() ending {
 	spared := slices.ContainsFunc(r.promise.steps, func(s *progress) bool {
-		return !s.recordedDone() && s.record.Interruptions >= lastInterruption
+		return !s.recordedDone() && s.record.interruptions >= lastInterruption
 	})
 	for _, c := range r.chores {
 		c.sent = false

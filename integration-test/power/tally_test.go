@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/afterboot/afterboot/internal/checkpoint"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -29,21 +28,21 @@ func (t *tally) count(p *promise, reported status.Status, found tree) string {
 		return "a cut after the final status"
 	}
 	t.midRun++
-	i := slices.IndexFunc(p.steps, func(s *progress) bool { return !s.recordedDone() || s.record.Phase == checkpoint.Rebooting })
+	i := slices.IndexFunc(p.steps, func(s *progress) bool { return !s.recordedDone() || s.record.phase == rebooting })
 	if i < 0 {
 		t.places["before the final status"]++
 		return fmt.Sprintf("cut %d, before the final status", t.midRun)
 	}
 	s, place := p.steps[i], "before a step"
-	switch phase := s.record.Phase; {
-	case phase == checkpoint.Rebooting, phase == checkpoint.Continuing:
+	switch phase := s.record.phase; {
+	case phase == rebooting, phase == continuing:
 		place = "around a reboot"
-	case phase == checkpoint.Running && s.ended:
+	case phase == running && s.ended:
 		place = "between a step's end and its record"
 		if !s.leaves.in(found) {
 			t.lossy++
 		}
-	case phase == checkpoint.Running:
+	case phase == running:
 		place = "in a step"
 	}
 	t.places[place]++

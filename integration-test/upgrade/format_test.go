@@ -3,10 +3,8 @@
 package upgrade
 
 import (
-	"bytes"
 	"flag"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/url"
 	"os"
@@ -37,6 +35,8 @@ var record = flag.Bool("record", false, "write the states that the present forma
 type storedCase struct {
 	reach  func(storedVM) // while recording
 	resume func(storedVM)
+	// onlyInherited says that the settings are refused when they are new, so that recording starts from format 1.
+	onlyInherited bool
 }
 
 var storedCases = map[string]storedCase{
@@ -61,6 +61,8 @@ var storedCases = map[string]storedCase{
 		},
 	},
 	"guarded": {
+		onlyInherited: true,
+
 		reach: func(v storedVM) { bed.WantSuccess(v.T, v.Finish()) },
 		resume: func(v storedVM) {
 			v.wantToEndWith()
@@ -105,13 +107,16 @@ func TestStateOfEveryFormatOpensAndNoFinishedStepRunsAgain(t *testing.T) {
 				state := filepath.Join(dir, name, "state")
 				if *record && format == store.Format && !bed.Exists(state) {
 					v := newStoredVM(t, r, dir, name)
+					if c.onlyInherited {
+						bed.CopyState(t, filepath.Join("testdata/format-1", name, "state"), v.Machine.Path(bed.StateDir), bed.StoredRoot, v.Machine.Root)
+					}
 					v.Send(v.settings)
 					c.reach(v)
 					bed.Must(t, v.Machine.PowerCut())
-					copyState(t, v.Machine.Path("var/lib/afterboot"), state, v.Machine.Root, "$ROOT")
+					bed.CopyState(t, v.Machine.Path(bed.StateDir), state, v.Machine.Root, bed.StoredRoot)
 				}
 				v := newStoredVM(t, r, dir, name)
-				copyState(t, state, v.Machine.Path("var/lib/afterboot"), "$ROOT", v.Machine.Root)
+				bed.CopyState(t, state, v.Machine.Path(bed.StateDir), bed.StoredRoot, v.Machine.Root)
 				v.Send(v.settings)
 				c.resume(v)
 			})
@@ -126,7 +131,7 @@ func TestStateOfTheFirstFormatTellsABackupFromAnImage(t *testing.T) {
 	r := containers.Registries{Registry: registry, Tokens: registry.ForACR(t)}
 	onAnotherVM := func(machineIDWritten time.Time) status.Status {
 		v := newStoredVM(t, r, dir, "guarded")
-		copyState(t, dir+"/guarded/state", v.Machine.Path("var/lib/afterboot"), "$ROOT", v.Machine.Root)
+		bed.CopyState(t, dir+"/guarded/state", v.Machine.Path(bed.StateDir), bed.StoredRoot, v.Machine.Root)
 		bed.Must(t, v.Machine.RestoreFromBackup())
 		bed.Must(t, os.Chtimes(v.Machine.Path(sim.MachineIDFile), machineIDWritten, machineIDWritten))
 		return v.Deploy(bed.Settings{Public: "steps: [{name: once, run: mark, when: once}]"})
@@ -195,17 +200,4 @@ func (v storedVM) wantToEndWith(marks ...string) {
 		v.T.Fatal(bed.ShowStatus(s))
 	}
 	v.WantMarks(marks...)
-}
-
-// copyState copies the files but for the runner, links and the room set aside, and gives the machine's root another name in them.
-func copyState(t *testing.T, from, to, oldRoot, newRoot string) {
-	bed.Must(t, fs.WalkDir(os.DirFS(from), ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || strings.HasPrefix(path, "bin/") || strings.HasPrefix(entry.Name(), ".") {
-			return err
-		}
-		content, err := os.ReadFile(filepath.Join(from, path))
-		bed.Must(t, err)
-		bed.Must(t, os.MkdirAll(filepath.Dir(filepath.Join(to, path)), 0o755))
-		return os.WriteFile(filepath.Join(to, path), bytes.ReplaceAll(content, []byte(oldRoot), []byte(newRoot)), 0o644)
-	}))
 }

@@ -1,0 +1,92 @@
+//go:build integration && slow
+
+package upgrade
+
+import (
+	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/cluster"
+	"github.com/afterboot/afterboot/integration-test/bed/older"
+	"github.com/afterboot/afterboot/internal/failure"
+)
+
+// These tests run the real 0.1.0, whose `disable` waits 30 s for a step.
+
+func reachMidStep(v bed.VM) {
+	older.Install(v, older.Binary(v.T))
+	v.AwaitMarks("enrol", "long")
+	v.Await(bed.StepWaits("long"))
+}
+
+func TestStressAnUpgradeLetsTheRealOlderRunnerFinishItsStep(t *testing.T) {
+	upgradesInMidStep(t, reachMidStep)
+}
+
+// With -record, this writes the checkpoints that the stand-in lacks.
+func TestStressTheRealOlderVersionPassesEachMomentAndIsUpgraded(t *testing.T) {
+	t.Parallel()
+	v := older.NewVM(t)
+	reached := func(at older.Moment) {
+		if *record && !bed.Exists(at.Dir(t)) {
+			bed.CopyState(t, v.InCheckpoint(""), at.Dir(t), v.Machine.Root, bed.StoredRoot)
+		}
+	}
+	reachMidStep(v)
+	reached(older.InMidStep)
+	bed.Must(t, v.Agent.Disable(t.Context()))
+	v.Release()
+	v.AwaitIdle(0)
+	reached(older.StepEnded)
+	bed.Must(t, v.Agent.Enable(t.Context()))
+	v.Await(bed.WaitingFor("afterboot signal gate"))
+	reached(older.InAWait)
+	passGate(v)
+	v.AwaitPowerRequest()
+	reached(older.BeforeAReboot)
+	bed.WantSuccess(t, v.RebootOnce())
+	reached(older.AtRest)
+
+	upgrade(v)
+	wantRest(v, "enrol", "long", "kernel", "last")
+}
+
+func TestStressGoingBackToTheOlderVersionNeedsItsClean(t *testing.T) {
+	t.Parallel()
+	const steps = "steps: [{name: enrol, run: mark, when: once}]"
+	goBack := func(v bed.VM, s bed.Settings) {
+		bed.WantSuccess(v.T, v.Deploy(s))
+		bed.Must(v.T, v.Agent.Upgrade(v.T.Context(), older.Binary(v.T), "0.9.0"))
+		bed.WantFailure(v.T, v.Finish(), failure.StateUnreadable, "has format 2")
+		v.WantMarks("enrol")
+	}
+	olderClean := func(v bed.VM) {
+		if said, err := v.Machine.Command(v.T.Context(), v.Agent.Handler.Dir+"/bin/afterboot", "clean").CombinedOutput(); err != nil {
+			v.T.Fatalf("%v: %s", err, said)
+		}
+	}
+	wantFreshStart := func(v bed.VM, s bed.Settings) {
+		bed.WantSuccess(v.T, v.Deploy(s))
+		v.WantMarks("enrol", "enrol")
+	}
+
+	t.Run("on a VM, where the newer version's does too", func(t *testing.T) {
+		t.Parallel()
+		v := bed.NewVM(t)
+		s := bed.Settings{Public: steps}
+		goBack(v, s)
+		v.WantCommand(0, "", "clean")
+		wantFreshStart(v, s)
+	})
+	t.Run("on a node, where the newer version's keeps a record", func(t *testing.T) {
+		t.Parallel()
+		n := cluster.NewVM(t)
+		s := n.Holding("cordon", steps)
+		goBack(n.VM, s)
+		n.WantCommand(0, "", "clean")
+		bed.WantFailure(t, n.Deploy(s), failure.StateUnreadable, "has format 2")
+		olderClean(n.VM)
+		wantFreshStart(n.VM, s)
+		n.WantNode(false, "True")
+	})
+}

@@ -1,0 +1,3 @@
+- {name: first, run: mark}
+- {name: driver, run: mark, reboot: after}
+- {name: last, run: mark}

@@ -1,0 +1,2 @@
+commandToExecute: mark command
+managedIdentity: {}

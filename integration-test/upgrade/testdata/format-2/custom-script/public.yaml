@@ -1,0 +1,1 @@
+fileUris: ["https://acct.blob.core.windows.net/hooks/job.sh"]

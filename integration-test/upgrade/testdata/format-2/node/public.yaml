@@ -1,0 +1,2 @@
+kubernetes: {hold: cordon}
+steps: [{name: first, run: mark}]

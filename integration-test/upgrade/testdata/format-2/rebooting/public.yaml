@@ -1,0 +1,1 @@
+stepsFrom: https://acct.blob.core.windows.net/hooks/list.yaml

@@ -1,0 +1,1 @@
+secrets: {TOKEN: open-sesame}
