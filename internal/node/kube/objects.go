@@ -18,7 +18,6 @@ type node struct {
 
 type metadata struct {
 	Name            string            `json:"name,omitempty"`
-	GenerateName    string            `json:"generateName,omitempty"`
 	ResourceVersion string            `json:"resourceVersion,omitempty"`
 	Labels          map[string]string `json:"labels,omitempty"`
 	Annotations     map[string]string `json:"annotations,omitempty"`
@@ -92,29 +91,6 @@ type nodePatch struct {
 	Status struct {
 		Conditions []condition `json:"conditions"`
 	} `json:"status,omitzero"`
-}
-
-type event struct {
-	Metadata       metadata  `json:"metadata"`
-	InvolvedObject reference `json:"involvedObject"`
-	Type           string    `json:"type"`
-	Reason         string    `json:"reason"`
-	Message        string    `json:"message"`
-	Source         source    `json:"source"`
-	FirstTimestamp string    `json:"firstTimestamp"`
-	LastTimestamp  string    `json:"lastTimestamp"`
-	Count          int       `json:"count"`
-}
-
-type reference struct {
-	Kind string `json:"kind"`
-	Name string `json:"name"`
-	UID  string `json:"uid"`
-}
-
-type source struct {
-	Component string `json:"component"`
-	Host      string `json:"host"`
 }
 
 func timestamp() string { return time.Now().UTC().Format(time.RFC3339) }

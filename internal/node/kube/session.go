@@ -141,22 +141,22 @@ func (s *session) patchCondition(ctx context.Context, n *node, c condition) (*no
 
 func (s *session) addEvent(ctx context.Context, p Progress) error {
 	now := timestamp()
-	e := event{
-		Metadata: metadata{GenerateName: manager + "."},
+	event := map[string]any{
+		"metadata": map[string]string{"generateName": manager + "."},
 		// `kubectl describe` accepts the name for a UID, and so the Node need not be read, or exist yet.
-		InvolvedObject: reference{Kind: "Node", Name: s.name, UID: s.name},
-		Type:           "Normal",
-		Reason:         p.Reason,
-		Message:        p.Message,
-		Source:         source{Component: manager, Host: s.name},
-		FirstTimestamp: now,
-		LastTimestamp:  now,
-		Count:          1,
+		"involvedObject": map[string]string{"kind": "Node", "name": s.name, "uid": s.name},
+		"type":           "Normal",
+		"reason":         p.Reason,
+		"message":        p.Message,
+		"source":         map[string]string{"component": manager, "host": s.name},
+		"firstTimestamp": now,
+		"lastTimestamp":  now,
+		"count":          1,
 	}
 	if p.Failed {
-		e.Type = "Warning"
+		event["type"] = "Warning"
 	}
-	if err := s.reporter.do(ctx, s.call(http.MethodPost, events), &e, &struct{}{}); !s.excused(err) {
+	if err := s.reporter.do(ctx, s.call(http.MethodPost, events), event, &struct{}{}); !s.excused(err) {
 		return err
 	}
 	return nil
