@@ -1,7 +1,7 @@
 // Package kube holds and releases this machine's Kubernetes Node, and shows progress on it.
 //
 // Each method of Node is one bounded try that may be repeated; waiting is the caller's job.
-// Each error holds a *failure.Error: KubernetesUnavailable is worth waiting for, KubernetesDenied and
+// Errors are *failure.Error: KubernetesUnavailable is worth waiting for, KubernetesDenied and
 // HoldFailed are not.
 package kube
 
@@ -70,18 +70,18 @@ func (n *Node) Hold(ctx context.Context) (warning string, err error) {
 		}
 		return s.rehearsal().release(ctx, node)
 	})
-	return warning, err
+	return warning, public(err)
 }
 
 // Release lets pods onto the Node, unless someone else holds it too.
 func (n *Node) Release(ctx context.Context) error {
-	return n.try(ctx, func(ctx context.Context, s *session) error {
+	return public(n.try(ctx, func(ctx context.Context, s *session) error {
 		node, err := s.get(ctx)
 		if err != nil {
 			return err
 		}
 		return s.release(ctx, node)
-	})
+	}))
 }
 
 // Remove lifts the hold and leaves nothing of Afterboot's on the Node, but for a condition that is
@@ -104,7 +104,7 @@ func (n *Node) Remove(ctx context.Context) error {
 	if isAbsent(err) {
 		return nil
 	}
-	return err
+	return public(err)
 }
 
 // Progress is something to show on the Node.
@@ -117,7 +117,7 @@ type Progress struct {
 // Tell adds an Event and, if the Node is held, puts the same words into its condition.
 func (n *Node) Tell(ctx context.Context, p Progress) error {
 	p.Message = shorten(p.Message)
-	return n.try(ctx, func(ctx context.Context, s *session) error {
+	return public(n.try(ctx, func(ctx context.Context, s *session) error {
 		if p.Held {
 			node, err := s.get(ctx)
 			if err != nil {
@@ -131,7 +131,7 @@ func (n *Node) Tell(ctx context.Context, p Progress) error {
 			}
 		}
 		return s.addEvent(ctx, p)
-	})
+	}))
 }
 
 // try runs work, and starts it over whenever someone else wrote to the Node since work read it.
@@ -160,4 +160,11 @@ func (a absent) Unwrap() error { return a.error }
 func isAbsent(err error) bool {
 	_, ok := errors.AsType[absent](err)
 	return ok
+}
+
+func public(err error) error {
+	if err == nil {
+		return nil
+	}
+	return failure.From(err)
 }
