@@ -19,7 +19,7 @@ type step struct {
 	Runs, RanIn, Serial, Forced      int
 	Attempt, Failures, Interruptions int
 
-	RebootsItself, Continues, SecondHalf, Asked, Redoes bool
+	RebootsItself, Continues, SecondHalf, Asked, Redoes, Emptied bool
 
 	Reason, Unapplied string
 	Took              time.Duration
@@ -48,6 +48,7 @@ func (s step) convert(run run) plan.Record {
 
 func (s step) attempt(run run) *plan.Attempt {
 	attempt := &plan.Attempt{State: s.state(), Request: s.Request, Basis: *s.Trying, Failures: s.Failures, Interruptions: s.Interruptions}
+	attempt.Basis.FilesReplaced = s.Emptied
 	if attempt.State == plan.Ended && s.Trying.Request != 0 {
 		attempt.Request = s.Trying.Request
 	}
