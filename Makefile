@@ -33,6 +33,7 @@ bin/afterboot-0.1.0:
 	tar -xf .cache/0.1.0.tar -C .cache/0.1.0
 	$(MAKE) -C .cache/0.1.0 build VERSION=0.1.0
 	cp .cache/0.1.0/bin/afterboot $@
+	rm -rf .cache/0.1.0 .cache/0.1.0.tar
 
 # The zip that the guest agent installs, and a folder with all that a release offers.
 package:

@@ -67,7 +67,7 @@ func Install(v bed.VM, binary string) {
 	bed.Must(v.T, v.Agent.Install(v.T.Context(), binary, "1.0.0", bed.Settings{Public: Steps}.File(v.T, v.Agent.Tenant)))
 }
 
-// standIn does what 0.1.0 does to the state during an upgrade. Its `disable` does not wait for the step.
+// standIn does what 0.1.0 does to the state during an upgrade. Its `disable` never fails either, but does not wait for the step.
 const standIn = `#!/bin/sh
 set -eu
 state=$AFTERBOOT_ROOT/var/lib/afterboot
@@ -75,8 +75,8 @@ run=$AFTERBOOT_ROOT/run/afterboot
 mkdir -p "$run" "$state/bin"
 case $1 in
 install) [ -e "$state/bin/afterboot" ] || cp "$0" "$state/bin/afterboot" ;;
-disable) flock "$run/queue.lock" sed -i '/"paused"/! s/}$/,"paused":true}/' "$state/checkpoint/queue.json" ;;
-uninstall) rm "$state/updating" ;;
+disable) flock "$run/queue.lock" sed -i '/"paused"/! s/}$/,"paused":true}/' "$state/checkpoint/queue.json" || true ;;
+uninstall) rm -f "$state/updating" ;;
 finish-step) # $2 is the checkpoint as it is once the step has ended
 	exec 9>"$run/runner.lock"
 	flock 9
