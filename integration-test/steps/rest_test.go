@@ -122,10 +122,7 @@ func TestAStepWhoseRebootOutlastsTheDeadlineStaysDone(t *testing.T) {
 			v.AwaitPowerRequest()
 			overrunAtBoot(v, v.Agent.Reboot)
 
-			v.Send(settings)
-			s, _, err := v.Agent.Wait(t.Context())
-			bed.Must(t, err)
-			bed.WantSuccess(t, s)
+			bed.WantSuccess(t, v.Deploy(settings))
 			v.WantMarks("kernel", "next")
 		})
 	}
