@@ -45,6 +45,11 @@ func ReadEnvelope(path string) (*Envelope, error) {
 	if err != nil {
 		return nil, err
 	}
+	return ParseEnvelope(path, data)
+}
+
+// ParseEnvelope is ReadEnvelope for a file that has been read already.
+func ParseEnvelope(path string, data []byte) (*Envelope, error) {
 	var file struct {
 		RuntimeSettings []struct {
 			HandlerSettings struct {

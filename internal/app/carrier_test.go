@@ -244,7 +244,9 @@ func TestASecretThatACarrierBringsIsNeverCopied(t *testing.T) {
 				files, _ := filepath.Glob(m.Path("state/checkpoint/[a-z]*"))
 				copies, _ := filepath.Glob(m.Path("state/checkpoint/settings/*"))
 				for _, path := range append(files, copies...) {
-					if text, _ := os.ReadFile(path); strings.Contains(string(text), canary) {
+					text, _ := os.ReadFile(path)
+					unsealed, _ := m.store().ReadCopy(path)
+					if strings.Contains(string(text)+string(unsealed), canary) {
 						m.t.Errorf("%s holds the secret", path)
 					}
 				}
@@ -266,7 +268,8 @@ func TestKeyVaultReferencesAreKeptWithoutTheirComments(t *testing.T) {
 		var kept strings.Builder
 		copies, _ := filepath.Glob(m.Path("state/checkpoint/settings/*"))
 		for _, path := range copies {
-			text, _ := os.ReadFile(path)
+			text, err := m.store().ReadCopy(path)
+			m.must(err)
 			kept.Write(text)
 		}
 		if kept := kept.String(); !strings.Contains(kept, "v.vault.azure.net/secrets/a") || strings.Contains(kept, "hunter2") {

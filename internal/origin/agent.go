@@ -48,11 +48,19 @@ func (a agent) readers() (readers []reader) {
 	return readers
 }
 
-func (a agent) read(path string) (*Settings, error) {
-	if err := a.place.CheckCopy(path); err != nil {
+func (a agent) readEnvelope(path string) (*settings.Envelope, error) {
+	if !a.place.IsCopy(path) {
+		return settings.ReadEnvelope(path)
+	}
+	content, err := a.place.ReadCopy(path)
+	if err != nil {
 		return nil, err
 	}
-	envelope, err := settings.ReadEnvelope(path)
+	return settings.ParseEnvelope(path, content)
+}
+
+func (a agent) read(path string) (*Settings, error) {
+	envelope, err := a.readEnvelope(path)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +79,7 @@ func (a agent) patience(why *failure.Error, spent time.Duration) time.Duration {
 }
 
 func (a agent) deadline() time.Duration {
-	envelope, err := settings.ReadEnvelope(a.files()[0])
+	envelope, err := a.readEnvelope(a.files()[0])
 	if err != nil {
 		return settings.DefaultDeadline
 	}

@@ -26,12 +26,19 @@ type apply struct {
 func (a apply) readers() []reader { return []reader{a.read} }
 
 func (a apply) read(context.Context) (*Settings, error) {
-	for _, path := range []string{a.Public, a.Protected} {
-		if err := a.place.CheckCopy(path); err != nil {
-			return nil, err
+	original := func(path string) string {
+		if a.place.IsCopy(path) {
+			return ""
 		}
+		return path
 	}
-	sections, err := settings.ReadFiles(a.Public, a.Protected)
+	sections, err := settings.ReadFiles(original(a.Public), original(a.Protected))
+	if err == nil && a.place.IsCopy(a.Public) {
+		sections.Public, err = a.place.ReadCopy(a.Public)
+	}
+	if err == nil && a.place.IsCopy(a.Protected) {
+		sections.Protected, err = a.place.ReadCopy(a.Protected)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,8 +1,6 @@
 package store
 
 import (
-	"bytes"
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,40 +12,42 @@ import (
 
 func (p Place) copiesDir() string { return filepath.Join(p.Checkpoint(), "settings") }
 
-// CheckCopy fails if a path is one that KeepCopy has returned, and the file is no longer as it was then.
-func (p Place) CheckCopy(path string) error {
-	if filepath.Dir(path) != p.copiesDir() {
-		return nil
-	}
+// IsCopy reports whether a path is one that KeepCopy has returned.
+func (p Place) IsCopy(path string) bool { return filepath.Dir(path) == p.copiesDir() }
+
+// ReadCopy returns what KeepCopy has stored.
+func (p Place) ReadCopy(path string) ([]byte, error) {
 	h, err := p.readHeader()
 	if err != nil {
-		return err
+		return nil, err
 	}
+	name := filepath.Base(path)
 	content, err := os.ReadFile(path)
+	if err == nil && h.Key.Sum(string(content)) != name { // in format 1 a copy was not sealed
+		content, err = h.Key.Unseal(name, content)
+	}
 	if err != nil {
-		return Damaged(path, err)
+		return nil, Damaged(path, err)
 	}
-	if h.Key.Sum(string(content)) != filepath.Base(path) {
-		return Damaged(path, errors.New("its content has changed"))
-	}
-	return nil
+	return content, nil
 }
 
-// KeepCopy stores a settings file under a name of its own, or returns "" for an empty one.
-// The caller must keep the lock until the queue names it.
+// KeepCopy stores a settings file, or returns "" for an empty one. It is sealed, since even
+// public settings may hold a SAS. The caller must keep the lock until the queue names it.
 func (s *Store) KeepCopy(content []byte) (path string, err error) {
 	if len(content) == 0 {
 		return "", nil
 	}
-	path = filepath.Join(s.copiesDir(), s.Key().Sum(string(content)))
-	if kept, err := os.ReadFile(path); err == nil && bytes.Equal(kept, content) {
+	name := s.Key().Sum(string(content))
+	path = filepath.Join(s.copiesDir(), name)
+	if _, err := s.ReadCopy(path); err == nil {
 		return path, nil
 	}
 	return path, s.write(reserve.Notable, func() error {
 		if err := durable.MkdirAll(s.copiesDir(), 0o700); err != nil {
 			return err
 		}
-		return durable.WriteFile(path, content, 0o600)
+		return durable.WriteFile(path, s.Key().Seal(name, content), 0o600)
 	})
 }
 
