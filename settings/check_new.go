@@ -29,16 +29,6 @@ func (p place) failIfNew(format string, args ...any) {
 	}
 }
 
-// with returns the problems, and those of others that are not among them.
-func (p Problems) with(others Problems) Problems {
-	for _, problem := range others {
-		if len(p) < maxProblems && !slices.Contains(p, problem) {
-			p = append(p, problem)
-		}
-	}
-	return p
-}
-
 // checkNotEmpty refuses a YAML key with nothing under it, if taking it as absent would drop what its author asked for.
 func (p place) checkNotEmpty(f field, value document.Node) {
 	if !f.notEmpty || !value.IsLeftEmpty() {

@@ -3,7 +3,6 @@ package settings
 import (
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
@@ -38,7 +37,7 @@ func (c checker) parseSteps(list []byte) ([]Step, error) {
 // withoutStepsKey returns the list of a file that starts with "steps:", and any other file as it is.
 func (s *section) withoutStepsKey(file document.Node) document.Node {
 	found := slices.IndexFunc(file.Members, func(m document.Member) bool {
-		return strings.EqualFold(m.Key, "steps") && (!isAbsent(m) || len(file.Members) == 1)
+		return m.Is("steps") && (!isAbsent(m) || len(file.Members) == 1)
 	})
 	if found < 0 {
 		return file
@@ -47,7 +46,7 @@ func (s *section) withoutStepsKey(file document.Node) document.Node {
 		at := place{s, ""}.member(member.Key, i)
 		switch {
 		case i == found, member.Value.Kind == document.Null && !member.Value.IsLeftEmpty():
-		case strings.EqualFold(member.Key, "steps"):
+		case member.Is("steps"):
 			at.fail("is given twice")
 		default:
 			at.fail("cannot be in a stepsFrom file, which holds only steps; other keys go in the settings")

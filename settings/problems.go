@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -78,4 +79,20 @@ func (p Problems) orNil() error {
 		return nil
 	}
 	return p
+}
+
+// with returns the problems, and those of others that are not among them.
+func (p Problems) with(others Problems) Problems {
+	for _, problem := range others {
+		if len(p) < maxProblems && !slices.Contains(p, problem) {
+			p = append(p, problem)
+		}
+	}
+	return p
+}
+
+// withError adds the problems of a later check, so that all come at once.
+func (p Problems) withError(err error) Problems {
+	others, _ := errors.AsType[Problems](err)
+	return p.with(others)
 }

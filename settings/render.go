@@ -35,6 +35,8 @@ type RenderOptions struct {
 	Format Format
 	// Blobs holds a copy of each file under its URL's path. If it is set, each file gets its sha256.
 	Blobs fs.FS
+	// Container, if it is set as well, gets each of its files that has a copy, at sha256/HASH/NAME.
+	Container *Container
 	// NoSecrets refuses settings that are [Confidential], for output that nothing will encrypt.
 	NoSecrets bool
 }
@@ -56,23 +58,13 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	if exposures := sections.exposures(); len(exposures) > 0 {
 		return Rendered{}, exposures // alone, since another problem could quote the public text
 	}
-	pins := pinner{blobs: options.Blobs}
+	pins := copies{RenderOptions: options}
 	if options.Blobs != nil {
 		sections = sections.rewritten(&pins.problems, pins.pinEntry)
 	}
-	if len(pins.problems) > 0 {
-		return Rendered{}, sections.withOtherProblems(pins.problems)
-	}
-	parsed, err := Parse(sections)
-	if err != nil {
-		return Rendered{}, err
-	}
-	steps := parsed.Steps
-	if pins.list != nil {
-		steps, err = pins.checkList(parsed)
-		if err != nil {
-			return Rendered{}, err
-		}
+	parsed, steps, err := parseWithList(sections, pins.list)
+	if err != nil || len(pins.problems) > 0 {
+		return Rendered{}, pins.problems.withError(err)
 	}
 	if err := parsed.CheckNew(steps); err != nil {
 		return Rendered{}, err
@@ -99,7 +91,23 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	if options.Format == formatARM {
 		public, protected = escapeExpressions(public), escapeExpressions(protected)
 	}
-	return Rendered{Sections: written(), Warnings: warnings}, nil
+	for _, upload := range pins.uploads {
+		upload()
+	}
+	return Rendered{Sections: written(), Warnings: warnings}, pins.problems.orNil()
+}
+
+// parseWithList returns settings and their steps. Those are in list, unless that is nil.
+func parseWithList(sections Sections, list []byte) (*Settings, []Step, error) {
+	parsed, err := Parse(sections)
+	if err != nil {
+		return nil, nil, err
+	}
+	if list == nil {
+		return parsed, parsed.Steps, nil
+	}
+	steps, err := parsed.ParseSteps(list)
+	return parsed, steps, err
 }
 
 // portable returns a section without what tools are known to change: they pass each number
@@ -108,20 +116,21 @@ func portable(data []byte) document.Node {
 	s := newSection("", new(Problems))
 	node, _ := s.reader.Read(data) // Parse says what is wrong with it
 	node = place{s, ""}.walk(node, reflect.TypeFor[Settings](), func(_ place, n document.Node, t reflect.Type) document.Node {
-		if n.IsScalar() && !keepsKind(n, t) {
-			return textNode(n.Text)
-		}
 		n.Members = slices.DeleteFunc(n.Members, isAbsent)
-		return n
+		return quotedIfNeeded(n, t)
 	})
-	return document.Node{Kind: document.Object, Members: node.Members}
+	return object(node.Members...)
 }
 
-// keepsKind reports whether a scalar can stay a JSON boolean or number.
-func keepsKind(n document.Node, t reflect.Type) bool {
+// quotedIfNeeded makes text of a scalar, unless it can stay a JSON boolean or number.
+func quotedIfNeeded(n document.Node, t reflect.Type) document.Node {
 	const exactDigits = 15 // in a float64
 	_, err := strconv.ParseFloat(n.Text, 64)
-	return t.Kind() == reflect.Bool || reflect.Zero(t).CanInt() && err == nil && len(n.Text) <= exactDigits && !strings.ContainsAny(n.Text, "eE")
+	isExact := err == nil && len(n.Text) <= exactDigits && !strings.ContainsAny(n.Text, "eE")
+	if !n.IsScalar() || t.Kind() == reflect.Bool || (reflect.Zero(t).CanInt() && isExact) {
+		return n
+	}
+	return textNode(n.Text)
 }
 
 // flatten puts lists and objects in base64 rather than plain JSON, so that the $ of a script is safe

@@ -32,8 +32,7 @@ const unreadScript = "dHJ1ZQ=="
 
 // namesLocalScript reports whether n is meant as {file: PATH}, in a place that takes it.
 func (p place) namesLocalScript(n document.Node) bool {
-	isFile := func(m document.Member) bool { return strings.EqualFold(m.Key, "file") }
-	return slices.ContainsFunc(n.Members, isFile) && p.section.name != "" && scriptPath.MatchString(p.path)
+	return n.Index("file") >= 0 && p.section.name != "" && scriptPath.MatchString(p.path)
 }
 
 // rejectLocalScript is for settings that did not come through [ReadFiles], as a VM's do not.
@@ -59,27 +58,7 @@ func orLocalScript(key string, schema *jsonschema.Schema) *jsonschema.Schema {
 	})
 }
 
-// withLocalScripts puts in the scripts that the sections name, given the files that they were read
-// from. A section that names none keeps its bytes. The error is [Problems].
-func (s Sections) withLocalScripts(publicFile, protectedFile string) (Sections, error) {
-	var problems Problems
-	s = Sections{
-		Public:    inlineScripts(newSection(publicSection, &problems), s.Public, filepath.Dir(publicFile)),
-		Protected: inlineScripts(newSection(protectedSection, &problems), s.Protected, filepath.Dir(protectedFile)),
-	}
-	if len(problems) > 0 {
-		return Sections{}, s.withOtherProblems(problems)
-	}
-	return s, nil
-}
-
-// withOtherProblems adds what Parse finds, so that all problems come at once.
-func (s Sections) withOtherProblems(problems Problems) Problems {
-	_, err := Parse(s)
-	others, _ := errors.AsType[Problems](err)
-	return append(problems, others...)
-}
-
+// inlineScripts puts in the scripts that a section names, relative to dir. One that names none keeps its bytes.
 func inlineScripts(s *section, data []byte, dir string) []byte {
 	found, total := false, 0
 	inlined := rewriteSection(s, data, func(at place, n document.Node, t reflect.Type) document.Node {

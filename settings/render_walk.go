@@ -59,22 +59,12 @@ func rewriteSection(s *section, data []byte, visit rewrite) []byte {
 
 func textNode(text string) document.Node { return document.Node{Kind: document.String, Text: text} }
 
-// rewritten is rewriteSection for both sections.
-func (s Sections) rewritten(problems *Problems, visit rewrite) Sections {
-	return Sections{
-		Public:    rewriteSection(newSection(publicSection, problems), s.Public, visit),
-		Protected: rewriteSection(newSection(protectedSection, problems), s.Protected, visit),
-	}
+func textMember(key, text string) document.Member {
+	return document.Member{Key: key, Value: textNode(text)}
 }
 
-// fileIn decodes a value if it is a well-formed entry for a file.
-func fileIn(n document.Node, t reflect.Type) (file File, ok bool) {
-	if t != reflect.TypeFor[File]() {
-		return File{}, false
-	}
-	var malformed Problems // Parse reports them
-	place{newSection("", &malformed), ""}.decode(n, reflect.ValueOf(&file).Elem(), limits{})
-	return file, len(malformed) == 0
+func object(members ...document.Member) document.Node {
+	return document.Node{Kind: document.Object, Members: members}
 }
 
 // withoutPath takes the path out of an error, since it may be protected.
@@ -83,4 +73,12 @@ func withoutPath(err error) error {
 		return cause.Err
 	}
 	return err
+}
+
+// rewritten is rewriteSection for both sections.
+func (s Sections) rewritten(problems *Problems, visit rewrite) Sections {
+	return Sections{
+		Public:    rewriteSection(newSection(publicSection, problems), s.Public, visit),
+		Protected: rewriteSection(newSection(protectedSection, problems), s.Protected, visit),
+	}
 }

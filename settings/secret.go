@@ -3,7 +3,6 @@ package settings
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/reference"
@@ -21,8 +20,7 @@ var wrappedReference = lazy.Compile(`^\s*\{\s*"(?i:keyVault)"\s*:\s*"https:[^"]*
 // namesVault tells a reference from a secret's text. That may itself be JSON or base64,
 // so it is not unwrapped like other strings, and its keys must not be shown like other objects'.
 func namesVault(n document.Node) bool {
-	return wrappedReference.MatchString(n.Text) ||
-		slices.ContainsFunc(n.Members, func(m document.Member) bool { return strings.EqualFold(m.Key, "keyVault") })
+	return wrappedReference.MatchString(n.Text) || n.Index("keyVault") >= 0
 }
 
 func (c checker) checkVaults() {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -22,7 +23,16 @@ func ReadFiles(public, protected string) (Sections, error) {
 		return Sections{}, failure.New(failure.SettingsUnreadable, "Check the file's path and permissions.",
 			"cannot read the settings: %v", err)
 	}
-	return Sections{Public: publicText, Protected: protectedText}.withLocalScripts(public, protected)
+	var problems Problems
+	sections := Sections{
+		Public:    inlineScripts(newSection(publicSection, &problems), publicText, filepath.Dir(public)),
+		Protected: inlineScripts(newSection(protectedSection, &problems), protectedText, filepath.Dir(protected)),
+	}
+	if len(problems) > 0 {
+		_, err := Parse(sections)
+		return Sections{}, problems.withError(err)
+	}
+	return sections, nil
 }
 
 func readSection(path string) ([]byte, error) {

@@ -3,9 +3,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -13,39 +13,34 @@ import (
 	"github.com/afterboot/afterboot/internal/report"
 )
 
-// carrierChoice is the value of --carrier.
-type carrierChoice string
-
+// The values of --carrier, besides the kinds of carrier.
 const (
-	anyCarrier carrierChoice = "auto"
-	noCarrier  carrierChoice = "none"
+	anyCarrier = "auto"
+	noCarrier  = "none"
 )
-
-func (c *carrierChoice) String() string { return string(*c) }
-func (c *carrierChoice) Type() string   { return "KIND" }
-
-func (c *carrierChoice) Set(text string) error {
-	switch *c = carrierChoice(text); *c {
-	case anyCarrier, noCarrier, carrierChoice(host.CloudInit), carrierChoice(host.Extension):
-		return nil
-	}
-	return errors.New("want auto, none, cloud-init or extension")
-}
 
 // carrierFlags adds the flags about a carrier, and returns a function that finds it, or nil.
 func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error) {
 	const patienceFlag = "hand-over-after"
+	choices := []string{anyCarrier, noCarrier, string(host.CloudInit), string(host.Extension)}
 	choice := anyCarrier
-	command.Flags().Var(&choice, "carrier", "what has called this command: auto, none, cloud-init or extension")
-	_ = command.RegisterFlagCompletionFunc("carrier", cobra.FixedCompletions( // fails only for a flag that is not there
-		[]string{string(anyCarrier), string(noCarrier), string(host.CloudInit), string(host.Extension)}, cobra.ShellCompDirectiveNoFileComp))
+	command.Flags().Func("carrier", "the `KIND` of caller: auto, none, cloud-init or extension (default auto)", func(text string) error {
+		if !slices.Contains(choices, text) {
+			return errors.New("want auto, none, cloud-init or extension")
+		}
+		choice = text
+		return nil
+	})
+	// This fails only for a flag that is not there.
+	_ = command.RegisterFlagCompletionFunc("carrier", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 	patience := command.Flags().Duration(patienceFlag, 0, "keep a carrier waiting for at most this `DURATION`, such as 25m")
 	return func() (*host.Carrier, error) {
-		kind := host.CarrierKind(choice)
-		if choice == noCarrier || choice == anyCarrier && a.terminal.Attended() {
+		if choice == noCarrier || (choice == anyCarrier && a.terminal.Attended()) {
 			return nil, nil
-		} else if choice == anyCarrier {
-			kind = ""
+		}
+		var kind host.CarrierKind
+		if choice != anyCarrier {
+			kind = host.CarrierKind(choice)
 		}
 		carrier, err := a.app.Machine.FindCarrier(kind)
 		if carrier != nil && command.Flags().Changed(patienceFlag) {
@@ -57,14 +52,11 @@ func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 
 // carry is follow for a carrier, which takes any exit code but 0 for a failure and shows only the end of the output.
 func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bool) error {
-	progress := a.terminal.Progress()
-	r, why, err := a.app.Carry(ctx, id, carrier, func(r report.Report) {
-		if !a.json {
-			progress.Update(r)
-		}
-	})
+	progress := a.progress()
+	r, why, err := a.app.Carry(ctx, id, carrier, progress.Update)
+	progress.Clear()
 	if err != nil && ctx.Err() == nil {
-		return a.refuseCarrier(err)
+		return a.refuse(err, &carrier)
 	}
 	code, verdict := exitFor(r), ""
 	switch {
@@ -80,22 +72,17 @@ func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 	case r.State == report.Running:
 		verdict = "Not finished: `afterboot apply` was told to stop. The run goes on in the background; see `afterboot status --wait`."
 	}
-	if a.json {
-		return cmp.Or(printJSON(a.stdout, r), error(code))
-	}
-	progress.Clear()
-	a.terminal.Verdict(r, verdict)
-	return code
+	return conclude(a, r, code, func() { a.terminal.Verdict(r, verdict) })
 }
 
-// refuseCarrier ends standard output with the verdict even when nothing was started.
-func (a *cli) refuseCarrier(err error) error {
-	if a.json {
-		return a.refuse(err)
-	}
+// refuse reports that nothing was started. A program that asked for JSON gets a report all the same, and a carrier its verdict.
+func (a *cli) refuse(err error, carrier *host.Carrier) error {
 	r := report.OfError(err)
-	a.terminal.Verdict(r, "")
-	return exitFor(r)
+	if carrier != nil && !a.json {
+		a.terminal.Verdict(r, "")
+		return exitFor(r)
+	}
+	return conclude(a, r, a.explain(err), func() {})
 }
 
 // waitsForCaller reports whether the run may be waiting for the end of what has called this very command.

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -124,9 +125,14 @@ func (a *cli) withJSON(command *cobra.Command) *cobra.Command {
 	return command
 }
 
-func printJSON[T any](w io.Writer, value T) error {
-	encoder := json.NewEncoder(w)
+// conclude prints a command's result, as JSON or else by show, and returns the exit code.
+func conclude[T any](a *cli, result T, code exit, show func()) error {
+	if !a.json {
+		show()
+		return code
+	}
+	encoder := json.NewEncoder(a.stdout)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	return cmp.Or(encoder.Encode(result), error(code))
 }

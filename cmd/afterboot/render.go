@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,8 +21,8 @@ const standardOutput = "-"
 
 type renderFlags struct {
 	protected, blobs, format, out, protectedOut string
+	container, containerOut                     string
 	noSecrets                                   bool
-	container                                   containerFlags
 }
 
 func (a *cli) renderCommand() *cobra.Command {
@@ -43,7 +44,8 @@ func (a *cli) renderCommand() *cobra.Command {
 	flags.StringVarP(&f.out, "out", "o", standardOutput, "write the public section to `FILE`")
 	flags.StringVar(&f.protectedOut, "protected-out", "", "write the protected section to `FILE`, for its owner alone; - is standard output")
 	flags.BoolVar(&f.noSecrets, "no-secrets", false, "refuse a secret that is not a Key Vault reference, for files that go into storage")
-	f.container.addTo(command)
+	flags.StringVar(&f.container, "container", "", "move the --blobs files of the container at this `URL` to sha256/HASH/NAME")
+	flags.StringVar(&f.containerOut, "container-out", "", "write the moved files to `DIR`, for upload to the top of that container")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		f.protected = *protected
 		if err := f.check(args[0]); err != nil {
@@ -60,10 +62,13 @@ func (a *cli) render(file string, f renderFlags) error {
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
 	}
+	if f.container != "" {
+		options.Container = &settings.Container{URL: f.container, Add: f.addToContainer}
+	}
 	var rendered settings.Rendered
 	sections, err := settings.ReadFiles(file, f.protected)
 	if err == nil {
-		rendered, err = f.container.render(sections, options)
+		rendered, err = settings.Render(sections, options)
 	}
 	if problems, listed := errors.AsType[settings.Problems](err); listed {
 		a.listProblems(file, problems)
@@ -102,8 +107,10 @@ func (f renderFlags) check(file string) error {
 		return errors.New("--protected-out needs --protected")
 	case sameFile(f.out, f.protectedOut):
 		return errors.New("the public and the protected section cannot go to one place; give --out a file of its own")
+	case f.container+f.containerOut != "" && slices.Contains([]string{f.container, f.containerOut, f.blobs}, ""):
+		return errors.New("--container, --container-out and --blobs go together")
 	}
-	return f.container.check(f.blobs)
+	return nil
 }
 
 // sameFile also knows two spellings of a file that does not exist yet.
@@ -125,4 +132,17 @@ func (a *cli) write(path string, data []byte, mode fs.FileMode) error {
 		return fmt.Errorf("cannot write %s: %v", path, err) //nolint:errorlint // sudo is no cure for this refusal
 	}
 	return nil
+}
+
+func (f renderFlags) addToContainer(path string, content io.Reader) error {
+	path = filepath.Join(f.containerOut, filepath.FromSlash(path))
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close())
 }

@@ -15,14 +15,6 @@ func protectedFlag(command *cobra.Command) *string {
 	return command.Flags().String("protected", "", "`FILE` with the protected settings, in plain JSON or YAML")
 }
 
-func readSettings(public, protected string) (*settings.Settings, error) {
-	sections, err := settings.ReadFiles(public, protected)
-	if err != nil {
-		return nil, err
-	}
-	return settings.Parse(sections)
-}
-
 func (a *cli) validateCommand() *cobra.Command {
 	command := a.withJSON(&cobra.Command{
 		Use:   "validate FILE",
@@ -35,31 +27,18 @@ func (a *cli) validateCommand() *cobra.Command {
 	protected := protectedFlag(command)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		s, summary, err := validate(args[0], *protected)
-		problems, listed := errors.AsType[settings.Problems](err)
-		if err != nil && !listed {
-			problems = settings.Problems{{Message: failure.From(err).Cause}}
-		}
-		var warnings []string
 		if err == nil {
-			warnings = s.Warnings(s.Steps)
+			warnings := s.Warnings(s.Steps)
+			return conclude(a, verdict{Valid: true, Problems: settings.Problems{}, Warnings: warnings}, exitSuccess, func() {
+				fmt.Fprintf(a.stdout, "%s is valid: %s.\n", args[0], summary)
+				a.warn(warnings)
+			})
 		}
-		switch {
-		case a.json:
-			if err := printJSON(a.stdout, verdict{err == nil, append(settings.Problems{}, problems...), warnings}); err != nil {
-				return err
-			}
-		case listed:
-			a.listProblems(args[0], problems)
-		case err != nil:
-			return err
-		default:
-			fmt.Fprintf(a.stdout, "%s is valid: %s.\n", args[0], summary)
-			a.warn(warnings)
+		problems, listed := errors.AsType[settings.Problems](err)
+		if !listed {
+			return conclude(a, verdict{Problems: settings.Problems{{Message: failure.From(err).Cause}}}, exitUsage, func() { a.explain(err) })
 		}
-		if err != nil {
-			return exitUsage
-		}
-		return nil
+		return conclude(a, verdict{Problems: problems}, exitUsage, func() { a.listProblems(args[0], problems) })
 	}
 	return command
 }

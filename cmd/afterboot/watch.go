@@ -3,12 +3,16 @@
 package main
 
 import (
+	"context"
 	"fmt"
+	"io"
+	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/terminal"
 )
 
 func (a *cli) statusCommand() *cobra.Command {
@@ -23,24 +27,19 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 	})
 	wait := command.Flags().BoolP("wait", "w", false, "wait for a final status")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		progress := a.terminal.Progress()
+		progress := a.progress()
 		r, err := a.app.Watch(cmd.Context(), func(r report.Report) bool {
 			done := !*wait || r.State.Final() || a.waitsForCaller(r)
-			if !done && !a.json {
+			if !done {
 				progress.Update(r)
 			}
 			return done
 		})
+		progress.Clear()
 		if err != nil && cmd.Context().Err() == nil {
 			return err
 		}
-		if !a.json {
-			progress.Clear()
-			a.terminal.Report(r)
-		} else if err := printJSON(a.stdout, r); err != nil {
-			return err
-		}
-		return exitFor(r)
+		return conclude(a, r, exitFor(r), func() { a.terminal.Report(r) })
 	}
 	return command
 }
@@ -68,4 +67,39 @@ func (a *cli) logsCommand() *cobra.Command {
 		return err
 	}
 	return command
+}
+
+// follow shows a request until it ends, or can no longer be watched.
+func (a *cli) follow(ctx context.Context, id int) error {
+	ctx, leave := context.WithCancel(ctx)
+	defer leave()
+	progress := a.progress()
+	r, err := a.app.Follow(ctx, id, func(r report.Report) {
+		progress.Update(r)
+		if a.waitsForCaller(r) {
+			leave()
+		}
+	})
+	progress.Clear()
+	if err != nil && ctx.Err() == nil {
+		return err
+	}
+	return conclude(a, r, exitFor(r), func() {
+		switch r.State {
+		case report.Rebooting:
+			fmt.Fprintln(a.stdout, r.Headline(), "Afterwards, see `afterboot status --wait`.")
+		case report.Running:
+			fmt.Fprintln(a.stdout, "The run goes on in the background; see `afterboot status --wait`.")
+		default:
+			a.terminal.Outcome(r)
+		}
+	})
+}
+
+// progress tells a person of a run as it goes. A program gets only the last report.
+func (a *cli) progress() *terminal.Progress {
+	if a.json {
+		return terminal.New(io.Discard, os.Getenv).Progress()
+	}
+	return a.terminal.Progress()
 }

@@ -3,15 +3,16 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/internal/origin"
-	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/step/wait"
+	"github.com/afterboot/afterboot/settings"
 )
 
 func (a *cli) applyCommand() *cobra.Command {
@@ -38,31 +39,26 @@ With --detach they run, and a hand-over exits 0.`,
 		if err != nil {
 			return err
 		}
-		var id int
 		files, err := origin.NewFiles(cmd.Context(), args[0], *protected)
-		if err == nil {
-			id, err = a.submit(cmd.Context(), request.Request{Files: files, Carrier: carrier, Env: a.app.Machine.Env()}, *detach)
+		if err != nil {
+			return a.refuse(err, carrier)
 		}
+		req := request.Request{Files: files, Carrier: carrier, Env: a.app.Machine.Env()}
+		if carrier != nil && !*detach {
+			if refusal := a.app.RefuseHandOver(cmd.Context(), req); refusal != nil {
+				return a.refuse(refusal, carrier)
+			}
+		}
+		id, err := a.app.Submit(cmd.Context(), req)
 		switch {
-		case carrier != nil && err != nil:
-			return a.refuseCarrier(err)
+		case err != nil:
+			return a.refuse(err, carrier)
 		case carrier != nil:
 			return a.carry(cmd.Context(), id, *carrier, *detach)
-		case err != nil:
-			return a.refuse(err)
 		}
 		return a.follow(cmd.Context(), id)
 	}
 	return command
-}
-
-func (a *cli) submit(ctx context.Context, req request.Request, detach bool) (id int, err error) {
-	if req.Carrier != nil && !detach {
-		if refusal := a.app.RefuseHandOver(ctx, req); refusal != nil {
-			return 0, refusal
-		}
-	}
-	return a.app.Submit(ctx, req)
 }
 
 func (a *cli) rerunCommand() *cobra.Command {
@@ -83,79 +79,64 @@ at anew. Steps that name it in rerunAfter follow, as do those that its failure k
 	})
 }
 
-// refuse gives a program that asked for JSON a report even when nothing was started.
-func (a *cli) refuse(err error) error {
-	if a.json {
-		return errors.Join(err, printJSON(a.stdout, report.OfError(err)))
-	}
-	return err
-}
-
-// follow shows a request until it ends, or can no longer be watched.
-func (a *cli) follow(ctx context.Context, id int) error {
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
-	progress := a.terminal.Progress()
-	r, err := a.app.Follow(ctx, id, func(r report.Report) {
-		if !a.json {
-			progress.Update(r)
-		}
-		if a.waitsForCaller(r) {
-			leave()
-		}
+func (a *cli) planCommand() *cobra.Command {
+	command := a.withJSON(&cobra.Command{
+		Use:   "plan FILE",
+		Short: "Show what these settings would run here, and why",
+		Long: `Show what these settings would run on this machine, and why. The sources of unpinned
+files are asked whether they have changed. Nothing is run, not even a check, and nothing is stored.`,
+		Example: a.asRoot("plan settings.yaml --protected secrets.yaml"),
+		Args:    cobra.ExactArgs(1),
 	})
-	if !a.json {
-		progress.Clear()
-	}
-	switch {
-	case err != nil && ctx.Err() == nil:
-		return err
-	case a.json:
-		if err := printJSON(a.stdout, r); err != nil {
+	protected := protectedFlag(command)
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		sections, err := settings.ReadFiles(args[0], *protected)
+		if err != nil {
 			return err
 		}
-	case r.State == report.Rebooting:
-		fmt.Fprintln(a.stdout, r.Headline(), "Afterwards, see `afterboot status --wait`.")
-	case r.State == report.Running:
-		fmt.Fprintln(a.stdout, "The run goes on in the background; see `afterboot status --wait`.")
-	default:
-		a.terminal.Outcome(r)
+		s, err := settings.Parse(sections)
+		if err != nil {
+			return err
+		}
+		forecasts, err := a.app.Preview(cmd.Context(), s)
+		if err != nil {
+			return err
+		}
+		code := exitSuccess
+		if slices.ContainsFunc(forecasts, func(f plan.Forecast) bool { return f.Failure != nil }) {
+			code = exitFailure
+		}
+		return conclude(a, map[string][]plan.Forecast{"steps": forecasts}, code, func() { a.terminal.Plan(forecasts) })
 	}
-	return exitFor(r)
+	return command
 }
 
-func (a *cli) cleanCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "clean",
-		Short: "Forget all that has run, to prepare an image",
-		Long: `Remove the checkpoint, the downloads, the steps' folders and their logs. What the steps did
-stays, and all of them run again with the next settings.`,
-		Example: a.asRoot("clean && ") + a.words.AsAdministrator + " " + a.words.Deprovision,
-		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			if err := a.app.Clean(); err != nil {
-				return err
-			}
-			fmt.Fprintln(a.stdout, "Removed the checkpoint, downloads and logs. Every step will run again.")
-			return nil
-		},
+func (a *cli) signalCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "signal STEP",
+		Short: "Answer a wait step",
+		Long: `Answer a wait step of the latest settings. An answer that comes before the step is reached
+is kept for it, but not for newer settings. The first answer stands; repeating it is harmless.`,
+		Example: a.asRoot("signal configured", `signal configured --fail "the disk layout is wrong"`),
+		Args:    cobra.ExactArgs(1),
 	}
-}
-
-func (a *cli) removeCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "remove",
-		Short: "Take Afterboot off a machine that has no extension",
-		Long: `End a run, lift a node's hold, and remove the unit, the program, the state and the logs.
-What the steps did stays. Where Afterboot is an extension, remove that instead.`,
-		Example: a.asRoot("remove"),
-		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.app.Uninstall(cmd.Context()); err != nil {
-				return err
-			}
-			fmt.Fprintln(a.stdout, "Removed Afterboot, its state and its logs. What the steps did stays.")
-			return nil
-		},
+	rejection := command.Flags().String("fail", "", "fail the step, with this `MESSAGE`")
+	waitID := command.Flags().String("wait-id", "", "answer only the wait with this `ID`, as its notification gives it")
+	command.RunE = func(cmd *cobra.Command, args []string) error {
+		answer := wait.Answer{Result: wait.Success}
+		if cmd.Flags().Changed("fail") {
+			answer = wait.Answer{Result: wait.Failure, Message: *rejection}
+		}
+		heard, err := a.app.Signal(cmd.Context(), args[0], *waitID, answer)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(a.stdout, map[plan.Hearing]string{
+			plan.HeardNow:   "Step %q has its answer.\n",
+			plan.HeardEarly: "Step %q has not been reached; the answer is kept for it.\n",
+			plan.HeardLate:  "Step %q has ended that way already.\n",
+		}[heard], args[0])
+		return nil
 	}
+	return command
 }

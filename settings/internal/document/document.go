@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -67,6 +68,14 @@ type Node struct {
 type Member struct {
 	Key   string
 	Value Node
+}
+
+// Is reports whether the member has this key, in any case.
+func (m Member) Is(key string) bool { return strings.EqualFold(m.Key, key) }
+
+// Index returns the position of an object's first member with this key, in any case, or -1.
+func (n Node) Index(key string) int {
+	return slices.IndexFunc(n.Members, func(m Member) bool { return m.Is(key) })
 }
 
 // IsScalar reports whether the node is a boolean, a number or a string.

@@ -1,0 +1,182 @@
+package settings
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/url"
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/afterboot/afterboot/internal/trust"
+	"github.com/afterboot/afterboot/settings/internal/document"
+)
+
+// Container is storage where each file is kept under its hash, so that no upload replaces what older settings pin.
+// A file keeps its name and its content, so the move there makes no step run again.
+type Container struct {
+	URL string
+	// Add takes a file that is to be uploaded, by its path in the container.
+	Add func(path string, content io.Reader) error
+}
+
+func (c Container) prefix() string { return strings.TrimSuffix(c.URL, "/") + "/" }
+
+// copies gives each file the sha256 of its local copy, and its place in the container if there is one.
+type copies struct {
+	RenderOptions
+	problems Problems
+	warnings []string
+	list     []byte   // the content of stepsFrom, if there is a copy
+	uploads  []func() // they wait until the settings are known to be good
+}
+
+// pinEntry is the [rewrite] for the settings themselves.
+func (c *copies) pinEntry(at place, n document.Node, t reflect.Type) document.Node {
+	if strings.HasPrefix(at.path, "fileUris[") && c.moves(n.Text) {
+		at.fail("cannot be stored under its hash, since it has no place for one; use a step's files, or upload it yourself and leave out --blobs")
+	}
+	file, isFile := fileIn(n, t)
+	if !isFile {
+		return n
+	}
+	sum := c.verify(at, file)
+	if sum == "" {
+		return n
+	}
+	content := func(use func(io.Reader) error) error { return c.read(file.URI, use) }
+	if at.path == "stepsFrom" {
+		if moved := c.pinList(at, file); moved != nil {
+			sum = fmt.Sprintf("%x", sha256.Sum256(moved))
+			content = func(use func(io.Reader) error) error { return use(bytes.NewReader(moved)) }
+		}
+	}
+	switch {
+	case c.moves(file.URI):
+		folder := path.Join("sha256", sum)
+		name := nameFromURL(file.URI)
+		c.uploads = append(c.uploads, func() {
+			if err := content(func(r io.Reader) error { return c.Container.Add(path.Join(folder, name), r) }); err != nil {
+				at.fail("cannot store its copy: %v", withoutPath(err))
+			}
+		})
+		others := slices.DeleteFunc(n.Members, func(m document.Member) bool { return m.Is("uri") || m.Is("sha256") })
+		uri := c.Container.prefix() + path.Join(folder, url.PathEscape(name))
+		return object(slices.Insert(others, 0, textMember("uri", uri), textMember("sha256", sum))...)
+	case file.SHA256 != "":
+		return n
+	case n.Kind != document.Object:
+		return object(textMember("uri", file.URI), textMember("sha256", sum))
+	}
+	if blank := n.Index("sha256"); blank >= 0 {
+		n.Members[blank] = textMember("sha256", sum)
+		return n
+	}
+	return object(append(n.Members, textMember("sha256", sum))...)
+}
+
+// pinList reads the copy of stepsFrom, and checks the pins in it. If the list moves, it returns
+// the list as JSON, with its own files moved. Any other list is uploaded as it is.
+func (c *copies) pinList(from place, source File) (moved []byte) {
+	_ = c.read(source.URI, func(r io.Reader) (err error) { // verify has reported any error
+		c.list, err = io.ReadAll(io.LimitReader(r, document.MaxSize+1))
+		return err
+	})
+	s := newSection(stepsFromSection, &c.problems)
+	s.public = from.section.public
+	list, err := s.reader.Read(c.list)
+	if err != nil {
+		return nil // for ParseSteps to report
+	}
+	listMoves := c.moves(source.URI)
+	list = place{s, "steps"}.walk(s.withoutStepsKey(list), reflect.TypeFor[[]Step](), func(at place, n document.Node, t reflect.Type) document.Node {
+		file, isFile := fileIn(n, t)
+		_, isArtifact := file.Artifact()
+		switch {
+		case !isFile, isArtifact:
+		case listMoves && c.moves(file.URI):
+			return c.pinEntry(at, n, t)
+		case file.SHA256 == "":
+			c.warn(at, "is not pinned, since the list is uploaded as it is; write its sha256 there")
+		default:
+			c.verify(at, file)
+		}
+		return quotedIfNeeded(n, t)
+	})
+	if !listMoves {
+		return nil
+	}
+	c.list = list.Source()
+	return indented(list)
+}
+
+// verify compares a file with its copy, and returns the copy's hash. It is "" for what is no download.
+func (c *copies) verify(at place, file File) string {
+	u, err := url.Parse(file.URI)
+	if err != nil || !trust.IsWeb(u) || hasMisjoinedSAS(file.URI) {
+		return ""
+	}
+	hash := sha256.New()
+	err = c.read(file.URI, func(r io.Reader) error {
+		_, err := io.Copy(hash, r)
+		return err
+	})
+	sum := hex.EncodeToString(hash.Sum(nil))
+	shown := at.show(strings.TrimPrefix(u.Path, "/"), "this file")
+	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrInvalid)
+	switch {
+	case missing && file.SHA256 != "":
+		c.warn(at, "the blobs folder has no copy of %s, so its sha256 was not checked", shown)
+	case missing:
+		at.fail("the blobs folder has no copy of %s, with or without the first folder of its path; add one, or give its sha256", shown)
+	case err != nil:
+		at.fail("cannot read the copy of %s: %v", shown, withoutPath(err))
+	case file.SHA256 != "" && !strings.EqualFold(file.SHA256, sum):
+		at.key("sha256").fail("is stale: the copy of %s has %s; if that copy is right, remove this key to have it filled in",
+			shown, at.show(sum, "another hash"))
+	}
+	return sum // also after a problem, so that Parse does not call the file unpinned as well
+}
+
+// moves reports whether a URL names a plain blob of the container, of which there is a copy.
+func (c *copies) moves(uri string) bool {
+	if c.Container == nil || strings.Contains(uri, "?") { // a query names a version, or signs the path
+		return false
+	}
+	inContainer := strings.HasPrefix(strings.ToLower(uri), strings.ToLower(c.Container.prefix()))
+	return inContainer && c.read(uri, func(io.Reader) error { return nil }) == nil
+}
+
+// read passes the copy of a URL's file to use.
+func (c *copies) read(uri string, use func(io.Reader) error) error {
+	u, err := url.Parse(uri)
+	if err != nil {
+		return err
+	}
+	file, err := c.Blobs.Open(strings.TrimPrefix(u.Path, "/"))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return use(file)
+}
+
+func (c *copies) warn(at place, format string, args ...any) {
+	c.warnings = append(c.warnings, at.problem(format, args...).String())
+}
+
+// fileIn decodes a value if it is a well-formed entry for a file.
+func fileIn(n document.Node, t reflect.Type) (file File, ok bool) {
+	if t != reflect.TypeFor[File]() {
+		return File{}, false
+	}
+	var malformed Problems // Parse reports them
+	place{newSection("", &malformed), ""}.decode(n, reflect.ValueOf(&file).Elem(), limits{})
+	return file, len(malformed) == 0
+}
