@@ -164,9 +164,7 @@ func TestAProbeThatAShutdownFailsRepeatsNothing(t *testing.T) {
 			g.Run(apply)
 
 			g.Break()
-			if said, err := g.Try(apply); err != nil { // the shutdown cuts it off
-				t.Log(said, err)
-			}
+			g.Run(apply + " >/dev/null 2>&1 &") // the shutdown cuts it off, and would stop the nsenter that waits for it
 			g.AwaitBoot(2)
 			g.Run("afterboot status --wait")
 			g.WantMarks("database", "follower")
