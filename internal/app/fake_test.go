@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -388,4 +389,14 @@ func with(keys string, list ...string) string {
 		keys += ","
 	}
 	return `{` + keys + `"steps":[` + strings.Join(list, ",") + `]}`
+}
+
+// expectStep checks one substatus of the latest status.
+func (m *vm) expectStep(name string, state status.State, text string) {
+	m.t.Helper()
+	all := m.status(m.sequence).Substatus
+	at := slices.IndexFunc(all, func(sub status.Substatus) bool { return sub.Name == name })
+	if at < 0 || all[at].State != state || !strings.Contains(all[at].Message, text) {
+		m.t.Errorf("step %q is not %s with %q: %+v", name, state, text, all)
+	}
 }

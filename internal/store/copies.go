@@ -23,8 +23,8 @@ func (p Place) ReadCopy(path string) ([]byte, error) {
 	}
 	name := filepath.Base(path)
 	content, err := os.ReadFile(path)
-	if err == nil && h.Key.Sum(string(content)) != name { // in format 1 a copy was not sealed
-		content, err = h.Key.Unseal(name, content)
+	if err == nil && h.Key.Sum(string(content)) != name { // in format 1 a copy was not encrypted
+		content, err = h.Key.Decrypt(name, content)
 	}
 	if err != nil {
 		return nil, Damaged(path, err)
@@ -32,7 +32,7 @@ func (p Place) ReadCopy(path string) ([]byte, error) {
 	return content, nil
 }
 
-// KeepCopy stores a settings file, or returns "" for an empty one. It is sealed, since even
+// KeepCopy stores a settings file, or returns "" for an empty one. It is encrypted, since even
 // public settings may hold a SAS. The caller must keep the lock until the queue names it.
 func (s *Store) KeepCopy(content []byte) (path string, err error) {
 	if len(content) == 0 {
@@ -47,7 +47,7 @@ func (s *Store) KeepCopy(content []byte) (path string, err error) {
 		if err := durable.MkdirAll(s.copiesDir(), 0o700); err != nil {
 			return err
 		}
-		return durable.WriteFile(path, s.Key().Seal(name, content), 0o600)
+		return durable.WriteFile(path, s.Key().Encrypt(name, content), 0o600)
 	})
 }
 

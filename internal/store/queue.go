@@ -54,11 +54,11 @@ func sameText(a, b lifecycle.Queue) bool {
 	return bytes.Equal(first, second)
 }
 
-// sealedList is the content of stepsFrom, kept so that one request has one list and a boot needs no network.
-// It may hold SAS URLs, so it is sealed with the settings that led to it.
-type sealedList struct {
+// encryptedList is the content of stepsFrom, kept so that one request has one list and a boot needs no network.
+// It may hold SAS URLs, so it is encrypted under the settings that led to it.
+type encryptedList struct {
 	Request int    `json:"request"`
-	Sealed  []byte `json:"sealed"`
+	Content []byte `json:"sealed"`
 }
 
 // KeepList returns the change that stores a request's stepsFrom list. Content is that of its opened settings.
@@ -67,16 +67,16 @@ func (s *Store) KeepList(request int, content string, list []byte) Change {
 		return Change{listRecord: nil}
 	}
 	change := Change{}
-	Put(change, listRecord, sealedList{request, s.Key().Seal(content, list)})
+	Put(change, listRecord, encryptedList{request, s.Key().Encrypt(content, list)})
 	return change
 }
 
 // List returns what KeepList has stored for this request, or nil.
 func (s *Store) List(request int, content string) ([]byte, error) {
-	kept, err := Load[sealedList](s, listRecord)
+	kept, err := Load[encryptedList](s, listRecord)
 	if err != nil || kept.Request != request {
 		return nil, err
 	}
-	list, _ := s.Key().Unseal(content, kept.Sealed) // it is nil if other settings have sealed it
+	list, _ := s.Key().Decrypt(content, kept.Content) // it is nil if other settings have encrypted it
 	return list, nil
 }

@@ -39,14 +39,14 @@ func (k Key) mac(values ...string) []byte {
 	return mac.Sum(nil)
 }
 
-// Seal encrypts data so that only someone who has both this key and the passphrase can read it.
-func (k Key) Seal(passphrase string, data []byte) []byte {
+// Encrypt hides data so that only someone who has both this key and the passphrase can read it.
+func (k Key) Encrypt(passphrase string, data []byte) []byte {
 	return k.cipher(passphrase).Seal(nil, nil, data, nil)
 }
 
-// Unseal undoes Seal.
-func (k Key) Unseal(passphrase string, sealed []byte) ([]byte, error) {
-	return k.cipher(passphrase).Open(nil, nil, sealed, nil)
+// Decrypt undoes Encrypt.
+func (k Key) Decrypt(passphrase string, encrypted []byte) ([]byte, error) {
+	return k.cipher(passphrase).Open(nil, nil, encrypted, nil)
 }
 
 func (k Key) cipher(passphrase string) cipher.AEAD {
