@@ -92,7 +92,7 @@ func (t *transition) digestOfEnvelope(envelope string) string {
 func (t *transition) recognize(r *Record, boot string) bool {
 	repeats := func(known *Record) bool { return known != nil && r.Digest != "" && known.Digest == r.Digest }
 	switch {
-	case repeats(t.Displaced):
+	case repeats(t.Displaced), t.Displaced.hasEnvelopeOf(r):
 		t.renew(t.Displaced, r)
 		t.clearStatusFor(t.Displaced)
 	case repeats(t.Refused) && t.Refused.Agent != nil:
@@ -110,6 +110,11 @@ func (t *transition) recognize(r *Record, boot string) bool {
 	return true
 }
 
+// hasEnvelopeOf reports whether a request that was never opened came from the same file as a later one. It may be nil.
+func (r *Record) hasEnvelopeOf(later *Record) bool {
+	return r != nil && r.Digest == "" && r.EnvelopeDigest != "" && r.EnvelopeDigest == later.EnvelopeDigest
+}
+
 func (t *transition) renew(known, repeat *Record) {
 	repeat.ID = known.ID
 	known.Request = repeat.Request
@@ -118,8 +123,8 @@ func (t *transition) renew(known, repeat *Record) {
 
 // clearStatusFor forgets later requests under the same number, which the guest agent has taken back.
 func (t *transition) clearStatusFor(r *Record) {
-	for _, place := range []**Record{&t.Waiting, &t.Refused} {
-		if *place != nil && (*place).SharesStatus(r.Request) {
+	for _, place := range []**Record{&t.Waiting, &t.Refused, &t.Displaced} {
+		if *place != nil && *place != r && (*place).SharesStatus(r.Request) {
 			*place = nil
 		}
 	}
@@ -134,6 +139,7 @@ func (t *transition) repeatCurrent(repeat *Record, boot string) {
 	}
 	joinsEarlyRun := current.Early != nil && repeat.Agent != nil
 	t.renew(current, repeat)
+	t.clearStatusFor(current)
 
 	final, why := current.Ending()
 	succeeded := final && why == nil

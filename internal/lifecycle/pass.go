@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -166,6 +167,9 @@ type PassEnded struct {
 func (e PassEnded) apply(t *transition) error {
 	r := t.Current
 	if r.Next == Now { // someone has asked for more meanwhile, so this is not the end
+		if e.Failure != nil && len(r.Reruns) == 0 { // the guest agent has joined an early run just as that failed
+			r.Retry = cmp.Or(r.Retry, e.Failure.Step)
+		}
 		return nil
 	}
 	leftBootSteps := e.Steps.MissedBootSteps && (r.Verdict == Open || e.OutOfTime)
@@ -248,8 +252,21 @@ func (e GaveUp) apply(t *transition) error {
 		r.Obstacle = nil
 		r.Setback = e.Why
 		r.Untold = true
+		if r.Activity == Idle { // only a pass takes a setback back
+			r.Next = Now
+		}
 	}
 	return nil
+}
+
+// GivingUp returns the events of a runner that stops for a fault. No request may be left without a final status.
+func (q Queue) GivingUp(why *failure.Error) (events []Event) {
+	for _, r := range []*Record{q.Current, q.Waiting} {
+		if r != nil && (r == q.Latest() || r.Verdict == Open || r.UnderWay()) {
+			events = append(events, GaveUp{ID: r.ID, Why: why})
+		}
+	}
+	return events
 }
 
 // RunnerLeft says that the runner has no work left. A request that is open has been paused.

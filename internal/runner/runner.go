@@ -178,7 +178,8 @@ func (r *runner) recoverPanic(err *error) {
 
 // giveUp reports a fault that the runner cannot work around. If that cannot be recorded, Azure hears of it all the same.
 func (r *runner) giveUp(why *failure.Error) error {
-	if q, err := r.state.Queue(); err == nil && q.Latest() != nil {
+	q, err := r.state.Queue()
+	if err == nil && q.Latest() != nil {
 		r.latest = q.Latest()
 	}
 	if r.latest == nil {
@@ -187,7 +188,7 @@ func (r *runner) giveUp(why *failure.Error) error {
 	log, closeLog := r.OpenLog(r.latest.Request)
 	defer closeLog()
 	log.WithField(EventField, "Enable").Error(report.Explain(why))
-	if _, err := r.state.Record(lifecycle.GaveUp{ID: r.latest.ID, Why: why}); err == nil {
+	if _, err := r.state.Record(q.GivingUp(why)...); err == nil {
 		return nil
 	}
 	if r.state.Show(report.Progress{Request: r.latest.ID, Overdue: why}) == nil {
