@@ -1,0 +1,244 @@
+package walk
+
+import (
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+)
+
+// keyWriter writes the key that tells one state from another.
+//
+// Boots, requests, sequence numbers and runs are counted without end, but decisions only compare them.
+// So the key has the comparisons in place of the numbers, and a scenario has a finite number of keys.
+// It also leaves out what is only shown to a person, such as reasons and durations.
+type keyWriter struct {
+	*vm
+	key       []byte
+	sequences []int
+	// boot is what the present step's boots are compared with.
+	boot string
+	// texts gives each text a number.
+	texts map[string]int
+}
+
+// of returns a state's key, which is valid until the next call.
+func (k *keyWriter) of(v *vm) []byte {
+	if k.texts == nil {
+		k.texts = map[string]int{}
+	}
+	k.vm = v
+	k.key = k.key[:0]
+	k.sequences = append(k.sequences[:0], 0)
+
+	k.goal(v.azure.platform)
+	k.goal(v.azure.enabled)
+	k.numbers(int(v.cluster.server))
+	k.flags(v.cluster.wanted, v.cluster.placed, v.cluster.released, v.staged)
+	k.requests(v.queue)
+	k.steps(v.records)
+	if v.staged {
+		k.steps(v.saved)
+	}
+	k.memory(&v.runner)
+	k.past(&v.history)
+	return k.key
+}
+
+func (k *keyWriter) numbers(numbers ...int) {
+	for _, n := range numbers {
+		k.key = append(k.key, byte(n))
+	}
+}
+
+// flags writes up to eight.
+func (k *keyWriter) flags(flags ...bool) {
+	var bits byte
+	for i, flag := range flags {
+		if flag {
+			bits |= 1 << i
+		}
+	}
+	k.key = append(k.key, bits)
+}
+
+// present writes whether a part is there, and returns that.
+func (k *keyWriter) present(is bool) bool {
+	k.flags(is)
+	return is
+}
+
+func (k *keyWriter) text(text string) {
+	if text == "" {
+		k.key = append(k.key, 0)
+		return
+	}
+	if k.texts[text] == 0 {
+		k.texts[text] = len(k.texts) + 1
+	}
+	if k.texts[text] > 255 {
+		panic("too many texts for a byte")
+	}
+	k.key = append(k.key, byte(k.texts[text]))
+}
+
+func (k *keyWriter) failure(why *failure.Error) {
+	if k.present(why != nil) {
+		k.numbers(int(why.Code))
+		k.text(why.Step)
+	}
+}
+
+// sequence renames sequence numbers in the order in which they appear.
+func (k *keyWriter) sequence(n int) {
+	if !slices.Contains(k.sequences, n) {
+		k.sequences = append(k.sequences, n)
+	}
+	k.numbers(slices.Index(k.sequences, n))
+}
+
+func (k *keyWriter) goal(g goal) {
+	k.sequence(g.sequence)
+	k.numbers(g.version)
+}
+
+func (k *keyWriter) isCurrent(request int) bool {
+	return k.queue.Current != nil && k.queue.Current.ID == request
+}
+
+func (k *keyWriter) requests(q lifecycle.Queue) {
+	k.flags(q.Paused, q.Early != nil, q.Early != nil && q.Early.Boot == k.bootID)
+	k.numbers(len(q.Leaving))
+	for _, r := range q.Leaving {
+		k.request(r)
+	}
+	for _, r := range [...]*lifecycle.Record{q.Waiting, q.Refused, q.Displaced} {
+		if k.present(r != nil) {
+			k.request(r)
+		}
+	}
+	r := q.Current
+	if !k.present(r != nil) {
+		return
+	}
+	k.request(r)
+	k.flags(r.Boot == k.bootID, r.UnderWay() && r.Spent >= wholeDeadline, len(r.Steps) > 0, r.Hold.Placed, r.Hold.Obstacle != nil)
+	k.numbers(min(r.Reboots, k.maxReboots))
+	for _, text := range [...]string{string(r.Activity), string(r.Next), r.SuccessAfter, r.Retry} {
+		k.text(text)
+	}
+	if r.Verdict != lifecycle.Open {
+		k.text(r.Outcomes)
+	}
+	for _, name := range k.names {
+		k.flags(slices.Contains(r.Reruns, name))
+	}
+}
+
+// request writes what matters of a request wherever it stands in the queue.
+func (k *keyWriter) request(r *lifecycle.Record) {
+	k.goal(goalOf(r))
+	k.flags(r.Early != nil, r.Digest != "", r.Untold, r.Obstacle != nil, k.queue.OwnsStatus(r))
+	k.text(string(r.Verdict))
+	k.failure(r.Failure)
+	k.failure(r.Setback)
+}
+
+func (k *keyWriter) steps(records map[string]plan.Record) {
+	for i, name := range k.names {
+		record := records[name]
+		k.boot = k.bootID
+		if !k.mindsBoots[i] {
+			k.boot = "none"
+		}
+		k.flags(k.isCurrent(record.RerunIn), record.Success != nil, record.Attempt != nil, record.Outcome != nil)
+		if record.Success != nil {
+			k.basis(record.Success, records)
+		}
+		if a := record.Attempt; a != nil {
+			k.attempt(a)
+			k.basis(&a.Basis, records)
+		}
+		if o := record.Outcome; o != nil {
+			k.outcome(o, records)
+		}
+	}
+}
+
+func (k *keyWriter) basis(b *plan.Basis, records map[string]plan.Record) {
+	for _, part := range [...]string{"script", plan.FilesPart, "revision"} {
+		k.text(b.Fingerprint[part])
+	}
+	k.flags(b.Boot == k.boot, b.FilesReplaced)
+	k.runCounts(b.After, records)
+}
+
+func (k *keyWriter) attempt(a *plan.Attempt) {
+	for _, text := range [...]string{string(a.State), string(a.Cause), string(a.Part), string(a.Scope)} {
+		k.text(text)
+	}
+	k.flags(k.isCurrent(a.Request), k.reboots && a.Basis.Boot == k.queue.Current.Boot)
+	k.numbers(a.Failures)
+	if k.events.has(scriptCrashesMachine) { // the other scenarios stay below the limit
+		k.numbers(a.Interruptions)
+	}
+}
+
+func (k *keyWriter) outcome(o *plan.Outcome, records map[string]plan.Record) {
+	k.flags(k.isCurrent(o.Request), o.Boot == k.boot)
+	if !k.isCurrent(o.Request) {
+		return
+	}
+	k.failure(o.Failure)
+	if o.Result == plan.Failed {
+		k.flags(o.Tries > 0)
+		k.runCounts(o.After, records)
+	}
+}
+
+func (k *keyWriter) runCounts(seen map[string]int, records map[string]plan.Record) {
+	if k.present(len(seen) > 0) {
+		for _, name := range k.names {
+			count, counted := seen[name]
+			k.flags(counted && count == records[name].Runs)
+		}
+	}
+}
+
+func (k *keyWriter) memory(r *runner) {
+	k.numbers(int(r.at), r.index, int(r.deadline))
+	k.flags(r.owesStatus, r.gaveUp, r.opened, r.defers, r.hold.Lifting)
+	k.failure(r.failed)
+	k.failure(r.hold.Obstacle)
+	k.text(r.rebootFor)
+	if k.present(r.request != nil) {
+		k.text(string(r.request.Verdict))
+		k.text(r.request.SuccessAfter)
+		k.failure(r.request.Failure)
+	}
+}
+
+func (k *keyWriter) past(h *history) {
+	k.text(h.stoppedAt)
+	k.numbers(h.inForce, h.latest, int(h.closure))
+	k.flags(h.disabled, h.gaveUp, h.hadItsTurn == k.azure.enabled, h.hadItsTurn == k.azure.platform, h.fetched == k.azure.platform, h.reportable, h.joinedInPass)
+	for _, s := range h.statuses {
+		k.goal(s.goal)
+		k.text(string(s.state))
+		k.numbers(int(s.code))
+		for _, row := range s.rows {
+			k.numbers(int(row))
+		}
+	}
+	k.numbers(len(h.statuses))
+	for i := range k.names {
+		s := &h.steps[i]
+		k.text(s.inputs)
+		k.text(s.revision)
+		k.text(s.workedWith)
+		k.numbers(int(s.ending), int(s.probes[check]), int(s.probes[verify]), int(s.demand), s.failures)
+		k.flags(s.needsBoot, s.startedInBoot && k.mindsBoots[i], s.triedInBoot, s.startedInRequest, s.asked, s.outdated, s.hindered, s.guarded)
+		k.flags(s.filesReplaced, s.startedSinceClosure, s.complete, s.triedInRequest)
+	}
+}

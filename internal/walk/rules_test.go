@@ -1,0 +1,283 @@
+package walk
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// rule is what must hold in every state.
+type rule string
+
+const (
+	unusableChangesNothing rule = "an update that cannot start changes nothing"
+	latestSettingsWin      rule = "the latest usable settings take over, once"
+	bootStepsRun           rule = "a boot step that has worked runs at every boot"
+	finishedStaysDone      rule = "what has finished is not repeated"
+	failedStaysAtRest      rule = "what has failed or was withdrawn stays at rest"
+	checkGuards            rule = "a check guards its script"
+	statusIsTrue           rule = "the status says what happened"
+	azureHears             rule = "Azure hears how every request and step has ended"
+	waitsAreBounded        rule = "nothing waits without a bound, or without need"
+	comesToRest            rule = "the runner comes to rest"
+	numbersAreNew          rule = "a request's number is above all that are recorded"
+)
+
+func (v *vm) breaks(r rule, how ...any) {
+	if v.broken == nil {
+		v.broken = fmt.Errorf("%s: %s", r, strings.TrimSpace(fmt.Sprintln(how...)))
+	}
+}
+
+// The functions that follow judge an effect as it happens.
+
+func (v *vm) judgeStart(step plan.Step) {
+	h := v.past(step)
+	byName := h.asked || h.outdated || h.hasNewRevision(step) || h.demand != unasked
+	mustNotResume := step.OnInterrupt == settings.InterruptFail || step.Kind.WhenInterrupted != nil
+	switch {
+	case v.history.disabled:
+		v.breaks(failedStaysAtRest, step.Name, "starts although the extension is disabled")
+	case v.history.closure != open && !v.belongsToBoot(step):
+		v.breaks(failedStaysAtRest, step.Name, "starts although the status calls its request over")
+	case h.hasDoneWork() && !h.isDueAgain(step):
+		v.breaks(finishedStaysDone, step.Name, "starts again")
+	case h.failures > step.Retries && !h.isDueAnew(step):
+		v.breaks(failedStaysAtRest, step.Name, "starts with no retry left")
+	case h.ending == cutOff && h.startedInRequest && mustNotResume && !h.isDueAnew(step):
+		v.breaks(failedStaysAtRest, step.Name, "starts after an interruption")
+	case step.Check != "" && h.probes[check] != fails && !byName && h.ending != halfDone:
+		v.breaks(checkGuards, step.Name, "starts although its check has not failed")
+	}
+}
+
+// isDueAgain follows "When a step runs" in docs/reruns.md, for a step that has done its work.
+func (h *stepHistory) isDueAgain(step plan.Step) bool {
+	switch {
+	case h.isDueAnew(step), h.hasNewRevision(step):
+		return true
+	case step.When == settings.Once && h.complete:
+		return false
+	case step.When == settings.EveryUpdate && !h.startedInRequest:
+		return true
+	}
+	return h.inputs != inputsOf(step) || h.filesReplaced || h.isDoubted()
+}
+
+// belongsToBoot reports whether a step may run for a request that is over.
+func (v *vm) belongsToBoot(step plan.Step) bool {
+	h := v.past(step)
+	goesOn := h.startedSinceClosure && !h.complete
+	hasWorked := h.workedWith == inputsOf(step)
+	newBoot := step.When == settings.EveryBoot && !h.startedInBoot
+	if newBoot && hasWorked {
+		return true
+	}
+	return goesOn || h.outdated || (newBoot && h.triedInRequest && step.Name != v.history.stoppedAt)
+}
+
+func (v *vm) judgeReboot(name string) {
+	h := v.history.steps[v.indexOf(name)]
+	switch {
+	case v.history.closure != open && !h.startedSinceClosure:
+		v.breaks(failedStaysAtRest, "the machine reboots for", name, "although the status calls its request over")
+	case v.runner.defers && !slices.Contains(v.settings().names, name):
+		v.breaks(waitsAreBounded, "settings without", name, "wait for its deferred reboot")
+	}
+}
+
+func (v *vm) judgeAllowance(step plan.Step, allowance plan.Allowance) {
+	needsOne := step.ContinueOnError || v.runner.deadline == noDeadline
+	if needsOne && !step.Kind.Interruptible && allowance.Limit == 0 {
+		v.breaks(waitsAreBounded, step.Name, "has no allowance")
+	}
+}
+
+func (v *vm) judgeWaitForPath(step plan.Step) {
+	if h := v.past(step); h.complete && !h.isDueAgain(step) {
+		v.breaks(waitsAreBounded, step.Name, "is done, and waits for a path all the same")
+	}
+}
+
+func (v *vm) judgeRelease() {
+	for _, step := range v.settings().steps {
+		if !step.ContinueOnError && !v.isDone(step) {
+			v.breaks(statusIsTrue, "the node is released although", step.Name, "is not done")
+		}
+	}
+}
+
+func (v *vm) judgeTakeover(g goal) {
+	hasGoodSettings := v.history.inForce != noVersion && !v.versions[v.history.inForce].listIsLost
+	switch {
+	case v.versions[g.version].invalid, v.versions[g.version].listIsLost && hasGoodSettings:
+		v.breaks(unusableChangesNothing, "version", g.version, "takes over")
+	case g.sequence != 0 && g == v.history.hadItsTurn:
+		v.breaks(latestSettingsWin, "the agent's repeated enable takes over")
+	}
+}
+
+// judgeRefusal follows settings that have turned out unusable.
+func (v *vm) judgeRefusal(before lifecycle.Queue) {
+	was := before.Current
+	is := v.queue.Current
+	if was == nil {
+		return
+	}
+	undisturbed := is != nil && is.ID == was.ID && is.Verdict == was.Verdict && is.Activity == was.Activity && is.Next == was.Next
+	if !undisturbed {
+		v.breaks(unusableChangesNothing, "a refusal has changed request", was.ID)
+	}
+}
+
+// judgeNumber follows every change of the queue.
+func (v *vm) judgeNumber(before lifecycle.Queue) {
+	for _, r := range [...]*lifecycle.Record{v.queue.Waiting, v.queue.Refused} {
+		if r == nil {
+			continue
+		}
+		known := before.Find(r.ID)
+		isNew := known == nil || goalOf(known) != goalOf(r)
+		if isNew && r.ID <= v.highestNumber(before) {
+			v.breaks(numbersAreNew, "a request gets number", r.ID)
+		}
+	}
+}
+
+func (v *vm) highestNumber(q lifecycle.Queue) (highest int) {
+	for _, r := range q.Records() {
+		highest = max(highest, r.ID)
+	}
+	for _, record := range v.records {
+		highest = max(highest, record.RanIn, record.RerunIn)
+		if record.Attempt != nil {
+			highest = max(highest, record.Attempt.Request)
+		}
+		if record.Outcome != nil {
+			highest = max(highest, record.Outcome.Request)
+		}
+	}
+	return highest
+}
+
+// isDone reports whether a step's work is in place as the settings in force want it.
+func (v *vm) isDone(step plan.Step) bool {
+	h := v.past(step)
+	switch {
+	case !h.hasDoneWork(), h.needsBoot, !h.isProven(step), h.hasNewRevision(step):
+		return false
+	case step.When == settings.Once, h.guarded:
+		return true
+	case step.When == settings.EveryUpdate && !h.startedInRequest:
+		return false
+	}
+	return h.inputs == inputsOf(step) && !h.filesReplaced
+}
+
+// judgeEarlySuccess judges the first status that says success ahead of the verdict.
+func (v *vm) judgeEarlySuccess(view report.Report) {
+	if view.SuccessAfter != "" && !v.history.reportable {
+		v.history.reportable = true
+		if !v.isDone(v.settings().steps[slices.Index(v.settings().names, view.SuccessAfter)]) {
+			v.breaks(statusIsTrue, "Azure sees success, but", view.SuccessAfter, "is not done")
+		}
+	}
+}
+
+func (v *vm) judgeSuccess() {
+	for _, step := range v.settings().steps {
+		h := v.past(step)
+		switch {
+		case step.ContinueOnError && (h.hindered || !h.complete || h.isDoubted()):
+		case !v.isDone(step), h.hindered:
+			v.breaks(statusIsTrue, "the request has succeeded, but", step.Name, "is not done")
+		case h.asked, h.outdated:
+			v.breaks(statusIsTrue, "the request has succeeded, but", step.Name, "has yet to run again")
+		}
+	}
+	if v.cluster.wanted {
+		v.breaks(statusIsTrue, "the request has succeeded, but the node is not released")
+	}
+}
+
+// inspect judges a state as a whole.
+func (v *vm) inspect() {
+	if v.runner.at == inScript {
+		v.inspectFromScript()
+	}
+	if !v.isIdle() || v.history.disabled {
+		return
+	}
+	v.inspectStatuses()
+	if v.history.gaveUp {
+		return
+	}
+	if v.history.latest != noVersion && v.history.latest != v.history.inForce {
+		v.breaks(latestSettingsWin, "version", v.history.latest, "is not in force")
+	}
+	if v.queue.Current != nil {
+		v.inspectSteps()
+	}
+}
+
+// inspectFromScript judges what a script sees that calls `afterboot status`.
+func (v *vm) inspectFromScript() {
+	for i, row := range v.view(v.queue.Current).Steps[:v.runner.index] {
+		if row.State == report.Running && v.history.closure == open {
+			v.breaks(statusIsTrue, v.settings().names[i], "shows as", row.State, "during a later step")
+		}
+	}
+}
+
+// inspectStatuses judges what Azure has been told, once the runner rests.
+func (v *vm) inspectStatuses() {
+	answered := v.azure.enabled.sequence == 0
+	for _, told := range v.history.statuses {
+		if !told.state.Final() {
+			v.breaks(azureHears, "number", told.goal.sequence, "has no final status")
+		}
+		answered = answered || told.goal == v.azure.enabled
+		current := v.queue.Current
+		if current != nil && goalOf(current) == told.goal && v.queue.OwnsStatus(current) {
+			if now := statusOf(current, v.view(current), true); told != now {
+				v.breaks(azureHears, "it was told", told, "and not", now)
+			}
+		}
+	}
+	if !answered {
+		v.breaks(azureHears, "the agent's latest settings have no status of their own")
+	}
+}
+
+// inspectSteps judges the request in force by its scripts, once the runner rests.
+func (v *vm) inspectSteps() {
+	view := v.view(v.queue.Current)
+	if !view.State.Final() {
+		v.breaks(comesToRest, "it has left a request open")
+	}
+	if view.State == report.Succeeded {
+		v.judgeSuccess()
+	} else if view.Failure == machineError || view.Failure == noCertificate {
+		v.breaks(statusIsTrue, "a fault that is over still fails the request")
+	}
+	for i, step := range v.settings().steps {
+		h := v.past(step)
+		if step.When == settings.EveryBoot && h.workedWith == inputsOf(step) && !h.triedInBoot {
+			v.breaks(bootStepsRun, step.Name, "has not been tried in this boot")
+		}
+		shown := view.Steps[i].State
+		untroubled := v.isDone(step) && !h.hindered
+		untried := h.ending == neverRan && !h.hindered && !h.isDoubted()
+		switch {
+		case shown == report.Failed && (untroubled || untried) && step.Reboot != settings.RebootItself: // which may be refused its start
+			v.breaks(statusIsTrue, step.Name, "shows as failed")
+		case shown.Final() && shown != report.Failed && !untroubled:
+			v.breaks(statusIsTrue, step.Name, "shows as", shown)
+		}
+	}
+}
