@@ -3,11 +3,15 @@ package fetch
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 
@@ -94,4 +98,26 @@ func (h storageHeaders) Do(req *policy.Request) (*http.Response, error) {
 		header.Set("Authorization", "Bearer "+h.token)
 	}
 	return req.Next()
+}
+
+const putTimeout = 5 * time.Minute
+
+// PutText streams text into a blob, in one try, with the credential that a file there would be read with.
+// No redirect is followed. The error is a *retry.Obstacle, or else final.
+func (f *Fetcher) PutText(ctx context.Context, u *url.URL, text io.ReadSeeker) error {
+	w := f.newWebSource(u, web.NoRedirects)
+	ctx, cancel := context.WithTimeout(ctx, putTimeout)
+	defer cancel()
+	client, err := w.blobClient(ctx)
+	if err == nil {
+		_, err = client.Upload(ctx, streaming.NopCloser(text), &blockblob.UploadOptions{
+			HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new("text/plain; charset=utf-8")},
+		})
+	}
+	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok {
+		return w.explainPut(refusal.RawResponse, refusal.ErrorCode)
+	} else if err != nil {
+		return web.Unreachable(failure.UploadFailed, "write "+w.display(), err)
+	}
+	return nil
 }

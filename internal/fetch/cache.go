@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -14,11 +13,10 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/dustin/go-humanize"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/trust"
-	"github.com/afterboot/afterboot/settings"
 )
 
 // cache is one flat folder:
@@ -40,9 +38,8 @@ type cache struct {
 	pruning sync.RWMutex // keeps prune apart from what must not lose a file halfway
 	sealing sync.Mutex   // keeps content and its seal together
 
-	mu       sync.Mutex
-	active   map[string]bool // names that downloads have claimed
-	reserved map[*transfer]int64
+	mu     sync.Mutex
+	claims map[string]int64 // for the key of each download under way, the room that is set aside for it
 }
 
 const (
@@ -62,10 +59,7 @@ type version struct {
 }
 
 func newCache(machine Machine, dir, boot string) *cache {
-	return &cache{
-		machine: machine, dir: dir, boot: boot, bound: cacheBound, spare: spareSpace,
-		active: map[string]bool{}, reserved: map[*transfer]int64{},
-	}
+	return &cache{machine: machine, dir: dir, boot: boot, bound: cacheBound, spare: spareSpace, claims: map[string]int64{}}
 }
 
 func (c *cache) path(name string) string { return filepath.Join(c.dir, name) }
@@ -76,10 +70,13 @@ func (c *cache) create() error {
 	return durable.MkdirAll(c.dir, 0o700)
 }
 
-// read reports whether a record is there, and is JSON.
-func (c *cache) read(name string, record any) bool {
-	data, err := os.ReadFile(c.path(name))
-	return err == nil && json.Unmarshal(data, record) == nil
+// readRecord returns zero for a record that is missing or damaged.
+func readRecord[T any](c *cache, name string) T {
+	var record, none T
+	if data, err := os.ReadFile(c.path(name)); err != nil || json.Unmarshal(data, &record) != nil {
+		return none
+	}
+	return record
 }
 
 // write puts a record on disk, and with it the names of all other files.
@@ -126,16 +123,10 @@ func isDigest(s string) bool {
 	return len(s) == 2*sha256.Size && strings.Trim(s, "0123456789abcdef") == ""
 }
 
+// lookup returns what a URL gave last, and whether the cache still has that.
 func (c *cache) lookup(uri string) (version, bool) {
-	var known version
-	if !c.read(indexName(uri), &known) || !isDigest(known.Digest) || !isHeaderValue(known.ETag) {
-		return version{}, false
-	}
-	return known, true
-}
-
-func isHeaderValue(s string) bool {
-	return !strings.ContainsFunc(s, func(r rune) bool { return r < ' ' || r == 0x7f })
+	known := readRecord[version](c, indexName(uri))
+	return known, isDigest(known.Digest) && httpguts.ValidHeaderFieldValue(known.ETag) && c.has(known.Digest)
 }
 
 func (c *cache) open(digest string) (*os.File, error) {
@@ -150,47 +141,4 @@ func (c *cache) has(digest string) bool { return c.holds(contentName(digest)) }
 func (c *cache) holds(name string) bool {
 	info, err := os.Stat(c.path(name))
 	return err == nil && info.Mode().IsRegular()
-}
-
-// prune removes what keep does not need. It is an error if what is left is still beyond the bound.
-func (c *cache) prune(keep []settings.File) error {
-	c.pruning.Lock()
-	defer c.pruning.Unlock()
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	entries, err := os.ReadDir(c.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	wanted := map[string]bool{}
-	for _, file := range keep {
-		if _, ok := file.Artifact(); ok {
-			wanted[listingName(file)] = true
-			for _, layer := range c.listing(file).Layers {
-				wanted[contentName(layer.SHA256)], wanted[sealName(layer.SHA256)] = true, true
-			}
-		}
-		digest := file.SHA256
-		if digest == "" {
-			known, found := c.lookup(file.URI)
-			digest, wanted[indexName(file.URI)] = known.Digest, found
-		}
-		wanted[contentName(digest)], wanted[sealName(digest)] = true, true
-		if key := partialKey(file); c.holds(resumeName(key)) && !c.has(file.SHA256) {
-			wanted[partialName(key)], wanted[resumeName(key)] = true, true
-		}
-	}
-	for _, entry := range entries {
-		if name := entry.Name(); !wanted[name] && !c.active[name] {
-			err = errors.Join(err, os.RemoveAll(c.path(name)))
-		}
-	}
-	if err != nil {
-		return fmt.Errorf("cannot prune the cache: %w", err)
-	}
-	if size := c.size(); size > c.bound {
-		return fmt.Errorf("cannot keep the cache within %s: the files of the settings take %s",
-			humanize.IBytes(uint64(c.bound)), humanize.IBytes(uint64(size)))
-	}
-	return nil
 }

@@ -48,7 +48,11 @@ func (w *webSource) explain(resp *http.Response) error {
 		}
 		return failure.New(failure.FileNotFound, cmp.Or(w.serviceAdvice(), advice), "%s was not found (%s)", w.display(), answer)
 	case status == http.StatusUnauthorized, status == http.StatusForbidden, code == "PublicAccessNotPermitted", code == "InvalidAuthenticationInfo":
-		return w.denied(resp, code, answer)
+		if resp.Request.Response != nil { // the credential stayed behind, so it is not to blame
+			return failure.New(failure.AccessDenied, "Use the URL that holds the file itself: credentials do not follow a redirect.",
+				"%s redirects to a URL that refused the request (%s)", w.display(), answer)
+		}
+		return w.refused(reading, resp, code, answer)
 	case status == http.StatusProxyAuthRequired:
 		return failure.New(failure.DownloadFailed, web.ProxyAdvice, "cannot download %s: the proxy answered %s", w.display(), answer)
 	}
@@ -66,14 +70,6 @@ var (
 	reading = access{"download", "read", "Storage Blob Data Reader"}
 	writing = access{"write", "write", "Storage Blob Data Contributor"}
 )
-
-func (w *webSource) denied(resp *http.Response, code, answer string) error {
-	if resp.Request.Response != nil { // the credential stayed behind, so it is not to blame
-		return failure.New(failure.AccessDenied, "Use the URL that holds the file itself: credentials do not follow a redirect.",
-			"%s redirects to a URL that refused the request (%s)", w.display(), answer)
-	}
-	return w.refused(reading, resp, code, answer)
-}
 
 func (w *webSource) refused(wanted access, resp *http.Response, code, answer string) error {
 	status, validity := resp.StatusCode, sasValidity(w.url, web.ServerTime(resp.Header))
@@ -150,4 +146,20 @@ func sasTime(value string) (time.Time, bool) {
 		}
 	}
 	return time.Time{}, false
+}
+
+func (w *webSource) explainPut(resp *http.Response, code string) error {
+	status, answer := resp.StatusCode, web.StatusText(resp.StatusCode, code)
+	answered := func(advice string) *failure.Error {
+		return failure.New(failure.UploadFailed, advice, "cannot write %s: the server answered %s", w.display(), answer)
+	}
+	switch {
+	case web.MayPass(status):
+		return web.Busy(status, resp.Header, answered("Check the account's health and its rate limits."))
+	case status == http.StatusNotFound:
+		return answered("Create the container, or correct outputUri.")
+	case status == http.StatusUnauthorized, status == http.StatusForbidden, code == "InvalidAuthenticationInfo":
+		return w.refused(writing, resp, code, answer)
+	}
+	return answered(cmp.Or(storageAdvice[code], "Check that outputUri is a container that takes block blobs, and lets them be replaced."))
 }

@@ -3,7 +3,6 @@
 package fetch
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"sync"
@@ -70,10 +69,8 @@ type Fetcher struct {
 	pause    func(context.Context, time.Duration)
 	now      func() time.Time
 	lanes    lanes
-
-	mu      sync.Mutex
-	gates   map[string]*gate // by host
-	flights map[string]*flight
+	gates    sync.Map // for a host, its *gate
+	flights  sync.Map // for a flightKey, its *flight
 
 	stamping sync.RWMutex // keeps AskAgain apart from storing an answer
 	stamp    stamp
@@ -81,10 +78,7 @@ type Fetcher struct {
 
 // New returns a Fetcher. It does no I/O.
 func New(config Config) *Fetcher {
-	f := &Fetcher{
-		config: config, cache: newCache(config.Machine, config.CacheDir, config.Boot), pause: retry.Pause, now: time.Now,
-		gates: map[string]*gate{}, flights: map[string]*flight{},
-	}
+	f := &Fetcher{config: config, cache: newCache(config.Machine, config.CacheDir, config.Boot), pause: retry.Pause, now: time.Now}
 	if id := config.Settings.ManagedIdentity; id != nil {
 		f.identity = config.Metadata.Identity(id)
 	}
@@ -102,7 +96,7 @@ func (f *Fetcher) Digest(ctx context.Context, file settings.File, recheck bool, 
 	if file.SHA256 != "" {
 		return file.SHA256, nil
 	}
-	if known, found := f.cache.lookup(file.URI); found && !recheck && f.cache.has(known.Digest) {
+	if known, found := f.cache.lookup(file.URI); found && !recheck {
 		return known.Digest, nil
 	}
 	f.join(ctx, file, report)
@@ -111,14 +105,13 @@ func (f *Fetcher) Digest(ctx context.Context, file settings.File, recheck bool, 
 
 // resolve finds out what an unpinned file holds.
 func (f *Fetcher) resolve(ctx context.Context, t *transfer, recheck bool) (string, error) {
-	asked := f.stampNow()
 	known, found := f.cache.lookup(t.file.URI)
 	switch {
-	case !found || !f.cache.has(known.Digest):
+	case !found:
 	case !recheck:
 		return known.Digest, nil
-	case known.ForCustomScript != t.gunzips: // the same ETag can stand for other content
-	case within(known.Update, asked.update):
+	case known.ForCustomScript != t.gunzips(): // the same ETag can stand for other content
+	case within(known.Update, f.stampNow().update):
 		return known.Digest, nil
 	default:
 		t.unless = known.ETag
@@ -127,8 +120,8 @@ func (f *Fetcher) resolve(ctx context.Context, t *transfer, recheck bool) (strin
 	if !errors.Is(err, errNotModified) {
 		return got.Digest, err
 	}
-	if asked.update != "" {
-		_ = f.remember(indexName(t.file.URI), known, asked) // at worst it is asked about again
+	if t.asked.update != "" {
+		_ = f.remember(indexName(t.file.URI), known, t.asked) // at worst it is asked about again
 	}
 	return known.Digest, nil
 }
@@ -167,33 +160,32 @@ func (f *Fetcher) ensure(ctx context.Context, t *transfer, digest string) error 
 // download runs a transfer into the cache, from where an earlier one was cut off.
 func (f *Fetcher) download(ctx context.Context, t *transfer) (got version, err error) {
 	if f.config.ReadOnly {
-		return t.run(ctx, discard{})
+		return t.run(ctx)
 	}
-	asked := f.stampNow()
-	t.askingAnew = func() { asked = f.stampNow() }
-	part := f.cache.newPartial(partialKey(t.file))
+	t.asked = f.stampNow()
+	t.part = f.cache.newPartial(partialKey(t.file))
 	defer func() {
 		// What has arrived stays unless it is wrong, or the disk is the trouble.
 		interrupted := err != nil && ctx.Err() != nil
-		part.close(interrupted || (codeOf(err) != 0 && !isWrongContent(err)))
+		t.part.close(interrupted || (isFailure(err) && !isWrongContent(err)))
 	}()
-	earlier, resumed := part.resume()
-	if resumed {
+	resumed := t.part.resume()
+	if earlier := t.part.state; resumed {
 		t.etag, t.progress.Total, t.progress.Done = earlier.ETag, earlier.Total, earlier.Held.size()
 	}
-	got, err = t.run(ctx, part)
+	got, err = t.run(ctx)
 	if resumed && isWrongContent(err) { // the fault may be the disk's
 		t.etag = ""
-		got, err = t.run(ctx, part)
+		got, err = t.run(ctx)
 	}
 	if err != nil {
 		return version{}, err
 	}
-	if err := part.commit(got.Digest); err != nil {
+	if err := t.part.commit(got.Digest); err != nil {
 		return version{}, t.cannotStore(err)
 	}
 	if t.file.SHA256 == "" {
-		return got, t.cannotStore(f.remember(indexName(t.file.URI), got, asked))
+		return got, t.cannotStore(f.remember(indexName(t.file.URI), got, t.asked))
 	}
 	return got, t.cannotStore(durable.SyncDir(f.cache.dir))
 }
@@ -214,35 +206,14 @@ func (f *Fetcher) Read(ctx context.Context, file settings.File, report func(Prog
 	if err != nil {
 		return nil, err
 	}
-	t.limit = maxReadSize
-	var content memory
-	if _, err := t.run(ctx, &content); err != nil {
+	t.limit, t.headSize = maxReadSize, maxReadSize
+	if _, err := t.run(ctx); err != nil {
 		return nil, err
 	}
-	if IsWebPage(content.Bytes()) {
+	if IsWebPage(t.head) {
 		return nil, webPageFailure(failure.SettingsInvalid, file, "a list of steps")
 	}
-	return content.Bytes(), nil
+	return t.head, nil
 }
 
 const maxReadSize = 4 << 20
-
-// Prune removes from the cache everything that keep does not refer to.
-// It fails, though it keeps them, if the files that are left exceed the cache's bound.
-func (f *Fetcher) Prune(keep []settings.File) error {
-	if f.config.ReadOnly {
-		return nil
-	}
-	return f.cache.prune(keep)
-}
-
-// memory is a sink that keeps what it gets.
-type memory struct{ bytes.Buffer }
-
-func (m *memory) restart() error { m.Reset(); return nil }
-
-// discard is a sink for when only the digest is wanted.
-type discard struct{}
-
-func (discard) Write(p []byte) (int, error) { return len(p), nil }
-func (discard) restart() error              { return nil }

@@ -34,32 +34,40 @@ type gate struct {
 	changed signal
 }
 
-// gateOf returns a host's gate. Downloads ahead of their steps have one of their own, or a
+// gate returns the gate of the file's host. Downloads ahead of their steps have one of their own, or a
 // file that is refused until an earlier step has run could keep that step from running.
-func (f *Fetcher) gateOf(uri string, ahead bool) *gate {
+func (t *transfer) gate() *gate {
 	var host string
-	if u, err := url.Parse(uri); err == nil {
+	if u, err := url.Parse(t.file.URI); err == nil {
 		host = u.Host
 	}
-	if ahead {
+	if t.flight != nil && !t.flight.joined.Load() {
 		host += " ahead"
 	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.gates[host] == nil {
-		f.gates[host] = &gate{now: f.now}
-	}
-	return f.gates[host]
+	g, _ := t.fetcher.gates.LoadOrStore(host, &gate{now: t.fetcher.now})
+	return g.(*gate)
 }
 
-// enter waits for a request's turn. The caller passes the request's outcome to leave.
-func (g *gate) enter(ctx context.Context, display string) (leave func(error), err error) {
+// openInTurn makes one request. It is safe for concurrent use.
+func (t *transfer) openInTurn(ctx context.Context, r request) (*stream, error) {
+	g := t.gate()
+	round, err := g.enter(ctx, t.display)
+	if err != nil {
+		return nil, err
+	}
+	s, err := t.open(ctx, r)
+	g.leave(round, err)
+	return s, err
+}
+
+// enter waits for a request's turn. The caller passes the round and the request's outcome to leave.
+func (g *gate) enter(ctx context.Context, display string) (round int, err error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for ctx.Err() == nil {
 		switch wait := g.until.Sub(g.now()); {
 		case wait > quietWait:
-			return nil, &retry.Obstacle{Wait: wait, Failure: failure.New(failure.DownloadFailed, serverAdvice,
+			return 0, &retry.Obstacle{Wait: wait, Failure: failure.New(failure.DownloadFailed, serverAdvice,
 				"cannot download %s: the server is throttling requests", display)}
 		case wait > 0:
 			g.changed.await(ctx, &g.mu, time.After(wait))
@@ -67,11 +75,10 @@ func (g *gate) enter(ctx context.Context, display string) (leave func(error), er
 			g.changed.await(ctx, &g.mu, nil)
 		default:
 			g.asking++
-			round := g.round
-			return func(outcome error) { g.leave(round, outcome) }, nil
+			return g.round, nil
 		}
 	}
-	return nil, ctx.Err()
+	return 0, ctx.Err()
 }
 
 func (g *gate) leave(round int, outcome error) {
@@ -89,5 +96,30 @@ func (g *gate) leave(round int, outcome error) {
 		}
 	case round == g.round && g.window > 0 && (outcome == nil || errors.Is(outcome, errNotModified)):
 		g.window, g.shut = g.window+1/g.window, 0
+	}
+}
+
+// signal is a condition variable whose wait can be cut short. Its methods are called with the lock held.
+type signal struct{ sent chan struct{} }
+
+// await lets go of the lock until send is called, the alarm, which may be nil, goes off, or ctx ends.
+func (s *signal) await(ctx context.Context, lock *sync.Mutex, alarm <-chan time.Time) {
+	if s.sent == nil {
+		s.sent = make(chan struct{})
+	}
+	sent := s.sent
+	lock.Unlock()
+	defer lock.Lock()
+	select {
+	case <-ctx.Done():
+	case <-sent:
+	case <-alarm:
+	}
+}
+
+func (s *signal) send() {
+	if s.sent != nil {
+		close(s.sent)
+		s.sent = nil
 	}
 }

@@ -47,8 +47,8 @@ func (h *busyHost) serve(t *testing.T, downloads int, apart time.Duration) {
 		all.Go(func() {
 			time.Sleep(time.Duration(i) * apart)
 			transfer := must(f.newTransfer(settings.File{URI: "https://files.test/" + strconv.Itoa(i)}, nil))
-			transfer.source = h
-			if _, err := transfer.run(t.Context(), discard{}); err != nil {
+			transfer.open = h.open
+			if _, err := transfer.run(t.Context()); err != nil {
 				t.Error(err)
 			}
 		})

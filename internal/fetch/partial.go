@@ -8,12 +8,22 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/settings"
 )
 
-// partial is a sink whose content takes its name in the cache only when it is whole and on disk.
+const (
+	// What has arrived is synced when there is this much of it, so that little is left for the end,
+	// and recorded this often, which is about what a power cut loses.
+	syncSize       = 16 << 20
+	recordInterval = time.Second
+)
+
+// partial is a download on disk, which takes its name in the cache only when it is whole and on disk.
 type partial struct {
 	cache *cache
 	key   string
@@ -44,34 +54,28 @@ func resumeName(key string) string  { return "resume-" + key }
 func (c *cache) newPartial(key string) *partial {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.active[partialName(key)] {
+	if _, taken := c.claims[key]; taken {
 		key = rand.Text()
 	}
-	c.active[partialName(key)], c.active[resumeName(key)] = true, true
+	c.claims[key] = 0
 	p := &partial{cache: c, key: key}
 	p.sync = func() error { return p.file.Sync() }
 	return p
 }
 
-// resume takes up what an earlier download recorded, if that can be used.
-func (p *partial) resume() (resumption, bool) {
-	var r resumption
-	if !p.cache.read(resumeName(p.key), &r) || !isStrong(r.ETag) || !isHeaderValue(r.ETag) || r.Total <= 0 {
-		return resumption{}, false
+// resume takes up what an earlier download recorded, and reports whether that can be used.
+func (p *partial) resume() bool {
+	r := readRecord[resumption](p.cache, resumeName(p.key))
+	path := p.cache.path(partialName(p.key))
+	isSound := isStrong(r.ETag) && httpguts.ValidHeaderFieldValue(r.ETag) && r.Total > 0 && r.Held.fit(r.Total)
+	if info, err := os.Stat(path); err != nil || !isSound || info.Size() != r.Total {
+		return false
 	}
-	file, err := os.OpenFile(p.cache.path(partialName(p.key)), os.O_RDWR, 0)
-	if err != nil {
-		return resumption{}, false
+	if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
+		p.file, p.state = file, r
 	}
-	if info, err := file.Stat(); err != nil || info.Size() != r.Total || !r.Held.fit(r.Total) {
-		_ = file.Close()
-		return resumption{}, false
-	}
-	p.file, p.state = file, r
-	return r, true
+	return p.file != nil
 }
-
-func (p *partial) Write(data []byte) (int, error) { return p.file.Write(data) }
 
 func (p *partial) restart() (err error) {
 	if err := errors.Join(p.cache.create(), p.remove()); err != nil {
@@ -127,6 +131,28 @@ func (p *partial) record() error {
 	return p.cache.write(resumeName(p.key), state)
 }
 
+// keepSynced puts pieces on disk while they arrive, and the last of them once arrived is closed.
+func (p *partial) keepSynced(arrived <-chan struct{}) (err error) {
+	synced := p.has().size()
+	recorded, recordedAt := synced, time.Now()
+	for look := time.Tick(20 * time.Millisecond); err == nil; {
+		select {
+		case <-arrived:
+			return p.sync()
+		case <-look:
+		}
+		switch size := p.has().size(); {
+		case size > recorded && time.Since(recordedAt) >= recordInterval:
+			err = p.record()
+			synced, recorded, recordedAt = size, size, time.Now()
+		case size-synced >= syncSize:
+			err = p.sync()
+			synced = size
+		}
+	}
+	return err
+}
+
 // commit gives the content its name.
 func (p *partial) commit(digest string) error {
 	if err := errors.Join(p.sync(), p.file.Close()); err != nil {
@@ -137,9 +163,7 @@ func (p *partial) commit(digest string) error {
 
 // remove deletes the record first, and for good, so that it can never describe other bytes.
 func (p *partial) remove() error {
-	if p.file != nil {
-		_ = p.file.Close()
-	}
+	_ = p.file.Close() // which may be nil
 	p.file, p.state = nil, resumption{}
 	if err := durable.Remove(p.cache.path(resumeName(p.key))); err != nil {
 		return err
@@ -156,6 +180,5 @@ func (p *partial) close(keep bool) {
 	}
 	p.cache.mu.Lock()
 	defer p.cache.mu.Unlock()
-	delete(p.cache.active, partialName(p.key))
-	delete(p.cache.active, resumeName(p.key))
+	delete(p.cache.claims, p.key)
 }

@@ -22,44 +22,32 @@ type Owner = archive.Owner
 // A file or link replaces a file, a link or an empty folder. Anything else that is in the way is an error.
 func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *Owner) (placed []string, err error) {
 	defer fault.Around("place", file.Name)()
+	cannotPlace := func(err error) error { return fmt.Errorf("cannot place %s: %w", file.Name, err) }
+	cached, err := f.cache.inspect(digest)
+	if err != nil {
+		return nil, cannotPlace(err)
+	}
+	defer cached.Close()
+	if cached.seal != (seal{}) && !sameContent(cached.state, cached.seal.State) {
+		return nil, cannotPlace(ErrEdited)
+	}
+
 	folder := &archive.Folder{Root: dir, Owner: owner, Verbatim: f.config.Settings.SkipDos2Unix}
-	err = f.place(folder, file, digest)
+	var lent bool
+	if file.Extract {
+		err = folder.Extract(file.Name, cached, cached.state.Size)
+	} else if lent, err = f.put(folder, file.Name, cached); err != nil {
+		err = cannotPlace(err)
+	}
+	// What an earlier step left running may hold a link, and write while this reads.
+	if !lent && !sameContent(cached.state, f.cache.stateOf(cached.Stat())) {
+		err = cannotPlace(ErrEdited)
+	}
 	return folder.Placed(), err
 }
 
-func (f *Fetcher) place(folder *archive.Folder, file settings.File, digest string) error {
-	cached, state, sealed, err := f.cache.inspect(digest)
-	if err != nil {
-		return fmt.Errorf("cannot place %s: %w", file.Name, err)
-	}
-	defer cached.Close()
-	if sealed != (seal{}) && !sameContent(state, sealed.State) {
-		return fmt.Errorf("cannot place %s: %w", file.Name, ErrEdited)
-	}
-
-	var lent bool
-	if file.Extract {
-		err = extract(folder, file.Name, cached)
-	} else if lent, err = f.put(folder, file.Name, cached, digest, sealed); err != nil {
-		err = fmt.Errorf("cannot place %s: %w", file.Name, err)
-	}
-	// What an earlier step left running may hold a link, and write while this reads.
-	if !lent && !sameContent(state, f.cache.stateOf(cached.Stat())) {
-		return fmt.Errorf("cannot place %s: %w", file.Name, ErrEdited)
-	}
-	return err
-}
-
-func extract(folder *archive.Folder, name string, cached *os.File) error {
-	info, err := cached.Stat()
-	if err != nil {
-		return fmt.Errorf("cannot place %s: %w", name, err)
-	}
-	return folder.Extract(name, cached, info.Size())
-}
-
 // put places one file, and reports whether that is a link to the cache's own.
-func (f *Fetcher) put(folder *archive.Folder, name string, cached *os.File, digest string, sealed seal) (lent bool, err error) {
+func (f *Fetcher) put(folder *archive.Folder, name string, cached *entry) (lent bool, err error) {
 	if !filepath.IsLocal(name) || filepath.Clean(name) == "." {
 		return false, fs.ErrInvalid
 	}
@@ -71,17 +59,15 @@ func (f *Fetcher) put(folder *archive.Folder, name string, cached *os.File, dige
 	if f.config.Settings.IsCustomScript() {
 		mode, extensions = 0o500, []string{".sh", ".txt", ".py", ".pl"}
 	}
-	var content io.Reader = cached
+	var content io.Reader = cached.File
 	if !folder.Verbatim {
-		if content, err = archive.AsScript(cached, name, extensions); err != nil {
+		if content, err = archive.AsScript(cached.File, name, extensions); err != nil {
 			return false, err
 		}
 	}
 	// Another user must not own a file of the cache, and a converted script is other content.
-	if folder.Owner == nil && content == io.Reader(cached) && sealed != (seal{}) && filepath.Base(name) == name {
-		lent, err = folder.PutBy(name, func() bool {
-			return f.cache.lend(cached, digest, sealed, filepath.Join(folder.Root.Name(), name), mode)
-		})
+	if folder.Owner == nil && content == io.Reader(cached.File) && cached.seal != (seal{}) && filepath.Base(name) == name {
+		lent, err = folder.PutBy(name, func() bool { return cached.lend(filepath.Join(folder.Root.Name(), name), mode) })
 		if lent || err != nil {
 			return lent, err
 		}

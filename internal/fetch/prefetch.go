@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/afterboot/afterboot/settings"
@@ -27,11 +28,11 @@ type Want struct {
 // flight is a download ahead of its step. All that it yields is in the cache.
 type flight struct {
 	Want
-	rank int
+	rank   int
+	joined atomic.Bool // a step has asked for the file
 
 	mu        sync.Mutex
 	cancel    context.CancelFunc // nil until it starts
-	joined    bool
 	progress  Progress
 	heard     time.Time // of the latest progress
 	obstacles int
@@ -48,17 +49,17 @@ func flightKey(file settings.File) string { return cmp.Or(file.SHA256, indexName
 // From now on a URL that has answered under the same update, even to an earlier Fetcher, is not rechecked.
 // A name that extends an update's begins a part of it: earlier answers do not count for the part, but its own count for the whole.
 func (f *Fetcher) Prefetch(ctx context.Context, update string, wants []Want) (stop func()) {
-	f.beginUpdate(update)
-	f.mu.Lock()
-	defer f.mu.Unlock()
+	f.stamping.Lock()
+	defer f.stamping.Unlock()
+	f.stamp.update = update
 	var queue []*flight
 	for i, want := range wants {
 		if _, ok := want.File.Artifact(); ok {
 			continue // which files it stands for is known only once its step has expanded it
 		}
-		if key := flightKey(want.File); f.flights[key] == nil {
-			f.flights[key] = &flight{Want: want, rank: i + 1}
-			queue = append(queue, f.flights[key])
+		fl := &flight{Want: want, rank: i + 1}
+		if _, known := f.flights.LoadOrStore(flightKey(want.File), fl); !known {
+			queue = append(queue, fl)
 		}
 	}
 	return startTasks(ctx, len(queue), func(ctx context.Context, i int) { f.fly(ctx, queue[i]) })
@@ -67,17 +68,16 @@ func (f *Fetcher) Prefetch(ctx context.Context, update string, wants []Want) (st
 func (f *Fetcher) fly(ctx context.Context, fl *flight) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer fl.end()
 	if !fl.start(cancel) {
 		return
 	}
-	defer fl.end()
 	t, err := f.newTransfer(fl.File, fl.hear)
 	if err != nil || ctx.Err() != nil {
 		return
 	}
-	t.rank, t.gate = fl.rank, func() *gate { return f.gateOf(fl.File.URI, fl.isAhead()) }
-	t.makeRoom = func(size int64) error { return f.cache.reserve(t, size) }
-	defer f.cache.unreserve(t)
+	t.flight = fl
+	t.rank = fl.rank
 	// Errors are dropped: the step meets them again, if they still stand by then.
 	if pin := fl.File.SHA256; pin == "" {
 		_, _ = f.resolve(ctx, t, fl.Recheck)
@@ -90,16 +90,8 @@ func (f *Fetcher) fly(ctx context.Context, fl *flight) {
 func (fl *flight) start(cancel context.CancelFunc) bool {
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	if !fl.joined {
-		fl.cancel = cancel
-	}
-	return !fl.joined
-}
-
-func (fl *flight) isAhead() bool {
-	fl.mu.Lock()
-	defer fl.mu.Unlock()
-	return !fl.joined
+	fl.cancel = cancel
+	return !fl.joined.Load()
 }
 
 func (fl *flight) end() {
@@ -112,8 +104,9 @@ func (fl *flight) end() {
 func (fl *flight) hear(p Progress) {
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	if p.Obstacle != nil && !fl.joined {
-		if fl.obstacles++; fl.obstacles >= maxObstaclesAhead {
+	if p.Obstacle != nil && !fl.joined.Load() {
+		fl.obstacles++
+		if fl.obstacles >= maxObstaclesAhead {
 			fl.cancel()
 		}
 	}
@@ -124,19 +117,18 @@ func (fl *flight) hear(p Progress) {
 // join returns when no download of the file is under way ahead of its step, and reports its progress until then.
 // One that is pausing or silent is ended instead, as an earlier step may have opened a way that it has not tried.
 func (f *Fetcher) join(ctx context.Context, file settings.File, report func(Progress)) {
-	f.mu.Lock()
-	fl := f.flights[flightKey(file)]
-	f.mu.Unlock()
-	if fl == nil {
+	found, _ := f.flights.Load(flightKey(file))
+	fl, ok := found.(*flight)
+	if !ok {
 		return
 	}
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	arriving := !fl.joined
-	if fl.joined = true; fl.cancel == nil {
+	arriving := !fl.joined.Swap(true)
+	if fl.cancel == nil {
 		return
 	}
-	stuck := fl.progress.Obstacle != nil || !fl.heard.IsZero() && time.Since(fl.heard) > joinPatience
+	stuck := fl.progress.Obstacle != nil || (!fl.heard.IsZero() && time.Since(fl.heard) > joinPatience)
 	dropped := arriving && stuck
 	if dropped {
 		fl.cancel()

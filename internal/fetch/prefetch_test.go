@@ -37,7 +37,8 @@ func (b *bed) prefetch(f *Fetcher, update string, files ...settings.File) {
 
 // awaitFlight waits, without joining it, until a file's flight is as wanted.
 func (b *bed) awaitFlight(f *Fetcher, file settings.File, ready func(*flight) bool) {
-	fl := f.flights[flightKey(file)]
+	found, _ := f.flights.Load(flightKey(file))
+	fl := found.(*flight)
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
 	for !ready(fl) {

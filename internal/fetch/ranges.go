@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"slices"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -20,22 +20,7 @@ const (
 	maxPiece   = 8 << 20
 	// After so many false starts, a source's ranges or its ETags are not believed.
 	maxFalseStarts = 2
-
-	// What has arrived is synced when there is this much of it, so that little is left for the end,
-	// and recorded this often, which is about what a power cut loses.
-	syncSize       = 16 << 20
-	recordInterval = time.Second
 )
-
-// nextPiece is the request with which a ranged download goes on.
-// If nothing is missing it asks for the last byte, since the version must still be the current one.
-func (t *transfer) nextPiece(part *partial) request {
-	piece := span{t.progress.Total - 1, t.progress.Total}
-	if pieces := part.has().missing(t.progress.Total); len(pieces) > 0 {
-		piece = pieces[0]
-	}
-	return pieceOf(t.etag, piece)
-}
 
 func pieceOf(etag string, piece span) request {
 	return request{offset: piece.From, length: piece.To - piece.From, ifMatch: etag}
@@ -43,38 +28,35 @@ func pieceOf(etag string, piece span) request {
 
 // inRanges completes a ranged download, given a stream that starts at the first missing byte, and the way to end
 // that stream's context. Pieces are written where they belong as they arrive. Hashing follows, reading them back.
-func (t *transfer) inRanges(ctx context.Context, cancel context.CancelCauseFunc, first *stream, part *partial) error {
-	total, etag := t.progress.Total, t.etag
-	abortOn := func(err error) {
+func (t *transfer) inRanges(ctx context.Context, cancel context.CancelCauseFunc, first *stream) error {
+	abortOn := func(err error) error {
 		if err != nil {
 			cancel(err)
 		}
+		return err
 	}
 	arrived := make(chan struct{})
-	var work sync.WaitGroup
-	work.Go(func() {
+	var disk errgroup.Group
+	disk.Go(func() error { return abortOn(t.part.keepSynced(arrived)) })
+	go func() {
 		defer close(arrived)
-		abortOn(t.fetchPieces(ctx, cancel, first, part, etag, total))
-	})
-	var diskErr error
-	work.Go(func() {
-		diskErr = keepSynced(part, arrived)
-		abortOn(diskErr)
-	})
-	abortOn(t.cannotStore(t.hashPieces(ctx, part)))
-	work.Wait()
-	t.advance(part.has().size())
+		_ = abortOn(t.fetchPieces(ctx, cancel, first))
+	}()
+	_ = abortOn(t.cannotStore(t.hashPieces(ctx)))
+	<-arrived
+	diskErr := disk.Wait()
+	t.advance(t.part.has().size())
 	if ctx.Err() != nil && diskErr == nil {
-		diskErr = part.record()
+		diskErr = t.part.record()
 	}
 	return cmp.Or(t.cannotStore(diskErr), context.Cause(ctx))
 }
 
 // fetchPieces returns the first error. After one that may pass, the pieces that are on their way are let finish.
-func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFunc, first *stream, part *partial, etag string, total int64) error {
+func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFunc, first *stream) error {
 	pieces, untilFailure := errgroup.WithContext(ctx)
-	for _, piece := range part.has().missing(total) {
-		release, err := t.lanes.take(untilFailure, t)
+	for _, piece := range t.part.has().missing(t.progress.Total) {
+		release, err := t.fetcher.lanes.take(untilFailure, t)
 		if err != nil {
 			return cmp.Or(pieces.Wait(), err)
 		}
@@ -82,7 +64,7 @@ func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFu
 		first = nil
 		pieces.Go(func() error {
 			defer release()
-			err := t.fetchPiece(ctx, s, part, pieceOf(etag, piece), total)
+			err := t.fetchPiece(ctx, s, pieceOf(t.etag, piece))
 			if _, cut := errors.AsType[web.Broken](err); err != nil && !cut && !isObstacle(err) {
 				cancel(err)
 			}
@@ -93,21 +75,21 @@ func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFu
 }
 
 // fetchPiece stores one piece, from s unless that is nil.
-func (t *transfer) fetchPiece(ctx context.Context, s *stream, part *partial, r request, total int64) (err error) {
+func (t *transfer) fetchPiece(ctx context.Context, s *stream, r request) (err error) {
 	if s == nil {
-		if s, err = t.open(ctx, r); err != nil {
+		if s, err = t.openInTurn(ctx, r); err != nil {
 			return err
 		}
 	}
 	defer s.body.Close()
-	if s.offset != r.offset || s.etag != r.ifMatch || s.total != total {
+	if s.offset != r.offset || s.etag != r.ifMatch || s.total != t.progress.Total {
 		return errCannotResume
 	}
 	buffer := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(buffer)
 	for at, end := r.offset, r.offset+r.length; at < end; {
 		n, readErr := io.ReadFull(s.body, buffer[:min(bufferSize, end-at)])
-		if err := part.writeAt(buffer[:n], at); err != nil {
+		if err := t.part.writeAt(buffer[:n], at); err != nil {
 			return t.cannotStore(err)
 		}
 		at += int64(n)
@@ -121,13 +103,13 @@ func (t *transfer) fetchPiece(ctx context.Context, s *stream, part *partial, r r
 }
 
 // hashPieces hashes the file as far as it has no gap, until it is whole or ctx ends.
-func (t *transfer) hashPieces(ctx context.Context, part *partial) error {
+func (t *transfer) hashPieces(ctx context.Context) error {
 	buffer := make([]byte, bufferSize/2)
 	for t.hashed < t.progress.Total && ctx.Err() == nil {
-		held := part.awaitMore(ctx, t.hashed, t.progress.Done)
+		held := t.part.awaitMore(ctx, t.hashed, t.progress.Done)
 		t.advance(held.size())
 		data := buffer[:min(int64(len(buffer)), held.prefix()-t.hashed)]
-		if _, err := part.file.ReadAt(data, t.hashed); err != nil {
+		if _, err := t.part.file.ReadAt(data, t.hashed); err != nil {
 			return err
 		}
 		t.sum.Write(data)
@@ -136,27 +118,39 @@ func (t *transfer) hashPieces(ctx context.Context, part *partial) error {
 	return nil
 }
 
-// keepSynced puts pieces on disk while they arrive, and the last of them once arrived is closed.
-func keepSynced(part *partial, arrived <-chan struct{}) error {
-	look := time.NewTicker(20 * time.Millisecond)
-	defer look.Stop()
-	synced := part.has().size()
-	recorded, recordedAt := synced, time.Now()
-	for {
-		select {
-		case <-arrived:
-			return part.sync()
-		case <-look.C:
-		}
-		var err error
-		switch size := part.has().size(); {
-		case size > recorded && time.Since(recordedAt) >= recordInterval:
-			err, synced, recorded, recordedAt = part.record(), size, size, time.Now()
-		case size-synced >= syncSize:
-			err, synced = part.sync(), size
-		}
-		if err != nil {
-			return err
-		}
+// maxLanes is how many ranges are on their way at once over all files, besides one for each.
+const maxLanes = 16
+
+// lanes shares out the right to have a range on its way. A free lane goes to the transfer that a step needs
+// soonest, and one that has none never waits, so a later step's file cannot hold up an earlier step's.
+type lanes struct {
+	mu      sync.Mutex
+	shared  int // the lanes in use, less each transfer's first
+	waiting []*transfer
+	changed signal
+}
+
+// take waits for a lane. A transfer calls it from one goroutine at a time.
+func (l *lanes) take(ctx context.Context, t *transfer) (release func(), err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.changed.send()
+	l.waiting = append(l.waiting, t)
+	sooner := func(other *transfer) bool { return other.rank < t.rank }
+	for ctx.Err() == nil && t.lanes > 0 && (l.shared >= maxLanes || slices.ContainsFunc(l.waiting, sooner)) {
+		l.changed.await(ctx, &l.mu, nil)
 	}
+	l.waiting = slices.DeleteFunc(l.waiting, func(other *transfer) bool { return other == t })
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	l.shared += min(t.lanes, 1)
+	t.lanes++
+	return func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		t.lanes--
+		l.shared -= min(t.lanes, 1)
+		l.changed.send()
+	}, nil
 }

@@ -2,8 +2,14 @@ package fetch
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/afterboot/afterboot/settings"
 )
 
 const (
@@ -15,32 +21,25 @@ const (
 	assumedSize = 64 << 20
 )
 
-var errNoRoom = errors.New("there is no room to fetch it ahead of its step")
-
 // reserve sets room aside for a download ahead of its step, in place of what it had. Small files, which may be thousands, are let through.
-func (c *cache) reserve(t *transfer, size int64) error {
+func (p *partial) reserve(size int64) error {
+	c := p.cache
 	if err := c.create(); err != nil || size < sealedSize {
 		return err
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.reserved[t] = size
-	var wanted int64
-	for _, size := range c.reserved {
-		wanted += size
+	c.claims[p.key] = 0
+	wanted := size
+	for _, reserved := range c.claims {
+		wanted += reserved
 	}
 	free, known := c.machine.FreeSpace(c.dir)
 	if (known && free-wanted < c.spare) || c.size()+wanted > c.bound {
-		delete(c.reserved, t)
-		return errNoRoom
+		return errors.New("there is no room to fetch it ahead of its step")
 	}
+	c.claims[p.key] = size
 	return nil
-}
-
-func (c *cache) unreserve(t *transfer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.reserved, t)
 }
 
 // size adds up the content.
@@ -55,4 +54,51 @@ func (c *cache) size() (total int64) {
 		}
 	}
 	return total
+}
+
+// Prune removes from the cache everything that keep does not refer to.
+// It fails, though it keeps them, if the files that are left exceed the cache's bound.
+func (f *Fetcher) Prune(keep []settings.File) error {
+	if f.config.ReadOnly {
+		return nil
+	}
+	c := f.cache
+	c.pruning.Lock()
+	defer c.pruning.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	entries, err := os.ReadDir(c.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	wanted := map[string]bool{}
+	for _, file := range keep {
+		wanted[listingName(file)] = true
+		for _, layer := range c.listing(file).Layers {
+			wanted[contentName(layer.SHA256)], wanted[sealName(layer.SHA256)] = true, true
+		}
+		digest := file.SHA256
+		if digest == "" {
+			known, found := c.lookup(file.URI)
+			digest, wanted[indexName(file.URI)] = known.Digest, found
+		}
+		wanted[contentName(digest)], wanted[sealName(digest)] = true, true
+		if key := partialKey(file); c.holds(resumeName(key)) && !c.has(file.SHA256) {
+			wanted[partialName(key)], wanted[resumeName(key)] = true, true
+		}
+	}
+	for _, entry := range entries {
+		_, key, _ := strings.Cut(entry.Name(), "-")
+		if _, claimed := c.claims[key]; !claimed && !wanted[entry.Name()] {
+			err = errors.Join(err, os.RemoveAll(c.path(entry.Name())))
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("cannot prune the cache: %w", err)
+	}
+	if size := c.size(); size > c.bound {
+		return fmt.Errorf("cannot keep the cache within %s: the files of the settings take %s",
+			humanize.IBytes(uint64(c.bound)), humanize.IBytes(uint64(size)))
+	}
+	return nil
 }

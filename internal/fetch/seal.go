@@ -44,19 +44,23 @@ func sameContent(a, b host.FileState) bool {
 	return a == b
 }
 
-// inspect opens content, and returns its state and its seal, which is zero if it has none.
-func (c *cache) inspect(digest string) (*os.File, host.FileState, seal, error) {
+// entry is content in the cache, open, with its state at that moment.
+type entry struct {
+	*os.File
+	cache  *cache
+	digest string
+	state  host.FileState
+	seal   seal // zero if it has none
+}
+
+func (c *cache) inspect(digest string) (*entry, error) {
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
 	file, err := c.open(digest)
 	if err != nil {
-		return nil, host.FileState{}, seal{}, err
+		return nil, err
 	}
-	var s seal
-	if !c.read(sealName(digest), &s) {
-		s = seal{}
-	}
-	return file, c.stateOf(file.Stat()), s, nil
+	return &entry{file, c, digest, c.stateOf(file.Stat()), readRecord[seal](c, sealName(digest))}, nil
 }
 
 // putSeal vouches for content in this state. An edit within the same tick of the clock would leave
@@ -91,54 +95,49 @@ func (c *cache) admit(path, digest string) error {
 
 // intact reports whether the content is there and still has its digest.
 func (c *cache) intact(ctx context.Context, digest string) bool {
-	file, state, sealed, err := c.inspect(digest)
+	e, err := c.inspect(digest)
 	if err != nil {
 		return false
 	}
-	defer file.Close()
+	defer e.Close()
 	switch {
-	case state.Size < sealedSize:
-		return hashes(ctx, file, digest, io.Discard)
-	case sealed.State != state:
-		return c.renew(ctx, file, digest)
-	case sealed.Boot == c.boot:
+	case e.state.Size < sealedSize:
+		return e.hashes(ctx, io.Discard)
+	case e.seal.State != e.state:
+		// A copy takes its place. The old file may have been given away, moved into place or granted capabilities, and is left to that.
+		fresh := c.newPartial(rand.Text())
+		defer fresh.close(false)
+		return fresh.restart() == nil && e.hashes(ctx, fresh.file) && fresh.commit(digest) == nil
+	case e.seal.Boot == c.boot:
 		return true
-	case !hashes(ctx, file, digest, io.Discard):
+	case !e.hashes(ctx, io.Discard):
 		return false
 	}
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
-	c.putSeal(digest, state) // which is worthless if the file has changed since
+	c.putSeal(digest, e.state) // which is worthless if the file has changed since
 	return true
 }
 
-// renew replaces content that has been touched with a copy, if that has its digest. The old
-// file may have been given away, moved into place or granted capabilities, and is left to that.
-func (c *cache) renew(ctx context.Context, file *os.File, digest string) bool {
-	fresh := c.newPartial(rand.Text())
-	defer fresh.close(false)
-	return fresh.restart() == nil && hashes(ctx, file, digest, fresh) && fresh.commit(digest) == nil
-}
-
-func hashes(ctx context.Context, file *os.File, digest string, copyTo io.Writer) bool {
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // hashing gigabytes takes a while
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
+func (e *entry) hashes(ctx context.Context, copyTo io.Writer) bool {
+	defer context.AfterFunc(ctx, func() { _ = e.Close() })() // hashing gigabytes takes a while
 	sum := sha256.New()
-	_, err := io.CopyBuffer(io.MultiWriter(sum, copyTo), struct{ io.Reader }{file}, buffer[:])
-	return err == nil && hex.EncodeToString(sum.Sum(nil)) == digest
+	return copyPooled(io.MultiWriter(sum, copyTo), e) == nil && hex.EncodeToString(sum.Sum(nil)) == e.digest
 }
 
 // lend makes path a hard link to sealed content, if that can be done and nothing else would see an edit to it.
-func (c *cache) lend(file *os.File, digest string, sealed seal, path string, mode fs.FileMode) bool {
+func (e *entry) lend(path string, mode fs.FileMode) bool {
+	c := e.cache
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
-	if c.boot == "" || sealed.Boot != c.boot || !c.machine.Unshared(file) ||
-		!sameContent(c.stateOf(file.Stat()), sealed.State) || !sameContent(c.stateOf(os.Stat(file.Name())), sealed.State) ||
-		os.Link(file.Name(), path) != nil {
+	if c.boot == "" || e.seal.Boot != c.boot || !c.machine.Unshared(e.File) {
 		return false
 	}
-	if file.Chmod(mode) == nil && c.putSeal(digest, c.stateOf(file.Stat())) {
+	isAsSealed := sameContent(c.stateOf(e.Stat()), e.seal.State) && sameContent(c.stateOf(os.Stat(e.Name())), e.seal.State)
+	if !isAsSealed || os.Link(e.Name(), path) != nil {
+		return false
+	}
+	if e.Chmod(mode) == nil && c.putSeal(e.digest, c.stateOf(e.Stat())) {
 		return true
 	}
 	_ = os.Remove(path) // or else the copy takes its place

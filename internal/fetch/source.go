@@ -6,20 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/retry"
-	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings"
 )
 
-// source is where one file comes from.
-type source interface {
-	// open makes one attempt. Its error is errNotModified, errCannotResume, an *retry.Obstacle,
-	// or else final and fit to show.
-	open(context.Context, request) (*stream, error)
-}
+// source makes one attempt at a file. Its error is errNotModified, errCannotResume, a *retry.Obstacle, or else final and fit to show.
+type source func(context.Context, request) (*stream, error)
 
 // request says which part of which version is wanted. The zero value asks for the whole file.
 type request struct {
@@ -73,54 +67,14 @@ var (
 	errCannotResume = errors.New("the rest of the file is no longer available")
 )
 
-// sourceOf applies the trust rules to a file and picks its credential. It does no I/O.
+// sourceOf applies the trust rules to a file. It does no I/O.
 func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 	if _, ok := file.Artifact(); ok {
 		image, err := f.artifactOf(file)
-		return layerSource{f.config.Registry, image, file.SHA256}, err
+		return f.layerSource(image, file.SHA256), err
 	}
-	u, err := url.Parse(file.URI)
-	if err != nil || !trust.IsWeb(u) {
-		return nil, failure.New(failure.SettingsInvalid, "Correct the file's URL.",
-			"the URL of %q is not a valid http or https URL", file.Name)
-	}
-	s, pinned := f.config.Settings, file.SHA256 != ""
-	policy := s.Trust()
-	if err := policy.Check(u, pinned); err != nil {
-		return nil, err
-	}
-	redirects := func(next *http.Request) error {
-		next.Header.Del("Authorization") // even on the same host
-		return policy.CheckRedirect(next.URL, pinned)
-	}
-	with := func(u *url.URL, c credential) *webSource { return f.newWebSource(u, c, redirects) }
-	if s.IsCustomScript() {
-		// Custom Script reads with the key whatever else the URL says, so a stale SAS does no harm.
-		bare := &url.URL{Scheme: "https", Host: u.Host, Path: u.Path, RawPath: u.RawPath}
-		if policy.InAccount(bare) {
-			return with(bare, accountKey), nil
-		}
-	}
-	if c := f.credentialFor(u); c != managedIdentity {
-		return with(u, c), nil
-	}
-	vouchedFor := pinned || (file.Anonymous && len(policy.Sources) > 0)
-	if vouchedFor || s.IsCustomScript() {
-		return &fallback{withIdentity: with(u, managedIdentity), anonymous: with(u, anonymous)}, nil
-	}
-	return &fallback{withIdentity: with(u, managedIdentity)}, nil
-}
-
-func (f *Fetcher) credentialFor(u *url.URL) credential {
-	switch policy := f.config.Settings.Trust(); {
-	case trust.HasSAS(u):
-		return sas
-	case policy.InAccount(u):
-		return accountKey
-	case policy.IsBlob(u) && f.identity != nil:
-		return managedIdentity
-	}
-	return anonymous
+	w, err := f.webSourceOf(file)
+	return w.openOrFallBack, err
 }
 
 func isObstacle(err error) bool {
@@ -128,10 +82,8 @@ func isObstacle(err error) bool {
 	return ok
 }
 
-// codeOf returns the code of a failure or an obstacle, and 0 for anything else.
-func codeOf(err error) failure.Code {
-	if f, ok := errors.AsType[*failure.Error](err); ok {
-		return f.Code
-	}
-	return 0
+// isFailure reports whether err is a failure or an obstacle, and not the disk's or the context's error.
+func isFailure(err error) bool {
+	_, ok := errors.AsType[*failure.Error](err)
+	return ok
 }

@@ -63,17 +63,11 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 			}
 		}
 		var got string
-		chosen, err := New(Config{Machine: linux.New(nil), Settings: s, Metadata: identity.NewService(func(string) string { return "" })}).sourceOf(file)
-		switch chosen := chosen.(type) {
-		case *webSource:
-			got = names[chosen.credential]
-		case *fallback:
-			got = names[chosen.withIdentity.(*webSource).credential]
-			if chosen.anonymous != nil {
-				got += ", then " + names[chosen.anonymous.(*webSource).credential]
-			}
-		default:
-			got = codeOf(err).String()
+		chosen, err := New(Config{Machine: linux.New(nil), Settings: s, Metadata: identity.NewService(func(string) string { return "" })}).webSourceOf(file)
+		if err != nil {
+			got = failure.From(err).Code.String()
+		} else if got = names[chosen.credential]; chosen.fallback != nil {
+			got += ", then " + names[chosen.fallback.credential]
 		}
 		if got != c.want {
 			t.Errorf("%s, %s: got %s, want %s", c.with, c.uri, got, c.want)

@@ -48,14 +48,8 @@ func (s spans) prefix() int64 {
 
 // fit reports whether s is a proper set of the bytes of a file of this size.
 func (s spans) fit(size int64) bool {
-	end := int64(-1)
-	for _, part := range s {
-		if part.From <= end || part.To <= part.From {
-			return false
-		}
-		end = part.To
-	}
-	return end <= size
+	whole := span{0, size}
+	return slices.Equal(s.with(span{}), s) && slices.Equal(s.with(whole), spans{whole})
 }
 
 // missing cuts what s lacks of a file into the pieces to ask for, in order. Early pieces are small, so that

@@ -24,12 +24,6 @@ func (f *Fetcher) stampNow() stamp {
 	return f.stamp
 }
 
-func (f *Fetcher) beginUpdate(update string) {
-	f.stamping.Lock()
-	defer f.stamping.Unlock()
-	f.stamp.update = update
-}
-
 // remember stores an answer with the update that it counts for, which is none if AskAgain has been called since it was asked for.
 func (f *Fetcher) remember(name string, got version, asked stamp) error {
 	f.stamping.RLock()
@@ -73,13 +67,14 @@ func (f *Fetcher) askAgain(chosen func(name string) bool) {
 	for _, entry := range entries {
 		name := entry.Name()
 		isAnswer := strings.HasPrefix(name, indexPrefix) || strings.HasPrefix(name, listingPrefix)
-		var known version
-		if !isAnswer || !chosen(name) || !f.cache.read(name, &known) || known.Update == "" {
+		if !isAnswer || !chosen(name) {
 			continue
 		}
-		known.Update = ""
-		if f.cache.write(name, known) != nil {
-			_ = durable.Remove(f.cache.path(name)) // which works on a full disk too, and costs a download
+		if known := readRecord[version](f.cache, name); known.Update != "" {
+			known.Update = ""
+			if f.cache.write(name, known) != nil {
+				_ = durable.Remove(f.cache.path(name)) // which works on a full disk too, and costs a download
+			}
 		}
 	}
 }

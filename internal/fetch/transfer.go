@@ -29,76 +29,74 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
-// sink receives a file's bytes. restart is called before the first, and whenever they start over.
-type sink interface {
-	io.Writer
-	restart() error
+// copyPooled is io.Copy without a new buffer for each of what may be thousands of files.
+func copyPooled(to io.Writer, from io.Reader) error {
+	buffer := buffers.Get().(*[bufferSize]byte)
+	defer buffers.Put(buffer)
+	_, err := io.CopyBuffer(to, struct{ io.Reader }{from}, buffer[:])
+	return err
 }
 
 // transfer is one download, across all its attempts.
 type transfer struct {
+	fetcher   *Fetcher
 	file      settings.File
 	display   string
-	source    source
+	open      source
+	report    func(Progress)
 	unless    string // an ETag that makes the download needless
 	limit     int64
-	expected  string // the digest that Ensure is after
-	once      bool
-	isOfImage bool // it is a layer of an image, and limit is its size
-	gunzips   bool // undo a Content-Encoding of gzip, as Custom Script does
-	pause     func(context.Context, time.Duration)
-	report    func(Progress)
-	gate      func() *gate
-	lanes     *lanes
-	rank      int // lower is needed sooner
-	// makeRoom, if it is set, may refuse a file by its size.
-	makeRoom func(size int64) error
-	// askingAnew, if it is set, is called before each request that builds on no earlier answer.
-	askingAnew func()
+	expected  string   // the digest that Ensure is after
+	isOfImage bool     // it is a layer of an image, and limit is its size
+	rank      int      // lower is needed sooner
+	flight    *flight  // nil unless it began ahead of its step
+	part      *partial // nil unless it goes into the cache
+	headSize  int      // how much of the file is kept in memory
 
 	progress    Progress
 	reported    time.Time
-	sum         hash.Hash // of the first bytes that the sink holds
+	asked       stamp     // of the last request that built on no earlier answer
+	sum         hash.Hash // of the first bytes that have arrived
 	hashed      int64     // how many, which is all of them unless the download is ranged
 	etag        string    // of the version that they are from
 	gunzipping  bool      // that version is being decompressed, so its offsets are not the server's
-	head        []byte    // its first bytes
+	head        []byte
 	falseStarts int
+	lanes       int // how many it holds, under their lock
 }
 
 func (f *Fetcher) newTransfer(file settings.File, report func(Progress)) (*transfer, error) {
-	source, err := f.sourceOf(file)
-	if err != nil {
-		return nil, err
-	}
+	open, err := f.sourceOf(file)
 	return &transfer{
-		file: file, display: trust.Display(file.URI), source: source, limit: math.MaxInt64,
-		once: f.config.ReadOnly, pause: f.pause, report: report, lanes: &f.lanes,
-		gate:     func() *gate { return f.gateOf(file.URI, false) },
-		progress: Progress{Name: file.Name, Total: -1}, sum: sha256.New(),
-		gunzips: f.config.Settings.IsCustomScript(),
-	}, nil
+		fetcher: f, file: file, display: trust.Display(file.URI), open: open, report: report,
+		limit: math.MaxInt64, headSize: headSize, progress: Progress{Name: file.Name, Total: -1}, sum: sha256.New(),
+	}, err
 }
 
-// run returns when dst holds the whole file, checked against its pin.
-func (t *transfer) run(ctx context.Context, dst sink) (version, error) {
+// gunzips reports whether a Content-Encoding of gzip is undone, as Custom Script does.
+func (t *transfer) gunzips() bool { return t.fetcher.config.Settings.IsCustomScript() }
+
+// run returns when the whole file has arrived, checked against its pin.
+func (t *transfer) run(ctx context.Context) (version, error) {
 	var furthest int64
 	if ctx.Err() == nil { // or this would wipe the obstacle of the prefetch that used up the time
 		t.tell()
 	}
-	err := retry.Loop{Once: t.once, Blocked: t.blocked, Pause: t.pause}.Run(ctx, func() error {
-		err := t.attempt(ctx, dst)
+	err := retry.Loop{Once: t.fetcher.config.ReadOnly, Blocked: t.blocked, Pause: t.fetcher.pause}.Run(ctx, func() error {
+		err := t.attempt(ctx)
 		for errors.Is(err, errCannotResume) {
 			t.etag = ""
 			t.falseStarts++
-			err = t.attempt(ctx, dst)
+			err = t.attempt(ctx)
 		}
 		if cut, ok := errors.AsType[web.Broken](err); ok {
-			err = t.cutOff(cut)
+			err = &retry.Obstacle{Failure: failure.New(failure.DownloadFailed, web.NetworkAdvice,
+				"the download of %s broke off after %d bytes: %s", t.display, t.progress.Done, web.WithoutSecrets(cut))}
 		}
 		// Getting the same first bytes again and again is not progress.
 		if blocked, ok := errors.AsType[*retry.Obstacle](err); ok && t.progress.Done > furthest {
-			furthest, blocked.Progressed = t.progress.Done, true
+			furthest = t.progress.Done
+			blocked.Progressed = true
 		}
 		return err
 	})
@@ -122,42 +120,29 @@ func (t *transfer) blocked(why *failure.Error) {
 // isStrong reports whether an ETag proves that two parts belong together, as nothing else does.
 func isStrong(etag string) bool { return etag != "" && !strings.HasPrefix(etag, "W/") }
 
-func (t *transfer) nextRequest(part *partial) request {
-	switch {
+func (t *transfer) nextRequest() request {
+	switch total := t.progress.Total; {
 	case !isStrong(t.etag), t.gunzipping:
-	case part.isRanged():
-		return t.nextPiece(part)
+	case t.part.isRanged():
+		lastByte := span{total - 1, total} // if nothing is missing, the version must still be the current one
+		return pieceOf(t.etag, append(t.part.has().missing(total), lastByte)[0])
 	case t.progress.Done > 0:
 		return request{offset: t.progress.Done, ifMatch: t.etag}
 	}
+	t.asked = t.fetcher.stampNow()
 	return request{unless: t.unless}
 }
 
-// open makes one request, in its turn. It is safe for concurrent use.
-func (t *transfer) open(ctx context.Context, r request) (*stream, error) {
-	leave, err := t.gate().enter(ctx, t.display)
-	if err != nil {
-		return nil, err
-	}
-	s, err := t.source.open(ctx, r)
-	leave(err)
-	return s, err
-}
-
-func (t *transfer) attempt(ctx context.Context, dst sink) error {
+func (t *transfer) attempt(ctx context.Context) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	part, _ := dst.(*partial) // only the cache takes bytes out of order
-	r := t.nextRequest(part)
-	if r.ifMatch == "" && t.askingAnew != nil {
-		t.askingAnew()
-	}
-	s, err := t.open(ctx, r)
+	r := t.nextRequest()
+	s, err := t.openInTurn(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer s.body.Close()
-	t.gunzipping = t.gunzips && strings.EqualFold(s.header.Get("Content-Encoding"), "gzip")
+	t.gunzipping = t.gunzips() && strings.EqualFold(s.header.Get("Content-Encoding"), "gzip")
 	if t.gunzipping {
 		if r.ifMatch != "" {
 			return errCannotResume // the bytes at hand are from a download that kept the encoding
@@ -165,79 +150,68 @@ func (t *transfer) attempt(ctx context.Context, dst sink) error {
 		s = t.gunzipped(s)
 	}
 	if resumes := r.ifMatch != "" && s.offset == r.offset && (s.offset > 0 || s.etag == r.ifMatch); !resumes {
-		err = t.startOver(s, dst, part)
+		err = t.startOver(s)
 	} else if t.progress.Total >= 0 && s.total != t.progress.Total {
 		err = errCannotResume
 	}
 	if err != nil {
 		return err
 	}
-	if t.progress.Total = s.total; part.isRanged() {
-		return t.inRanges(ctx, cancel, s, part)
+	t.progress.Total = s.total
+	if t.part.isRanged() {
+		return t.inRanges(ctx, cancel, s)
 	}
-	return t.inOneStream(s, dst)
+	if err := copyPooled(t, s.body); err != nil {
+		return err
+	}
+	if s.total >= 0 && t.progress.Done != s.total {
+		return web.Broken{Cause: fmt.Errorf("the server announced %d bytes", s.total)}
+	}
+	t.progress.Total = t.progress.Done
+	return nil
 }
 
-// startOver makes the sink ready for a stream that starts at the first byte.
-func (t *transfer) startOver(s *stream, dst sink, part *partial) error {
+// startOver makes ready for a stream that starts at the first byte.
+func (t *transfer) startOver(s *stream) error {
 	if s.total > t.limit {
 		return t.tooLarge()
-	}
-	if t.makeRoom != nil {
-		size := s.total
-		if size < 0 {
-			size, t.limit = assumedSize, assumedSize
-		}
-		if err := t.makeRoom(size); err != nil {
-			return t.cannotStore(err)
-		}
 	}
 	t.progress.Done, t.hashed, t.etag = 0, 0, s.etag
 	t.head = nil
 	t.sum.Reset()
-	err := dst.restart()
-	if err == nil && part != nil && s.ranges && isStrong(s.etag) && t.falseStarts < maxFalseStarts {
-		err = part.split(s.etag, s.total)
+	if t.part == nil {
+		return nil
+	}
+	if t.flight != nil {
+		size := s.total
+		if size < 0 {
+			size, t.limit = assumedSize, assumedSize
+		}
+		if err := t.part.reserve(size); err != nil {
+			return t.cannotStore(err)
+		}
+	}
+	err := t.part.restart()
+	if err == nil && s.ranges && isStrong(s.etag) && t.falseStarts < maxFalseStarts {
+		err = t.part.split(s.etag, s.total)
 	}
 	return t.cannotStore(err)
 }
 
-func (t *transfer) inOneStream(s *stream, dst sink) error {
-	buffer := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(buffer)
-	for {
-		n, readErr := s.body.Read(buffer[:])
-		if err := t.store(buffer[:n], dst); err != nil {
-			return err
-		}
-		switch {
-		case readErr == nil:
-		case !errors.Is(readErr, io.EOF):
-			return readErr
-		case s.total >= 0 && t.progress.Done != s.total:
-			return web.Broken{Cause: fmt.Errorf("the server announced %d bytes", s.total)}
-		default:
-			t.progress.Total = t.progress.Done
-			return nil
-		}
-	}
-}
-
-func (t *transfer) store(data []byte, dst sink) error {
-	if len(data) == 0 {
-		return nil
-	}
+// Write takes the next bytes of a file that comes in one stream.
+func (t *transfer) Write(data []byte) (int, error) {
 	if int64(len(data)) > t.limit-t.progress.Done {
-		return t.tooLarge()
+		return 0, t.tooLarge()
 	}
-	if _, err := dst.Write(data); err != nil {
-		return t.cannotStore(err)
+	if t.part != nil {
+		if _, err := t.part.file.Write(data); err != nil {
+			return 0, t.cannotStore(err)
+		}
 	}
-	t.head = append(t.head, data[:min(len(data), headSize-len(t.head))]...)
-	t.sum.Write(data)
+	t.head = append(t.head, data[:min(len(data), t.headSize-len(t.head))]...)
 	t.hashed += int64(len(data))
 	t.advance(t.hashed)
-	return nil
+	return t.sum.Write(data)
 }
 
 // advance notes how many bytes have arrived. Any new ones end an obstacle.
@@ -258,7 +232,7 @@ func (t *transfer) tell() {
 }
 
 func (t *transfer) verify() (version, error) {
-	got := version{Digest: hex.EncodeToString(t.sum.Sum(nil)), ETag: t.etag, ForCustomScript: t.gunzips}
+	got := version{Digest: hex.EncodeToString(t.sum.Sum(nil)), ETag: t.etag, ForCustomScript: t.gunzips()}
 	if pin := t.file.SHA256; pin != "" && got.Digest != pin {
 		if _, ok := t.file.Artifact(); ok {
 			return version{}, t.corrupt("the SHA-256 " + got.Digest + " for " + pin)
@@ -275,11 +249,6 @@ func (t *transfer) verify() (version, error) {
 			"%s changed after it was checked: its SHA-256 was %s and is now %s", t.display, t.expected, got.Digest)
 	}
 	return got, nil
-}
-
-func (t *transfer) cutOff(err error) error {
-	return &retry.Obstacle{Failure: failure.New(failure.DownloadFailed, web.NetworkAdvice,
-		"the download of %s broke off after %d bytes: %s", t.display, t.progress.Done, web.WithoutSecrets(err))}
 }
 
 func (t *transfer) corrupt(sent string) error {

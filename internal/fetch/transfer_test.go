@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -154,7 +155,7 @@ func TestAnEndedContextEndsARequestAndLeavesNothing(t *testing.T) {
 			<-r.Context().Done()
 		})
 		_, err := b.fetcher().Digest(ctx, s.file("c/a"+someSAS), true, b.report)
-		if !errors.Is(err, context.Canceled) || codeOf(err) != 0 || len(b.obstacles()) != 1 {
+		if !errors.Is(err, context.Canceled) || isFailure(err) || len(b.obstacles()) != 1 {
 			b.Errorf("got %v after %v", err, b.obstacles())
 		}
 		b.wantNoSecret(failure.From(err))
@@ -170,15 +171,11 @@ func TestACacheThatCannotBeWrittenIsNotRetried(t *testing.T) {
 	want(t, b.pauses)
 }
 
-type sourceFunc func(context.Context, request) (*stream, error)
-
-func (f sourceFunc) open(ctx context.Context, r request) (*stream, error) { return f(ctx, r) }
-
 // transferFrom returns a transfer that takes real pauses, for a test in simulated time.
-func transferFrom(open sourceFunc, report func(Progress)) *transfer {
+func transferFrom(open source, report func(Progress)) *transfer {
 	f := New(Config{Machine: linux.New(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
 	t := must(f.newTransfer(settings.File{URI: "https://files.test/a"}, report))
-	t.source = open
+	t.open = open
 	return t
 }
 
@@ -189,21 +186,31 @@ func TestRetriesLastExactlyAsLongAsTheContext(t *testing.T) {
 		start := time.Now()
 		_, err := transferFrom(func(context.Context, request) (*stream, error) {
 			return nil, web.Unreachable(failure.DownloadFailed, "download "+"a", io.EOF)
-		}, nil).run(ctx, discard{})
+		}, nil).run(ctx)
 		if took := time.Since(start); !errors.Is(err, context.DeadlineExceeded) || took != settings.DefaultDeadline {
 			t.Errorf("got %v after %v", err, took)
 		}
 	})
 }
 
-type fullDisk struct{ discard }
+// diskFiller is a body during which the disk under a download becomes full.
+type diskFiller struct{ *transfer }
 
-func (fullDisk) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
+func (d diskFiller) Read(p []byte) (int, error) {
+	check(d.part.file.Close())
+	d.part.file = must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	return copy(p, "hello"), io.EOF
+}
 
 func TestAFullDiskIsNotRetried(t *testing.T) {
 	b := newBed(t)
-	_, err := must(b.fetcher().newTransfer(b.web.file("a"), nil)).run(t.Context(), fullDisk{})
-	if !errors.Is(err, io.ErrShortWrite) || len(b.pauses) > 0 {
+	f := b.fetcher()
+	transfer := must(f.newTransfer(b.web.file("a"), nil))
+	transfer.open = func(context.Context, request) (*stream, error) {
+		return &stream{body: io.NopCloser(diskFiller{transfer}), total: -1}, nil
+	}
+	_, err := f.download(t.Context(), transfer)
+	if !errors.Is(err, syscall.ENOSPC) || len(b.pauses) > 0 {
 		t.Errorf("got %v after the pauses %v", err, b.pauses)
 	}
 }
