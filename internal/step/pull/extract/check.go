@@ -22,27 +22,20 @@ type claim struct {
 }
 
 func (c claims) addAll(selections []*Selection) error {
-	for _, selection := range selections {
-		if err := c.add(selection); err != nil {
+	for _, s := range selections {
+		dir, base := s.place()
+		resolved, err := c.addFolder(dir)
+		if err != nil {
 			return err
 		}
-	}
-	return nil
-}
-
-func (c claims) add(s *Selection) error {
-	dir, base := s.place()
-	resolved, err := c.addFolder(dir)
-	if err != nil {
-		return err
-	}
-	for _, item := range s.items {
-		shown, actual := filepath.Join(dir, base, item.name), filepath.Join(resolved, base, item.name)
-		if err := c.take(actual, claim{shown, item.mode.IsDir()}); err != nil {
-			return err
-		}
-		if err := item.fits(actual, shown); err != nil {
-			return err
+		for _, item := range s.items {
+			shown, actual := filepath.Join(dir, base, item.name), filepath.Join(resolved, base, item.name)
+			if err := c.take(actual, claim{shown, item.mode.IsDir()}); err != nil {
+				return err
+			}
+			if err := item.fits(actual, shown); err != nil {
+				return err
+			}
 		}
 	}
 	return nil

@@ -2,7 +2,7 @@
 //
 // Open lists the layers, Select works out what a path holds once they are stacked, and a Batch
 // writes that beside its destination and then renames it into place. Memory grows with the number
-// of files selected and not with their size, nor, unless many links lead out of them, with the rest of the image.
+// of files selected and not with their size, nor, unless long chains of links lead out of them, with the rest of the image.
 package extract
 
 import (
@@ -18,6 +18,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/compression"
 )
 
@@ -29,20 +30,16 @@ var ErrDamaged = errors.New("a layer cannot be unpacked")
 // Image is a stack of layers.
 type Image struct {
 	layers []string // their files, lowest first
-	lists  []string // for each, the file that lists its entries
 	used   expansion
 
-	passes int                // how many partial views have been stacked
-	whole  *view              // all of the image, once there have been maxPasses of those
-	linked map[position]entry // what each hard link that was looked up stands for
+	scope     *scope
+	root      *node // what the layers come to within the scope, unless stale
+	stale     bool
+	stackings int
 }
 
 // position is where an entry is in an image.
 type position struct{ Layer, Index int }
-
-func (p position) before(other position) bool {
-	return p.Layer < other.Layer || p.Layer == other.Layer && p.Index < other.Index
-}
 
 // entry is what matters of a tar header.
 type entry struct {
@@ -55,9 +52,8 @@ type entry struct {
 
 // Open reads each layer once, and lists its entries in a file beside it.
 func Open(ctx context.Context, layers []string) (*Image, error) {
-	image := &Image{layers: layers, linked: map[position]entry{}}
-	for i, layer := range layers {
-		image.lists = append(image.lists, fmt.Sprintf("%s.%d.list", layer, i))
+	image := &Image{layers: layers, scope: &scope{children: map[string]*scope{}}, root: newFolder(), stale: true}
+	for i := range layers {
 		if err := image.list(ctx, i); err != nil {
 			return nil, err
 		}
@@ -65,8 +61,12 @@ func Open(ctx context.Context, layers []string) (*Image, error) {
 	return image, nil
 }
 
+func (im *Image) listPath(layer int) string {
+	return fmt.Sprintf("%s.%d.list", im.layers[layer], layer)
+}
+
 func (im *Image) list(ctx context.Context, layer int) error {
-	file, err := os.Create(im.lists[layer])
+	file, err := os.Create(im.listPath(layer))
 	if err != nil {
 		return err
 	}
@@ -94,22 +94,22 @@ func modeOf(header *tar.Header) fs.FileMode {
 }
 
 // entries calls visit with each entry that Open listed for a layer.
-func (im *Image) entries(ctx context.Context, layer int, visit func(entry) error) error {
-	file, err := os.Open(im.lists[layer])
+func (im *Image) entries(ctx context.Context, layer int, visit func(entry)) error {
+	file, err := os.Open(im.listPath(layer))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	decoder := gob.NewDecoder(interruptible{ctx, file})
-	for err == nil {
+	for {
 		var e entry
-		if err = decoder.Decode(&e); errors.Is(err, io.EOF) {
+		if err := decoder.Decode(&e); errors.Is(err, io.EOF) {
 			return nil
-		} else if err == nil {
-			err = visit(e)
+		} else if err != nil {
+			return err
 		}
+		visit(e)
 	}
-	return err
 }
 
 // read calls visit with each of a layer's entries and its content, for as long as it asks for more.
@@ -162,4 +162,32 @@ func (i interruptible) Read(p []byte) (int, error) {
 // segments splits a path. The root has none.
 func segments(name string) []string {
 	return strings.FieldsFunc(name, func(r rune) bool { return r == '/' })
+}
+
+// What all the layers of one image may expand to, if files are copied out of it.
+const (
+	maxBytes   = 256 << 30
+	maxEntries = 2_000_000
+	maxNames   = 512 << 20 // bytes of names and link targets
+	maxPath    = 4095
+	maxDepth   = 128
+)
+
+// ErrTooLarge marks an image that expands past a limit.
+var ErrTooLarge = errors.New("the image is past a limit")
+
+// expansion is what the layers have come to so far.
+type expansion archive.Size
+
+// add counts an entry before its content is read.
+func (e *expansion) add(header *tar.Header) error {
+	limit := archive.Size{Bytes: maxBytes, Entries: maxEntries, Names: maxNames}
+	size := uint64(max(header.Size, 0)) // a header without content may say anything
+	if err := (*archive.Size)(e).Spend(limit, size, len(header.Name)+len(header.Linkname)); err != nil {
+		return fmt.Errorf("%w: %w", ErrTooLarge, err)
+	}
+	if max(len(header.Name), len(header.Linkname)) > maxPath || strings.Count(path.Clean(header.Name), "/") > maxDepth {
+		return fmt.Errorf("%w: entry %.200q has a path of more than %d bytes or %d folders", ErrTooLarge, header.Name, maxPath, maxDepth)
+	}
+	return nil
 }

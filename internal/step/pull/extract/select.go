@@ -24,6 +24,8 @@ type Selection struct {
 	// LeftOut lists what a folder holds that cannot be copied, each with the reason.
 	LeftOut []string
 
+	image *Image
+	base  string // the path in the image, without links
 	to    string
 	items []item // a folder comes before what it holds
 }
@@ -50,117 +52,93 @@ type item struct {
 // Symbolic links are followed within the image. In a folder, a link to something else in that
 // folder stays a link, made relative, and a link to a file elsewhere in the image becomes a copy.
 func (im *Image) Select(ctx context.Context, from, to string) (*Selection, error) {
-	s := &selector{image: im, Selection: Selection{to: filepath.Clean(to)}}
-	name, n, err := s.resolve(ctx, from)
+	s := &Selection{image: im, to: filepath.Clean(to)}
+	base, n := im.resolve(from)
+	s.base = base
 	switch {
-	case err != nil:
-		return nil, err
-	case n == nil || n.Type != tar.TypeDir && !isFile(n):
-		return nil, ErrAbsent
-	case n.Type == tar.TypeDir:
-		whole, err := im.view(ctx, name, true)
-		if err != nil {
+	case n != nil && n.Type == tar.TypeDir:
+		s.add(".", im.look(base, true))
+	case n != nil && isFile(n):
+		s.add(".", n)
+		if strings.HasSuffix(to, "/") {
+			s.to = filepath.Join(to, path.Base(from))
+		}
+	}
+	if im.stale {
+		if err := im.stack(ctx); err != nil {
 			return nil, err
 		}
-		s.views, n = []*view{whole}, whole.find(name)
-	case strings.HasSuffix(to, "/"):
-		s.to = filepath.Join(to, path.Base(from))
+		return im.Select(ctx, from, to)
 	}
-	s.base = name
-	if err := s.add(ctx, ".", n); err != nil {
-		return nil, err
+	if len(s.items) == 0 {
+		return nil, ErrAbsent
 	}
-	return &s.Selection, nil
-}
-
-type selector struct {
-	Selection
-	image *Image
-	base  string  // the selected path, without links
-	views []*view // what has been looked at so far
+	return s, nil
 }
 
 func isFile(n *node) bool {
 	return n.Type == tar.TypeReg || n.Type == tar.TypeCont || n.Type == tar.TypeGNUSparse
 }
 
-func (s *selector) add(ctx context.Context, name string, n *node) error {
+func (s *Selection) add(name string, n *node) {
 	switch {
 	case isFile(n):
 		s.items = append(s.items, item{name: name, mode: n.Mode, content: n.At})
 	case n.Type == tar.TypeSymlink:
-		return s.addLink(ctx, name)
+		s.addLink(name)
 	case n.Type == tar.TypeDir:
 		s.items = append(s.items, item{name: name, mode: n.Mode | fs.ModeDir})
 		for _, child := range slices.Sorted(maps.Keys(n.children)) {
-			if err := s.add(ctx, path.Join(name, child), n.children[child]); err != nil {
-				return err
-			}
+			s.add(path.Join(name, child), n.children[child])
 		}
 	default:
 		s.leaveOut(name, "a device, a pipe or a hard link to nothing")
 	}
-	return nil
 }
 
-func (s *selector) addLink(ctx context.Context, name string) error {
-	target, n, err := s.resolve(ctx, path.Join(s.base, name))
+func (s *Selection) addLink(name string) {
+	link := path.Join(s.base, name)
+	target, n := s.image.resolve(link)
 	inside := strings.HasPrefix(target+"/", strings.TrimSuffix(s.base, "/")+"/")
 	switch {
-	case err != nil:
-		return err
 	case n == nil:
 		s.leaveOut(name, "a link to nothing in the image")
 	case inside:
 		// It goes up and down through real folders only, so it cannot lead out on the host either.
-		relative, err := filepath.Rel(path.Dir(path.Join(s.base, name)), target)
+		relative, _ := filepath.Rel(path.Dir(link), target) // both are absolute
 		s.items = append(s.items, item{name: name, mode: fs.ModeSymlink, target: relative})
-		return err
 	case n.Type == tar.TypeDir:
 		s.leaveOut(name, "a link to a folder outside the one that is extracted")
 	default:
-		return s.add(ctx, name, n)
+		s.add(name, n)
 	}
-	return nil
 }
 
-func (s *selector) leaveOut(name, what string) {
+func (s *Selection) leaveOut(name, what string) {
 	s.LeftOut = append(s.LeftOut, fmt.Sprintf("%q, %s", path.Join(s.base, name), what))
 }
 
 // resolve follows a path as a process in the image would. The node is nil if it leads nowhere.
-func (s *selector) resolve(ctx context.Context, name string) (resolved string, n *node, err error) {
+func (im *Image) resolve(name string) (resolved string, n *node) {
 	resolved = "/"
 	for rest, links := append([]string{"."}, segments(name)...), 0; len(rest) > 0; {
 		if n != nil && n.Type != tar.TypeDir {
-			return "", nil, nil
+			return "", nil
 		}
 		resolved, rest = path.Join(resolved, rest[0]), rest[1:]
-		if n, err = s.find(ctx, resolved); n == nil {
-			return "", nil, err
+		if n = im.look(resolved, false); n == nil {
+			return "", nil
 		}
 		if n.Type != tar.TypeSymlink {
 			continue
 		}
 		if links++; links > maxLinks || n.Target == "" {
-			return "", nil, nil
+			return "", nil
 		}
 		if resolved = path.Dir(resolved); path.IsAbs(n.Target) {
 			resolved = "/"
 		}
 		rest, n = slices.Concat([]string{"."}, segments(n.Target), rest), nil
 	}
-	return resolved, n, nil
-}
-
-func (s *selector) find(ctx context.Context, name string) (*node, error) {
-	if i := slices.IndexFunc(s.views, func(v *view) bool { return v.covers(name) }); i >= 0 {
-		return s.views[i].find(name), nil
-	}
-	v, err := s.image.view(ctx, name, false)
-	if err != nil {
-		return nil, err
-	}
-	s.views = append(s.views, v)
-	return v.find(name), nil
+	return resolved, n
 }

@@ -3,7 +3,6 @@ package extract
 import (
 	"archive/tar"
 	"context"
-	"math"
 	"path"
 	"strings"
 )
@@ -11,10 +10,10 @@ import (
 const (
 	whiteoutPrefix = ".wh."
 	opaqueMarker   = ".wh..wh..opq"
+	// maxStackings is how often a part of the image is stacked before all of it is. Each reads every layer's list,
+	// and follows the links that lead out of the part one step further.
+	maxStackings = 32
 )
-
-// top is the position after every entry.
-var top = position{Layer: math.MaxInt}
 
 // node is what a path holds. A hard link has its target's entry.
 type node struct {
@@ -26,107 +25,45 @@ func newFolder() *node {
 	return &node{entry: entry{Type: tar.TypeDir, Mode: 0o755}, children: map[string]*node{}}
 }
 
-// view is a part of an image's file system: one path with the folders above it and, if deep, all below it.
-type view struct {
-	root  *node
-	focus []string
-	deep  bool
+// scope is the part of a folder that has been looked at. Only that is held in memory.
+type scope struct {
+	whole    bool
+	children map[string]*scope
 }
 
-// maxPasses is how many partial views are stacked before the whole image is. Each reads every layer's list,
-// so one for each link that leads out of a folder would cost the number of links times that of all entries.
-const maxPasses = 32
-
-// view returns a view that covers a path, and if deep all below it.
-func (im *Image) view(ctx context.Context, focus string, deep bool) (*view, error) {
-	if im.passes++; im.passes > maxPasses {
-		return im.stackWhole(ctx)
-	}
-	return im.stack(ctx, focus, deep, top)
-}
-
-// stackWhole also looks up every hard link, since it has each one's target at hand.
-func (im *Image) stackWhole(ctx context.Context) (_ *view, err error) {
-	if im.whole == nil {
-		im.whole, err = im.stack(ctx, "/", true, top)
-	}
-	return im.whole, err
-}
-
-// stack applies the entries before a position to a view. It follows no symbolic link.
-func (im *Image) stack(ctx context.Context, focus string, deep bool, until position) (*view, error) {
-	v := &view{root: newFolder(), focus: segments(focus), deep: deep}
-	for layer := 0; layer < len(im.layers) && layer <= until.Layer; layer++ {
-		// Whiteouts come first wherever they stand, since they hide only what lower layers hold.
-		err := im.entries(ctx, layer, func(e entry) error {
-			v.hide(e.Path)
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-		err = im.entries(ctx, layer, func(e entry) (err error) {
-			if !e.At.before(until) {
-				return nil
-			}
-			if e.Type == tar.TypeLink && v.covers(e.Path) {
-				e, err = im.hardLinked(ctx, v, e)
-			}
-			v.put(e)
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return v, nil
-}
-
-// hardLinked returns a link as a copy of what its target was then, whatever becomes of that later.
-// A link to nothing stays a link.
-func (im *Image) hardLinked(ctx context.Context, v *view, link entry) (_ entry, err error) {
-	if known, ok := im.linked[link.At]; ok {
-		return known, nil
-	}
-	name := path.Clean("/" + link.Target)
-	if !v.covers(name) {
-		if im.passes++; im.passes > maxPasses {
-			_, err = im.stackWhole(ctx)
-			return im.linked[link.At], err
-		}
-		if v, err = im.stack(ctx, name, false, link.At); err != nil {
-			return link, err
-		}
-	}
-	linked := link
-	if target := v.find(name); target != nil && target.Type != tar.TypeDir {
-		linked = target.entry
-		linked.Path = link.Path
-	}
-	im.linked[link.At] = linked
-	return linked, nil
-}
-
-// reach returns how many of a path's segments are in the view.
-func (v *view) reach(parts []string) int {
-	for i, part := range parts {
-		if i == len(v.focus) && v.deep {
-			break
-		} else if i == len(v.focus) || part != v.focus[i] {
+// reach returns how many of a path's segments are in the scope.
+func (s *scope) reach(parts []string) int {
+	for i := 0; i < len(parts) && !s.whole; i++ {
+		if s = s.children[parts[i]]; s == nil {
 			return i
 		}
 	}
 	return len(parts)
 }
 
-func (v *view) covers(name string) bool {
-	parts := segments(name)
-	return v.reach(parts) == len(parts)
+// look returns what a path holds, or nil. It widens the scope to that path, and with whole to all below it.
+// If the scope had to grow, the image is stale, and no answer can be relied on until it is stacked again.
+func (im *Image) look(name string, whole bool) *node {
+	s := im.scope
+	for _, part := range segments(name) {
+		if s.whole {
+			break
+		}
+		if s.children[part] == nil {
+			s.children[part] = &scope{children: map[string]*scope{}}
+			im.stale = true
+		}
+		s = s.children[part]
+	}
+	if whole && !s.whole {
+		s.whole = true
+		im.stale = true
+	}
+	return im.find(name)
 }
 
-// find returns nil if there is nothing at a path.
-func (v *view) find(name string) *node {
-	n := v.root
+func (im *Image) find(name string) *node {
+	n := im.root
 	for _, part := range segments(name) {
 		if n = n.children[part]; n == nil {
 			break
@@ -135,14 +72,32 @@ func (v *view) find(name string) *node {
 	return n
 }
 
-// hide applies a whiteout, and passes over any other name.
-func (v *view) hide(name string) {
-	dir, base := path.Split(name)
+// stack applies the layers, as far as they are in scope. It follows no symbolic link.
+func (im *Image) stack(ctx context.Context) error {
+	im.stackings++
+	im.scope.whole = im.scope.whole || im.stackings > maxStackings
+	im.root = newFolder()
+	im.stale = false
+	for layer := range im.layers {
+		// Whiteouts come first wherever they stand, since they hide only what lower layers hold.
+		for _, apply := range []func(entry){im.hide, im.put} {
+			if err := im.entries(ctx, layer, apply); err != nil {
+				im.stale = true
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// hide applies a whiteout, and passes over any other entry.
+func (im *Image) hide(e entry) {
+	dir, base := path.Split(e.Path)
 	hidden, isWhiteout := strings.CutPrefix(base, whiteoutPrefix)
 	if !isWhiteout {
 		return
 	}
-	switch folder := v.find(dir); {
+	switch folder := im.find(dir); {
 	case folder == nil:
 	case base == opaqueMarker:
 		clear(folder.children)
@@ -152,11 +107,18 @@ func (v *view) hide(name string) {
 }
 
 // put adds an entry. As in an overlay, whatever it lies under becomes a folder, so nothing is written through a link.
-func (v *view) put(e entry) {
+func (im *Image) put(e entry) {
 	name, _, isWhiteout := strings.Cut(e.Path, "/"+whiteoutPrefix)
 	parts := segments(name)
-	n := v.root
-	for i, part := range parts[:v.reach(parts)] {
+	reach := im.scope.reach(parts)
+	// A hard link is a copy of what its target is now, whatever becomes of that later. A link to nothing stays a link.
+	if e.Type == tar.TypeLink && reach == len(parts) {
+		if target := im.look(path.Clean("/"+e.Target), false); target != nil && target.Type != tar.TypeDir {
+			e = target.entry
+		}
+	}
+	n := im.root
+	for i, part := range parts[:reach] {
 		isEntry := i == len(parts)-1 && !isWhiteout
 		switch child := n.children[part]; {
 		case isEntry && e.Type != tar.TypeDir:
