@@ -6,11 +6,15 @@
 package goalstate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -80,18 +84,11 @@ func (c *Client) fetch(ctx context.Context) (Goal, error) {
 		return Goal{}, err
 	}
 
-	var requests sync.WaitGroup
-	var holdErr error
-	requests.Go(func() { holdErr = c.checkHold(ctx, vm, current) })
+	var hold errgroup.Group
+	hold.Go(func() error { return c.checkHold(ctx, vm, current) })
 	protected, err := c.open(ctx, vm, order)
-	requests.Wait()
-	if holdErr != nil {
-		return Goal{}, holdErr
-	}
-	if err != nil {
-		return Goal{}, err
-	}
-	return Goal{Sequence: order.sequence, Sections: settings.Sections{Public: order.public, Protected: protected}}, nil
+	goal := Goal{Sequence: order.sequence, Sections: settings.Sections{Public: order.public, Protected: protected}}
+	return goal, cmp.Or(hold.Wait(), err)
 }
 
 // current asks both channels, and chooses between them as the agent does.
@@ -120,7 +117,7 @@ func (c *Client) checkHold(ctx context.Context, vm instance, current *listing) e
 	if current.profile != "" {
 		var err error
 		onHold, err = c.platform.profileOnHold(ctx, vm, current.profile)
-		if lasting := c.profileOutage.note(err); lasting || isNotFound(err) {
+		if lasting := c.profileOutage.note(err); lasting || hasStatus(err, http.StatusNotFound) {
 			return decline("cannot tell whether extensions are on hold: %v", err)
 		}
 		if err != nil {
@@ -140,7 +137,7 @@ type outage struct{ since time.Time }
 // A 410 is no failure: the plugin works, and asks for the goal state to be read again.
 func (o *outage) note(err error) (lasting bool) {
 	switch {
-	case err == nil || isGone(err):
+	case err == nil || hasStatus(err, http.StatusGone):
 		o.since = time.Time{}
 		return false
 	case o.since.IsZero():

@@ -16,29 +16,11 @@ import (
 // oldestPlugin is the first HostGAPlugin whose vmSettings the agent trusts.
 var oldestPlugin = []int{1, 0, 8, 133}
 
-// vmSettings is matched without regard to case, which varies.
-type vmSettings struct {
-	ExtensionsLastModifiedTickCount json.Number
-	OnHold                          bool
-	ExtensionGoalStates             []struct {
-		Name, State   string
-		SettingsSeqNo json.Number
-		IsMultiConfig bool
-		DependsOn     []dependency
-		Settings      []struct {
-			PublicSettings                  *string // JSON in a string
-			ProtectedSettings               string
-			ProtectedSettingsCertThumbprint string
-		}
-	}
-}
-
 // vmSettings returns what came through FastTrack, or nil if the agent would ignore the answer.
 func (p *platform) vmSettings(ctx context.Context, vm instance) (*listing, error) {
-	header := http.Header{}
-	header.Set("x-ms-client-correlationid", uuid.NewString())
+	header := http.Header{"X-Ms-Client-Correlationid": {uuid.NewString()}}
 	body, err := p.fromPlugin(ctx, "vmSettings", "/vmSettings", vm, header)
-	if isNotFound(err) {
+	if hasStatus(err, http.StatusNotFound) {
 		return nil, nil
 	}
 	if err != nil {
@@ -53,31 +35,16 @@ func (p *platform) vmSettings(ctx context.Context, vm instance) (*listing, error
 	if isOld(head.HostGAPluginVersion) || head.ExtensionGoalStatesSource == "Fabric" {
 		return nil, nil
 	}
-	var document vmSettings
+	var document struct { // whose keys vary in case
+		ExtensionsLastModifiedTickCount json.Number
+		OnHold                          bool
+		ExtensionGoalStates             []extension
+	}
 	if json.Unmarshal(body, &document) != nil {
 		return nil, malformed
 	}
-	return document.listing(), nil
-}
-
-func (s vmSettings) listing() *listing {
-	all := &listing{ticks: parseTicks(s.ExtensionsLastModifiedTickCount.String()), onHold: s.OnHold}
-	for _, given := range s.ExtensionGoalStates {
-		e := extension{
-			name: given.Name, state: given.State, sequence: given.SettingsSeqNo.String(),
-			multiConfig: given.IsMultiConfig, dependent: slices.ContainsFunc(given.DependsOn, dependency.waits),
-		}
-		for _, set := range given.Settings {
-			taken := handlerSettings{protected: set.ProtectedSettings, thumbprint: set.ProtectedSettingsCertThumbprint}
-			if set.PublicSettings != nil {
-				taken.public = []byte(*set.PublicSettings)
-				e.malformed = e.malformed || !json.Valid(taken.public)
-			}
-			e.settings = append(e.settings, taken)
-		}
-		all.extensions = append(all.extensions, e)
-	}
-	return all
+	ticks := parseTicks(document.ExtensionsLastModifiedTickCount.String())
+	return &listing{ticks: ticks, onHold: document.OnHold, extensions: document.ExtensionGoalStates}, nil
 }
 
 func isOld(version string) bool {
@@ -95,8 +62,7 @@ func isOld(version string) bool {
 // profileOnHold reads the artifacts profile, which is where Fabric keeps the hold. The blob is in
 // a storage account, so the plugin is asked to fetch it.
 func (p *platform) profileOnHold(ctx context.Context, vm instance, blob string) (bool, error) {
-	header := http.Header{}
-	header.Set("x-ms-artifact-location", blob)
+	header := http.Header{"X-Ms-Artifact-Location": {blob}}
 	body, err := p.fromPlugin(ctx, "the artifacts profile", "/extensionArtifact", vm, header)
 	if err != nil {
 		return false, err

@@ -1,7 +1,10 @@
 package goalstate
 
 import (
+	"cmp"
 	"encoding/base64"
+	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,18 +17,32 @@ type listing struct {
 	extensions []extension
 }
 
+// extension has the shape that vmSettings give it. ExtensionsConfig is translated to that.
 type extension struct {
-	name, state string
-	multiConfig bool
-	dependent   bool
-	malformed   bool // in a way for which the agent would not hand the settings over
-	sequence    string
-	settings    []handlerSettings
+	Name, State   string
+	SettingsSeqNo json.Number
+	IsMultiConfig bool
+	DependsOn     []dependency
+	Settings      []handlerSettings
+
+	malformed bool // in a way for which the agent would not hand the settings over
 }
 
+// dependency has the same shape in both channels.
+type dependency struct {
+	DependencyLevel    int `xml:"dependencyLevel,attr"`
+	DependsOnExtension []struct{}
+}
+
+func (d dependency) waits() bool { return d.DependencyLevel > 0 || len(d.DependsOnExtension) > 0 }
+
 type handlerSettings struct {
-	public                []byte // JSON
-	protected, thumbprint string
+	PublicSettings                                     *string // JSON in a string
+	ProtectedSettings, ProtectedSettingsCertThumbprint string
+}
+
+func (h handlerSettings) isMalformed() bool {
+	return h.PublicSettings != nil && !json.Valid([]byte(*h.PublicSettings))
 }
 
 // order is settings that the agent would enable without waiting for another extension.
@@ -38,12 +55,7 @@ type order struct {
 
 // order returns the settings of the named extension, or declines.
 func (l *listing) order(name string) (order, error) {
-	var found []extension
-	for _, e := range l.extensions {
-		if strings.EqualFold(e.name, name) {
-			found = append(found, e)
-		}
-	}
+	found := slices.DeleteFunc(slices.Clone(l.extensions), func(e extension) bool { return !strings.EqualFold(e.Name, name) })
 	if len(found) == 0 {
 		return order{}, decline("%s is not among the VM's extensions", name)
 	}
@@ -51,29 +63,29 @@ func (l *listing) order(name string) (order, error) {
 	switch {
 	case len(found) > 1:
 		return order{}, decline("%s is listed more than once", name)
-	case e.state != "enabled":
-		return order{}, decline("%s is not enabled: its state is %q", name, e.state)
-	case e.multiConfig:
+	case e.State != "enabled":
+		return order{}, decline("%s is not enabled: its state is %q", name, e.State)
+	case e.IsMultiConfig:
 		return order{}, decline("%s is a multi-config extension", name)
-	case e.dependent:
+	case slices.ContainsFunc(e.DependsOn, dependency.waits):
 		return order{}, decline("%s waits for another extension", name)
-	case e.malformed || len(e.settings) > 1:
+	case e.malformed, len(e.Settings) > 1, slices.ContainsFunc(e.Settings, handlerSettings.isMalformed):
 		return order{}, decline("the settings of %s are malformed", name)
-	case len(e.settings) == 0:
+	case len(e.Settings) == 0:
 		return order{}, decline("%s has no settings", name)
 	}
 
-	given := e.settings[0]
-	sequence, sequenceErr := strconv.Atoi(e.sequence)
-	public, publicErr := throughPython(given.public)
-	protected, protectedErr := decodeBase64(given.protected)
+	given := e.Settings[0]
+	sequence, sequenceErr := strconv.Atoi(e.SettingsSeqNo.String())
+	public, publicErr := throughPython([]byte(*cmp.Or(given.PublicSettings, new("null"))))
+	protected, protectedErr := decodeBase64(given.ProtectedSettings)
 	switch {
 	case sequenceErr != nil || sequence < 0 || publicErr != nil || protectedErr != nil:
 		return order{}, decline("the settings of %s are malformed", name)
 	case len(public) == 0 && len(protected) == 0:
 		return order{}, decline("%s has no settings", name)
 	}
-	return order{sequence: sequence, public: public, protected: protected, thumbprint: given.thumbprint}, nil
+	return order{sequence: sequence, public: public, protected: protected, thumbprint: given.ProtectedSettingsCertThumbprint}, nil
 }
 
 // decodeBase64 takes text that is broken into lines, or indented.

@@ -109,9 +109,6 @@ func waitAfter(err error) time.Duration {
 	return min(busy.Wait, maxWait)
 }
 
-func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
-func isGone(err error) bool     { return hasStatus(err, http.StatusGone) }
-
 func hasStatus(err error, status int) bool {
 	refused, ok := errors.AsType[refusal](err)
 	return ok && refused.Status == status

@@ -10,11 +10,8 @@ import (
 
 // throughPython returns the values that JSON has once the agent has loaded and dumped it: of a
 // repeated key only the last is left, and numbers are respelled. That matters because settings
-// keep a number's text. Null and nothing both give nothing.
+// keep a number's text. Null gives nothing.
 func throughPython(text []byte) ([]byte, error) {
-	if len(text) == 0 {
-		return nil, nil
-	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	var value any

@@ -52,19 +52,11 @@ type pluginSettings struct {
 	Version         string `xml:"version,attr"`
 	DependsOn       []dependency
 	RuntimeSettings []struct {
-		Sequence string `xml:"seqNo,attr"`
-		JSON     []byte `xml:",chardata"`
+		Sequence json.Number `xml:"seqNo,attr"`
+		JSON     []byte      `xml:",chardata"`
 	}
 	ExtensionRuntimeSettings []struct{}
 }
-
-// dependency has the same shape in both channels.
-type dependency struct {
-	DependencyLevel    int `xml:"dependencyLevel,attr"`
-	DependsOnExtension []struct{}
-}
-
-func (d dependency) waits() bool { return d.DependencyLevel > 0 || len(d.DependsOnExtension) > 0 }
 
 // extensionsConfig returns what came through Fabric, the slower of the platform's two routes.
 func (p *platform) extensionsConfig(ctx context.Context, vm instance) (*listing, error) {
@@ -81,7 +73,7 @@ func (p *platform) extensionsConfig(ctx context.Context, vm instance) (*listing,
 	}
 	all := &listing{ticks: parseTicks(config.Metadata.Ticks), profile: strings.TrimSpace(config.Profile)}
 	for _, plugin := range config.Plugins {
-		e := extension{name: plugin.Name, state: plugin.State}
+		e := extension{Name: plugin.Name, State: plugin.State}
 		for _, given := range config.Settings {
 			if strings.EqualFold(given.Name, plugin.Name) {
 				e.malformed = e.malformed || given.Version != plugin.Version
@@ -94,36 +86,33 @@ func (p *platform) extensionsConfig(ctx context.Context, vm instance) (*listing,
 }
 
 func (s pluginSettings) addTo(e *extension) {
-	e.multiConfig = e.multiConfig || len(s.ExtensionRuntimeSettings) > 0
-	for _, d := range s.DependsOn {
-		e.dependent = e.dependent || d.waits()
-	}
+	e.IsMultiConfig = e.IsMultiConfig || len(s.ExtensionRuntimeSettings) > 0
+	e.DependsOn = append(e.DependsOn, s.DependsOn...)
 	for _, runtime := range s.RuntimeSettings {
-		sets, err := parseRuntimeSettings(runtime.JSON)
-		e.malformed = e.malformed || err != nil
-		e.sequence, e.settings = runtime.Sequence, append(e.settings, sets...)
+		e.SettingsSeqNo = runtime.Sequence
+		if e.addSettings(runtime.JSON) != nil {
+			e.malformed = true
+		}
 	}
 }
 
-// parseRuntimeSettings reads the JSON of an N.settings file. Here the agent minds the case of keys.
-func parseRuntimeSettings(text []byte) ([]handlerSettings, error) {
+// addSettings reads the JSON of an N.settings file. Here the agent minds the case of keys.
+func (e *extension) addSettings(text []byte) error {
 	var file object
 	var entries []object
-	if err := errors.Join(json.Unmarshal(text, &file), file.read("runtimeSettings", &entries)); err != nil {
-		return nil, err
-	}
-	sets := make([]handlerSettings, len(entries))
-	for i, entry := range entries {
+	err := errors.Join(json.Unmarshal(text, &file), file.read("runtimeSettings", &entries))
+	for _, entry := range entries {
 		var fields object
-		err := errors.Join(entry.read("handlerSettings", &fields),
-			fields.read("protectedSettings", &sets[i].protected),
-			fields.read("protectedSettingsCertThumbprint", &sets[i].thumbprint))
-		if err != nil {
-			return nil, err
+		var given handlerSettings
+		err = errors.Join(err, entry.read("handlerSettings", &fields),
+			fields.read("protectedSettings", &given.ProtectedSettings),
+			fields.read("protectedSettingsCertThumbprint", &given.ProtectedSettingsCertThumbprint))
+		if public, ok := fields["publicSettings"]; ok {
+			given.PublicSettings = new(string(public))
 		}
-		sets[i].public = fields["publicSettings"]
+		e.Settings = append(e.Settings, given)
 	}
-	return sets, nil
+	return err
 }
 
 // object is a JSON object whose keys, unlike a struct's, match exactly.
