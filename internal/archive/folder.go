@@ -37,34 +37,29 @@ func (f *Folder) note(name string, k kind) {
 	f.placed[name] = k
 }
 
-// Put writes one file with exactly this mode, in place of a file or link of that name.
+// Replace has create make a file, in place of a file or link of that name.
 // The old file is unlinked, not overwritten: it may be running, or be a link to something else.
-func (f *Folder) Put(name string, content io.Reader, mode fs.FileMode) error {
+func (f *Folder) Replace(name string, create func() error) error {
 	if err := f.makeWay(name); err != nil {
 		return err
 	}
-	file, err := f.Root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	if err := create(); err != nil {
+		_ = f.makeWay(name) // if this fails too, a half is at least not executable
 		return err
 	}
 	f.note(name, regular)
-	if err := errors.Join(f.fill(file, content, mode), file.Close()); err != nil {
-		_ = f.makeWay(name) // if this fails too, the half is at least not executable
-		return err
-	}
 	return nil
 }
 
-// PutBy frees a name as Put does, and has create make the file. It reports whether create did.
-func (f *Folder) PutBy(name string, create func() bool) (bool, error) {
-	if err := f.makeWay(name); err != nil {
-		return false, err
-	}
-	if !create() {
-		return false, nil
-	}
-	f.note(name, regular)
-	return true, nil
+// Put writes one file with exactly this mode, as Replace does.
+func (f *Folder) Put(name string, content io.Reader, mode fs.FileMode) error {
+	return f.Replace(name, func() error {
+		file, err := f.Root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if err != nil {
+			return err
+		}
+		return errors.Join(f.fill(file, content, mode), file.Close())
+	})
 }
 
 func (f *Folder) fill(file *os.File, content io.Reader, mode fs.FileMode) error {

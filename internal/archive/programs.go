@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/text"
@@ -45,50 +44,18 @@ func (t *tree) supplyExecuteBits() error {
 		if t.folder.placed[name] != regular {
 			continue
 		}
-		if err := t.supplyExecuteBitsTo(name); err != nil {
+		if err := t.treatAsDownload(name); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (t *tree) supplyExecuteBitsTo(name string) error {
+// treatAsDownload lets a program or any file from Windows run, and takes the BOM and CRLF out of a script.
+func (t *tree) treatAsDownload(name string) error {
 	info, err := t.folder.Root.Lstat(name)
-	if err != nil {
+	if err != nil || info.Mode()&0o400 == 0 { // nobody is meant to read it, let alone run it
 		return err
-	}
-	mode := info.Mode().Perm()
-	if isFromWindows(mode) {
-		return t.treatAsDownload(name, downloadMode, info.ModTime())
-	}
-	if mode&0o400 == 0 {
-		return nil // nobody is meant to read it, let alone run it
-	}
-	if runs, err := t.isProgram(name); err != nil || !runs {
-		return err
-	}
-	forReaders := (mode & 0o444) >> 2
-	return t.treatAsDownload(name, mode|forReaders, info.ModTime())
-}
-
-// isProgram reports whether a file is a script or a Linux binary.
-func (t *tree) isProgram(name string) (bool, error) {
-	file, err := t.folder.Root.Open(name)
-	if err != nil {
-		return false, err
-	}
-	defer file.Close()
-	head, err := headOf(file)
-	return isScript(head, name, ScriptExtensions()) || bytes.HasPrefix(head, []byte(elf.ELFMAG)), err
-}
-
-// treatAsDownload gives a file this mode, and takes the BOM and CRLF out of a script.
-func (t *tree) treatAsDownload(name string, mode fs.FileMode, modified time.Time) error {
-	if err := t.folder.Root.Chmod(name, mode); err != nil {
-		return err
-	}
-	if t.folder.Verbatim || t.hardLinked[name] { // a converted file is a new one, which would part a link from it
-		return nil
 	}
 	// From the written file, as conversion reads twice and an entry cannot seek.
 	file, err := t.folder.Root.Open(name)
@@ -96,17 +63,25 @@ func (t *tree) treatAsDownload(name string, mode fs.FileMode, modified time.Time
 		return err
 	}
 	defer file.Close()
-	if head, err := headOf(file); err != nil || !isScript(head, name, ScriptExtensions()) {
+	head, err := headOf(file)
+	if err != nil {
+		return err
+	}
+	mode, script := info.Mode().Perm(), isScript(head, name, ScriptExtensions())
+	if isFromWindows(mode) {
+		mode = downloadMode
+	} else if script || bytes.HasPrefix(head, []byte(elf.ELFMAG)) {
+		mode |= (mode & 0o444) >> 2 // for whoever may read it
+	}
+	converts := script && !t.folder.Verbatim && !t.hardLinked[name] // a converted file is a new one, which would part a link from it
+	if err := file.Chmod(mode); err != nil || !converts {
 		return err
 	}
 	content, err := text.UnixReader(file)
 	if err != nil || content == file {
 		return err
 	}
-	if err := t.folder.Put(name, content, mode); err != nil {
-		return err
-	}
-	return t.folder.Root.Chtimes(name, time.Time{}, modified)
+	return t.makeFile(name, entry{content: content, mode: mode, modified: info.ModTime()})
 }
 
 // ScriptExtensions returns the endings that mark a step's file as a script.

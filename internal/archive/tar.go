@@ -13,6 +13,13 @@ import (
 // maxPadding is more than any tar puts after its last entry.
 const maxPadding = 16 << 20
 
+// tarKinds leaves any other type special.
+var tarKinds = map[byte]kind{
+	tar.TypeReg: regular, tar.TypeCont: regular, tar.TypeGNUSparse: regular,
+	tar.TypeDir: directory, tar.TypeSymlink: symlink, tar.TypeLink: hardLink,
+	tar.TypeXGlobalHeader: comment, // git archive's note of the commit
+}
+
 func readTar(t *tree, content *io.SectionReader) error {
 	stream, err := compression.NewReader(content)
 	if err != nil {
@@ -47,20 +54,8 @@ func addTarEntries(t *tree, content io.Reader) error {
 			return err
 		}
 		e := entry{
-			name: header.Name, target: header.Linkname, content: reader,
+			kind: tarKinds[header.Typeflag], name: header.Name, target: header.Linkname, content: reader,
 			size: uint64(header.Size), mode: fs.FileMode(header.Mode).Perm(), modified: header.ModTime,
-		}
-		switch header.Typeflag {
-		case tar.TypeReg, tar.TypeCont, tar.TypeGNUSparse:
-			e.kind = regular
-		case tar.TypeDir:
-			e.kind = directory
-		case tar.TypeSymlink:
-			e.kind = symlink
-		case tar.TypeLink:
-			e.kind = hardLink
-		case tar.TypeXGlobalHeader: // git archive's note of the commit
-			e.kind = comment
 		}
 		if err := t.add(e); err != nil {
 			return err

@@ -66,12 +66,8 @@ func (t *tree) add(e entry) error {
 	if err := t.used.Spend(t.limit, e.size, len(e.name)+len(e.target)); err != nil || e.kind == comment {
 		return err
 	}
-	if !e.hasNoMode {
-		t.hasModes = true
-	}
-	if e.showsExecuteBits() {
-		t.hasExecuteBits = true
-	}
+	t.hasModes = t.hasModes || !e.hasNoMode
+	t.hasExecuteBits = t.hasExecuteBits || e.showsExecuteBits()
 	if err := t.write(e); err != nil {
 		return fmt.Errorf("entry %.200q: %w", e.name, err)
 	}
@@ -171,7 +167,7 @@ func (t *tree) makeFile(name string, e entry) error {
 		return err
 	}
 	if e.hasNoMode {
-		return t.treatAsDownload(name, downloadMode, e.modified)
+		return t.treatAsDownload(name)
 	}
 	return nil
 }
@@ -194,6 +190,47 @@ func (t *tree) finish() error {
 			continue
 		}
 		if err := t.folder.Root.Chmod(name, t.dirs[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (t *tree) makeHardLink(name, target string) error {
+	old, err := localName(target)
+	if err != nil {
+		return fmt.Errorf("it links to %.200q, outside the folder", target)
+	}
+	if to, isSymlink := t.links[old]; isSymlink {
+		return t.noteSymlink(name, to)
+	}
+	if t.folder.placed[old] != regular {
+		return fmt.Errorf("it links to %.200q, which is not an earlier file", target)
+	}
+	if old == name {
+		return nil // how tar records a file that it was given twice
+	}
+	delete(t.links, name)
+	t.hardLinked[old], t.hardLinked[name] = true, true
+	return t.folder.Replace(name, func() error { return t.folder.Root.Link(old, name) })
+}
+
+func (t *tree) noteSymlink(name, target string) error {
+	if !isUsablePath(target) {
+		return errors.New("its target is empty, too long or holds a NUL")
+	}
+	t.links[name] = target
+	return nil
+}
+
+// makeSymlinks makes links that may lead anywhere, as those of a Python venv do. Nothing is written through them.
+func (t *tree) makeSymlinks() error {
+	for _, name := range slices.Sorted(maps.Keys(t.links)) {
+		if err := t.folder.Replace(name, func() error { return t.folder.Root.Symlink(t.links[name], name) }); err != nil {
+			return err
+		}
+		t.folder.note(name, symlink)
+		if err := t.folder.own(name); err != nil {
 			return err
 		}
 	}

@@ -53,15 +53,12 @@ func readZip(t *tree, content *io.SectionReader) error {
 func decompressEntry(compressed io.Reader) io.ReadCloser {
 	content, err := compression.NewReader(compressed)
 	if err != nil {
-		return io.NopCloser(failedReader{err})
+		failed, cause := io.Pipe() // archive/zip lets a decompressor return no error
+		cause.CloseWithError(err)
+		return failed
 	}
 	return content
 }
-
-// failedReader carries an error past archive/zip, which lets a decompressor return none.
-type failedReader struct{ err error }
-
-func (f failedReader) Read([]byte) (int, error) { return 0, f.err }
 
 func addZipFile(t *tree, file *zip.File) error {
 	if file.Flags&zipEncrypted != 0 {
@@ -108,8 +105,11 @@ const zipUnicodePath = 0x7075
 
 // zipName returns an entry's name in UTF-8.
 func zipName(file *zip.File) string {
-	if name, ok := unicodePath(file); ok {
-		return name
+	field := extraField(file.Extra, zipUnicodePath)
+	const nameStart = 5 // after a version, and the checksum of the name that it repeats
+	repeatsName := len(field) > nameStart && binary.LittleEndian.Uint32(field[1:]) == crc32.ChecksumIEEE([]byte(file.Name))
+	if repeatsName && utf8.Valid(field[nameStart:]) {
+		return string(field[nameStart:])
 	}
 	return zipText(file.Name)
 }
@@ -122,15 +122,6 @@ func zipText(raw string) string {
 	}
 	decoded, _ := charmap.CodePage437.NewDecoder().String(raw) // every byte has a character
 	return decoded
-}
-
-func unicodePath(file *zip.File) (name string, ok bool) {
-	field := extraField(file.Extra, zipUnicodePath)
-	const nameStart = 5 // after a version, and the checksum of the name that it repeats
-	if len(field) <= nameStart || binary.LittleEndian.Uint32(field[1:]) != crc32.ChecksumIEEE([]byte(file.Name)) {
-		return "", false
-	}
-	return string(field[nameStart:]), utf8.Valid(field[nameStart:])
 }
 
 // extraField returns the content of a field, or nil. Each starts with its id and its size.

@@ -67,9 +67,9 @@ func (f *Fetcher) put(folder *archive.Folder, name string, cached *entry) (lent 
 	}
 	// Another user must not own a file of the cache, and a converted script is other content.
 	if folder.Owner == nil && content == io.Reader(cached.File) && cached.seal != (seal{}) && filepath.Base(name) == name {
-		lent, err = folder.PutBy(name, func() bool { return cached.lend(filepath.Join(folder.Root.Name(), name), mode) })
-		if lent || err != nil {
-			return lent, err
+		lend := func() error { return cached.lend(filepath.Join(folder.Root.Name(), name), mode) }
+		if folder.Replace(name, lend) == nil {
+			return true, nil
 		}
 	}
 	return false, folder.Put(name, content, mode)

@@ -125,21 +125,21 @@ func (e *entry) hashes(ctx context.Context, copyTo io.Writer) bool {
 	return copyPooled(io.MultiWriter(sum, copyTo), e) == nil && hex.EncodeToString(sum.Sum(nil)) == e.digest
 }
 
-// lend makes path a hard link to sealed content, if that can be done and nothing else would see an edit to it.
-func (e *entry) lend(path string, mode fs.FileMode) bool {
+// lend makes path a hard link to sealed content, if nothing else would see an edit to it. After an error, path is to be removed.
+func (e *entry) lend(path string, mode fs.FileMode) error {
 	c := e.cache
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
-	if c.boot == "" || e.seal.Boot != c.boot || !c.machine.Unshared(e.File) {
-		return false
-	}
+	isFree := c.boot != "" && e.seal.Boot == c.boot && c.machine.Unshared(e.File)
 	isAsSealed := sameContent(c.stateOf(e.Stat()), e.seal.State) && sameContent(c.stateOf(os.Stat(e.Name())), e.seal.State)
-	if !isAsSealed || os.Link(e.Name(), path) != nil {
-		return false
+	if !isFree || !isAsSealed {
+		return errors.New("it is in other use")
 	}
-	if e.Chmod(mode) == nil && c.putSeal(e.digest, c.stateOf(e.Stat())) {
-		return true
+	if err := os.Link(e.Name(), path); err != nil {
+		return err
 	}
-	_ = os.Remove(path) // or else the copy takes its place
-	return false
+	if err := e.Chmod(mode); err != nil || c.putSeal(e.digest, c.stateOf(e.Stat())) {
+		return err
+	}
+	return errors.New("it cannot be sealed again")
 }
