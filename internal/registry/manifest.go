@@ -41,9 +41,7 @@ func (d Document) Descriptor() v1.Descriptor {
 
 // manifest asks for a digest in the image's repository, or without one for its tag.
 func (c *Client) manifest(ctx context.Context, image trust.Image, digest string) (Document, error) {
-	document, err := c.document(ctx, request{
-		image: image, path: "manifests/" + cmp.Or(digest, image.Tag), header: http.Header{"Accept": {accepted}}, pinned: digest != "",
-	}, digest)
+	document, err := c.document(ctx, image, "manifests/"+cmp.Or(digest, image.Tag), http.Header{"Accept": {accepted}}, digest)
 	// The digest covers what the document says that it is, and not what the server says.
 	var declared struct{ MediaType types.MediaType }
 	if json.Unmarshal(document.Content, &declared) == nil {
@@ -52,8 +50,8 @@ func (c *Client) manifest(ctx context.Context, image trust.Image, digest string)
 	return document, err
 }
 
-func (c *Client) document(ctx context.Context, r request, digest string) (Document, error) {
-	resp, err := c.get(ctx, r)
+func (c *Client) document(ctx context.Context, image trust.Image, path string, header http.Header, digest string) (Document, error) {
+	resp, err := c.get(ctx, image, path, header, digest != "")
 	if err != nil {
 		return Document{}, err
 	}
@@ -63,11 +61,11 @@ func (c *Client) document(ctx context.Context, r request, digest string) (Docume
 	document := Document{types.MediaType(mediaType), content}
 	switch got := document.Descriptor().Digest.String(); {
 	case err != nil:
-		return Document{}, web.Unreachable(failure.DownloadFailed, "pull "+r.image.String()+": the download broke off", err)
+		return Document{}, web.Unreachable(failure.DownloadFailed, "pull "+image.String()+": the download broke off", err)
 	case len(content) > maxDocument:
-		return Document{}, invalid(r.image, "its manifest or configuration is larger than 4 MiB")
+		return Document{}, invalid(image, "its manifest or configuration is larger than 4 MiB")
 	case digest != "" && got != digest:
-		return Document{}, invalid(r.image, "what the registry sent for "+digest+" has the digest "+got)
+		return Document{}, invalid(image, "what the registry sent for "+digest+" has the digest "+got)
 	}
 	return document, nil
 }
@@ -135,7 +133,7 @@ func (c *Client) descend(ctx context.Context, name trust.Image, platform v1.Plat
 		return nil, invalid(name, "its manifest lists a part without a size or a sha256 digest")
 	}
 	digest := manifest.Config.Digest.String()
-	if image.Config, err = c.document(ctx, request{image: name, path: "blobs/" + digest, header: http.Header{}, pinned: true}, digest); err != nil {
+	if image.Config, err = c.document(ctx, name, "blobs/"+digest, http.Header{}, digest); err != nil {
 		return nil, err
 	}
 	image.Config.MediaType = manifest.Config.MediaType

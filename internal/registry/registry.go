@@ -4,6 +4,10 @@ package registry
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,7 +15,9 @@ import (
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/afterboot/afterboot/internal/azure/identity"
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -44,3 +50,78 @@ func New(config Config) *Client {
 }
 
 func (c *Client) forgetTokens() { c.tokens.Store(new(auth.NewCache())) }
+
+const (
+	// acrAudience is the same in every cloud, and opens nothing but registries.
+	acrAudience = "https://containerregistry.azure.net"
+	// tokenUser is the user name under which ACR takes a refresh token as a password.
+	tokenUser    = "00000000-0000-0000-0000-000000000000"
+	maxTokenSize = 1 << 20
+)
+
+// Credential is a login as `docker login` takes it. It is empty for a registry that is read anonymously.
+type Credential struct{ Username, Password string }
+
+// Credential returns the login for a host. For a managed identity that is a new refresh token
+// from ACR, which lasts about three hours and which no redactor knows yet.
+func (c *Client) Credential(ctx context.Context, host string) (Credential, error) {
+	host = trust.RegistryHost(host)
+	credential, err := c.credential(ctx, host)
+	if err != nil {
+		return Credential{}, c.explain("log in to "+host, host, err)
+	}
+	return Credential{credential.Username, credential.Password}, nil
+}
+
+func (c *Client) credential(ctx context.Context, host string) (auth.Credential, error) {
+	id := c.identityFor(host)
+	if id == nil {
+		login := c.config.Settings.Registries[host]
+		return auth.Credential{Username: login.Username, Password: login.Password}, nil
+	}
+	token, err := id.Token(ctx, acrAudience)
+	if why, ok := errors.AsType[*failure.Error](err); ok {
+		return auth.Credential{}, retry.Reworded(err, failure.New(why.Code, why.Advice+anonymousAdvice(host), "%s", why))
+	} else if err != nil {
+		return auth.Credential{}, err
+	}
+	refreshToken, err := c.exchange(ctx, host, token)
+	return auth.Credential{Username: tokenUser, Password: refreshToken, RefreshToken: refreshToken}, err
+}
+
+// identityFor returns the managed identity that reads a host, or nil.
+func (c *Client) identityFor(host string) *identity.Client {
+	login, listed := c.config.Settings.Registries[host]
+	switch {
+	case !trust.IsACR(host), login.Username != "", login.Anonymous:
+		return nil
+	case listed:
+		return c.config.Metadata.Identity(&login.Identity)
+	}
+	return c.config.Metadata.Identity(c.config.Settings.ManagedIdentity)
+}
+
+// exchange trades an identity's token for ACR's refresh token.
+func (c *Client) exchange(ctx context.Context, host, token string) (string, error) {
+	form := url.Values{"grant_type": {"access_token"}, "service": {host}, "access_token": {token}}
+	if tenant := identity.ClaimsOf(token).Tenant; tenant != "" {
+		form.Set("tenant", tenant)
+	}
+	address := &url.URL{Scheme: "https", Host: host, Path: "/oauth2/exchange"}
+	answer, err := c.config.Web.Ask(ctx, web.Question{
+		Method: http.MethodPost, URL: address.String(), Body: []byte(form.Encode()), Limit: maxTokenSize,
+		Header: http.Header{"Content-Type": {"application/x-www-form-urlencoded"}},
+	})
+	var issued struct {
+		RefreshToken string `json:"refresh_token"`
+	}
+	switch {
+	case err != nil:
+		return "", err
+	case answer.Status != http.StatusOK:
+		return "", refusal{Answer: answer, url: address}
+	case json.Unmarshal(answer.Body, &issued) != nil, issued.RefreshToken == "":
+		return "", errors.New("the registry's login gave no token")
+	}
+	return issued.RefreshToken, nil
+}

@@ -15,73 +15,59 @@ import (
 )
 
 // request is a GET for something in an image's repository.
+// It carries all that this takes, the library's logins too, so that no rule depends on who asks.
 type request struct {
+	client *Client
 	image  trust.Image
-	path   string // such as manifests/latest
-	header http.Header
+	url    *url.URL
 	pinned bool // the answer will be checked against a digest
 }
 
 // Blob implements fetch.Registry. The content may come from wherever the registry points.
 func (c *Client) Blob(ctx context.Context, image trust.Image, sha256, byteRange string) (*http.Response, error) {
-	r := request{image: image, path: "blobs/sha256:" + sha256, header: http.Header{}, pinned: true}
+	header := http.Header{}
 	if byteRange != "" {
-		r.header.Set("Range", byteRange)
+		header.Set("Range", byteRange)
 	}
 	// Only the first of a layer's ranges need count against the registry's rate limit.
 	if place, known := c.places.Load(sha256); known {
-		req := &http.Request{URL: place.(*url.URL), Header: r.header}
+		req := &http.Request{URL: place.(*url.URL), Header: header}
 		resp, err := c.config.Web.RoundTrip(req.WithContext(ctx))
 		if err == nil && web.HoldsContent(resp) {
 			return resp, nil
 		}
 	}
-	resp, err := c.get(ctx, r)
+	resp, err := c.get(ctx, image, "blobs/sha256:"+sha256, header, true)
 	if err == nil && resp.Request.Response != nil && resp.Request.Header.Get("Authorization") == "" {
 		c.places.Store(sha256, resp.Request.URL)
 	}
 	return resp, err
 }
 
-// get returns an answer of 200 or 206.
-func (c *Client) get(ctx context.Context, r request) (*http.Response, error) {
-	if err := c.config.Settings.Trust().CheckImage(r.image); err != nil {
+// get returns an answer of 200 or 206. It logs in when the registry asks, which renews an expired token too.
+func (c *Client) get(ctx context.Context, image trust.Image, path string, header http.Header, pinned bool) (*http.Response, error) {
+	if err := c.config.Settings.Trust().CheckImage(image); err != nil {
 		return nil, err
 	}
-	resp, err := c.send(ctx, r)
+	r := request{c, image, &url.URL{Scheme: "https", Host: apiHost(image.Host), Path: "/v2/" + image.Repository + "/" + path}, pinned}
+	client := auth.Client{
+		Client:     c.config.Web.Following(r.checkRedirect),
+		Credential: func(ctx context.Context, _ string) (auth.Credential, error) { return c.credential(ctx, image.Host) },
+		Cache:      *c.tokens.Load(),
+		ClientID:   web.UserAgent,
+		// The library would look the token server up in DNS, past the proxy. RoundTrip insists on HTTPS instead.
+		BlockedRealmPrefixes: []netip.Prefix{},
+	}
+	client.Client.Transport = r
+	req := &http.Request{Method: http.MethodGet, URL: r.url, Host: r.url.Host, Header: header}
+	resp, err := client.Do(req.WithContext(auth.WithScopes(ctx, auth.ScopeRepository(image.Repository, auth.ActionPull))))
 	if err == nil && !web.HoldsContent(resp) {
 		err = refusalIn(resp)
 	}
 	if err != nil {
-		return nil, c.explain("pull "+r.image.String(), r.image.Host, err)
+		return nil, c.explain("pull "+image.String(), image.Host, err)
 	}
 	return resp, nil
-}
-
-// send logs in when the registry asks, which renews an expired token too.
-func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
-	ctx = auth.WithScopes(ctx, auth.ScopeRepository(r.image.Repository, auth.ActionPull))
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+apiHost(r.image.Host)+"/v2/"+r.image.Repository+"/"+r.path, nil)
-	if err != nil {
-		return nil, err
-	}
-	req.Header = r.header
-	via := guard{next: c.config.Web, content: req.URL, acrOnly: c.identityFor(r.image.Host) != nil}
-	client := auth.Client{
-		Client: c.config.Web.Following(func(next *http.Request) error {
-			if via.isLogin(next) {
-				return nil
-			}
-			return c.checkRedirect(r, next)
-		}),
-		Credential: func(ctx context.Context, _ string) (auth.Credential, error) { return c.credential(ctx, r.image.Host) },
-		Cache:      *c.tokens.Load(),
-		ClientID:   web.UserAgent,
-		// The library would look the token server up in DNS, past the proxy. The guard insists on HTTPS instead.
-		BlockedRealmPrefixes: []netip.Prefix{},
-	}
-	client.Client.Transport = via
-	return client.Do(req)
 }
 
 func apiHost(host string) string {
@@ -94,8 +80,8 @@ func apiHost(host string) string {
 var manifestPath = lazy.Compile(`^/v2/(.+)/manifests/[^/]+$`)
 
 // checkRedirect lets what a digest verifies come from anywhere. Only a trusted repository may say what a tag means.
-func (c *Client) checkRedirect(r request, next *http.Request) error {
-	if r.pinned {
+func (r request) checkRedirect(next *http.Request) error {
+	if r.pinned || r.isLogin(next) {
 		return nil
 	}
 	if parts := manifestPath().FindStringSubmatch(next.URL.Path); parts != nil {
@@ -104,7 +90,7 @@ func (c *Client) checkRedirect(r request, next *http.Request) error {
 			host = trust.RegistryHost(next.URL.Host)
 		}
 		// A digest in the repository's place would pass for a pin that nothing checks.
-		if there, err := trust.ParseImage(host + "/" + parts[1]); err == nil && there.Digest == "" && c.config.Settings.Trust().CheckImage(there) == nil {
+		if there, err := trust.ParseImage(host + "/" + parts[1]); err == nil && there.Digest == "" && r.client.config.Settings.Trust().CheckImage(there) == nil {
 			return nil
 		}
 	}
@@ -125,29 +111,21 @@ func strayed(req *http.Request) bool { return !sameHost(first(req).URL, req.URL)
 
 func sameHost(a, b *url.URL) bool { return trust.RegistryHost(a.Host) == trust.RegistryHost(b.Host) }
 
-// guard carries every request, the library's too, so that no rule depends on who made it.
-type guard struct {
-	next http.RoundTripper
-	// content is what is wanted from the registry. Any other request is for a login.
-	content *url.URL
-	// acrOnly says that the login is a managed identity's.
-	acrOnly bool
-}
-
-func (g guard) isLogin(req *http.Request) bool { return first(req).URL.String() != g.content.String() }
+// isLogin reports whether a request is for anything but the content.
+func (r request) isLogin(req *http.Request) bool { return first(req).URL.String() != r.url.String() }
 
 const configurationAdvice = "Check the registry's configuration, and any proxy before it."
 
-func (g guard) RoundTrip(req *http.Request) (*http.Response, error) {
+func (r request) RoundTrip(req *http.Request) (*http.Response, error) {
 	switch to := trust.Display(req.URL.String()); {
 	case req.URL.Scheme != "https":
 		return nil, failure.New(failure.UntrustedSource, configurationAdvice, "the registry points to %s, which is not HTTPS", to)
-	case g.acrOnly && g.isLogin(req) && !trust.IsACR(req.URL.Host):
+	case r.isLogin(req) && r.client.identityFor(r.image.Host) != nil && !trust.IsACR(req.URL.Host):
 		return nil, failure.New(failure.UntrustedSource, configurationAdvice,
 			"the registry wants the identity's token sent to %s, which is not Azure Container Registry", to)
 	}
-	resp, err := g.next.RoundTrip(req)
-	if err != nil || !g.isLogin(req) || resp.StatusCode == http.StatusOK {
+	resp, err := r.client.config.Web.RoundTrip(req)
+	if err != nil || !r.isLogin(req) || resp.StatusCode == http.StatusOK {
 		return resp, err
 	}
 	hasCredential := req.Method == http.MethodPost || req.Header.Get("Authorization") != ""
