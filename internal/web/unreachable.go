@@ -1,6 +1,7 @@
 package web
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"net"
@@ -79,4 +80,16 @@ var userInfo = lazy.Compile(`//[^/]*@`)
 func WithoutSecrets(err error) failure.Quote {
 	text, _, _ := strings.Cut(WithoutURL(err).Error(), "?")
 	return failure.Quote(userInfo().ReplaceAllString(text, "//"))
+}
+
+// proxyRefusal is the status with which a proxy declined to open a tunnel.
+type proxyRefusal int
+
+func (p proxyRefusal) Error() string { return "the proxy answered " + StatusText(int(p)) }
+
+func checkTunnel(_ context.Context, _ *url.URL, _ *http.Request, resp *http.Response) error {
+	if resp.StatusCode != http.StatusOK {
+		return proxyRefusal(resp.StatusCode)
+	}
+	return nil
 }

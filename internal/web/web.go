@@ -13,7 +13,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/afterboot/afterboot/settings"
+	"github.com/afterboot/afterboot/internal/failure"
 )
 
 // UserAgent is how Afterboot names itself to servers.
@@ -34,21 +34,6 @@ type Client struct {
 	mu         sync.Mutex
 	roots      *x509.CertPool             // nil until the first request
 	transports map[string]*http.Transport // by host
-}
-
-// Outside returns a client for any server, with the proxy and the authorities of the settings and the environment.
-// System gives the system's authorities as they are now, in PEM. Outside does no I/O.
-func Outside(s *settings.Settings, getenv func(string) string, system func() []byte) *Client {
-	return &Client{
-		Dial:             DialWithin(30 * time.Second),
-		HeaderTimeout:    30 * time.Second,
-		StallTimeout:     time.Minute,
-		AskTimeout:       time.Minute,
-		keepsConnections: true,
-		proxy:            Proxy(s.Proxy, getenv),
-		authorities:      &authorities{system: system, getenv: getenv, listed: s.CACertificates},
-		transports:       map[string]*http.Transport{},
-	}
 }
 
 // Platform returns a client for the services of the VM's own host. It uses no proxy, and needs no Close.
@@ -100,4 +85,34 @@ func (c *Client) Ask(ctx context.Context, q Question) (Answer, error) {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, q.Limit))
 	return Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, err
+}
+
+const maxRedirects = 10
+
+// RedirectRule returns nil if a redirect may be followed. It is given the request that would follow.
+type RedirectRule func(next *http.Request) error
+
+// NoRedirects is the rule that makes a redirect the answer.
+func NoRedirects(*http.Request) error { return http.ErrUseLastResponse }
+
+// Following returns a client that follows the redirects which the rule allows. No credential goes to another host.
+func (c *Client) Following(rule RedirectRule) *http.Client {
+	check := func(next *http.Request, via []*http.Request) error {
+		if len(via) > maxRedirects {
+			return failure.New(failure.DownloadFailed, "Use the URL that holds the content itself, and check any proxy before it.",
+				"it redirects more than %d times", maxRedirects)
+		}
+		// Go would put the last URL, SAS and all, in Referer, and keep credentials for a subdomain or another port.
+		next.Header.Del("Referer")
+		next.URL.User = nil
+		if next.URL.Host != via[0].URL.Host {
+			next.Header.Del("Authorization")
+		}
+		err := rule(next)
+		if err != nil {
+			c.retire(next.Response.Request.URL.Host)
+		}
+		return err
+	}
+	return &http.Client{Transport: c, CheckRedirect: check}
 }
