@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
@@ -138,19 +140,16 @@ func (s *Secrets) Recall(ctx context.Context, wanted func(name string) bool) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, recallTimeout)
 	defer cancel()
-	var reads sync.WaitGroup
-	var missed atomic.Bool
+	var reads errgroup.Group
 	for name := range s.config.Settings.Secrets {
-		if _, known := s.Lookup(name); known || !wanted(name) {
-			continue
+		if _, known := s.Lookup(name); !known && wanted(name) {
+			reads.Go(func() error {
+				_, err := s.Try(ctx, name)
+				return err
+			})
 		}
-		reads.Go(func() {
-			if _, err := s.Try(ctx, name); err != nil {
-				missed.Store(true)
-			}
-		})
 	}
-	if reads.Wait(); missed.Load() {
+	if reads.Wait() != nil {
 		s.recalls.Add(1)
 	}
 }
