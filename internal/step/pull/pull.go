@@ -3,12 +3,14 @@ package pull
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -208,4 +210,28 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 		return nil // it is sure to need the same layers again
 	}
 	return a.Store.dropLayers(a.Step.Name)
+}
+
+var errTimeout = errors.New("the step's timeout has passed")
+
+// timed does one part of the step within its timeout, and blames that on the obstacle if there is one.
+func (a *Action) timed(ctx context.Context, progress func(fetch.Progress), work func(context.Context, func(fetch.Progress)) error) error {
+	timeout := time.Duration(a.Step.Timeout)
+	if timeout == 0 {
+		return work(ctx, progress)
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
+	defer cancel()
+	var obstacle *failure.Error
+	err := work(ctx, func(p fetch.Progress) {
+		obstacle = p.Obstacle
+		progress(p)
+	})
+	switch {
+	case err == nil || !errors.Is(context.Cause(ctx), errTimeout):
+		return err
+	case obstacle != nil:
+		return failure.New(obstacle.Code, obstacle.Advice, "at its timeout of %s: %s", timeout, obstacle)
+	}
+	return failure.New(failure.TimedOut, "Raise the step's timeout.", "it was ended at its timeout of %s", timeout)
 }

@@ -73,14 +73,14 @@ func (s Store) dropLayers(step string) error { return os.RemoveAll(s.layers(step
 
 // Prune removes all that belongs to none of these steps, and what crashes have left.
 func (s Store) Prune(steps []settings.Step) error {
+	pulls := map[string]bool{}
 	for _, step := range steps {
 		if step.Pull != nil {
-			durable.RemoveLeftovers(filepath.Dir(s.record(step.Name)))
+			pulls[step.Name] = true
+			durable.RemoveLeftovers(filepath.Join(s.Dir, step.Name))
 		}
 	}
-	return removeAllBut(s.Dir, func(name string) bool {
-		return slices.ContainsFunc(steps, func(step settings.Step) bool { return step.Name == name && step.Pull != nil })
-	})
+	return removeAllBut(s.Dir, func(name string) bool { return pulls[name] })
 }
 
 func removeAllBut(dir string, keep func(name string) bool) error {
