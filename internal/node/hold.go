@@ -3,14 +3,19 @@
 package node
 
 import (
+	"errors"
+
 	"context"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/vault"
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/node/kube"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -33,11 +38,20 @@ type Node interface {
 	Tell(ctx context.Context, progress kube.Progress) error
 }
 
+// Cluster connects to this machine's Node.
+type Cluster func(kube.Config) Node
+
+// Kubernetes is the Cluster that talks to an API server.
+func Kubernetes(config kube.Config) Node { return kube.New(config) }
+
 // Config is what a Keeper works with.
 type Config struct {
 	Store   *store.Store
 	Machine host.Machine
-	Connect func(settings.Kubernetes) Node
+	Cluster Cluster
+	Secrets *vault.Secrets
+	VM      string
+	Env     host.Env
 	// Wanted is the request's kubernetes key, or nil.
 	Wanted  *settings.Kubernetes
 	Request int
@@ -46,16 +60,17 @@ type Config struct {
 // Keeper looks after the hold during one pass over the steps.
 type Keeper struct {
 	Config
-	node   Node // nil without a kubernetes key
-	mine   int  // the index in record.Holds of the hold that the request wants, or -1
 	worker *worker
 
-	mu          sync.Mutex
-	record      record
-	hold        lifecycle.Hold
-	warnings    []string
-	placed      bool // with the API server, in this pass
+	// These belong to the worker while there is one.
+	mine        int  // the index in record.Holds of the hold that the request wants, or -1
+	unplaced    bool // the API server has not taken that hold at the latest try
 	deniedSince time.Time
+
+	mu       sync.Mutex
+	record   record
+	hold     lifecycle.Hold
+	warnings []string
 }
 
 // Open returns a Keeper that has not done anything yet.
@@ -63,7 +78,7 @@ func Open(config Config) (*Keeper, error) {
 	k := &Keeper{Config: config, mine: -1}
 	var err error
 	k.record, err = store.Load[record](config.Store, recordName)
-	k.hold.Placed = slices.ContainsFunc(k.record.Holds, func(p placement) bool { return p.Confirmed || p.Hold == settings.HoldKubelet })
+	k.hold.Placed = slices.ContainsFunc(k.record.Holds, placement.isInForce)
 	return k, err
 }
 
@@ -102,8 +117,20 @@ func (k *Keeper) warn(warning string) {
 
 // try makes one call to the API server. It is never cancelled: a write
 // that was given up on could still land, after one that should follow it.
-func try(call func(context.Context) error) error {
+// It begins with getting the credential, so a vault that is out of reach is waited for just as an API server is.
+func (k *Keeper) try(spec settings.Kubernetes, call func(Node, context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), tryTimeout)
 	defer cancel()
-	return call(ctx)
+	credential, err := k.Secrets.Try(ctx, spec.KubeconfigSecret)
+	if _, mayPass := errors.AsType[*retry.Obstacle](err); mayPass {
+		return failure.From(err)
+	} else if err != nil {
+		why := *failure.From(err)
+		why.Code = failure.HoldFailed // which nobody waits for
+		return &why
+	}
+	return call(k.Cluster(kube.Config{
+		Settings: spec, Credential: credential, VM: k.VM, Getenv: k.Env.Get,
+		Path: k.Machine.Path, Kubelet: k.Machine, Authorities: k.Machine.Authorities,
+	}), ctx)
 }

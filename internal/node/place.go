@@ -9,35 +9,30 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
-	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/settings"
 )
 
 // Start places the hold if the request wants one. If that is not possible yet, it
 // returns all the same and goes on trying until Stop. A refusal is an error.
 func (k *Keeper) Start(ctx context.Context) error {
-	if err := k.start(ctx); err != nil {
-		return err
+	if k.wantsHold() {
+		if err := k.begin(ctx); err != nil {
+			return err
+		}
 	}
+	k.startWorker()
 	// An image may hold the kubelet until its first settings are known. These do not want that.
-	if k.Machine.KubeletHeld() && !holdsKubelet(k.read().Holds) {
+	if k.Machine.KubeletHeld() && !slices.ContainsFunc(k.read().Holds, placement.holdsKubelet) {
 		return k.releaseKubelet()
 	}
 	return nil
 }
 
-func (k *Keeper) start(ctx context.Context) error {
-	if k.Wanted == nil {
-		return nil
-	}
-	k.node = k.Connect(*k.Wanted)
-	if r := k.read(); r.ReleasedIn == 0 || len(r.Holds) > 0 || k.Wanted.HoldOnUpdate && r.ReleasedIn != k.Request {
-		if err := k.begin(ctx); err != nil {
-			return err
-		}
-	}
-	k.worker = startWorker(k)
-	return nil
+func (k *Keeper) wantsHold() bool {
+	r := k.read()
+	isServing := r.ReleasedIn != 0 && len(r.Holds) == 0
+	return k.Wanted != nil && (!isServing || (k.Wanted.HoldOnUpdate && r.ReleasedIn != k.Request))
 }
 
 func (k *Keeper) begin(ctx context.Context) error {
@@ -47,7 +42,8 @@ func (k *Keeper) begin(ctx context.Context) error {
 			return p.Hold == wanted.Hold && p.NodeName == wanted.NodeName && p.Taint == wanted.Taint
 		})
 		if k.mine < 0 {
-			k.mine, r.Holds = len(r.Holds), append(r.Holds, placement{})
+			k.mine = len(r.Holds)
+			r.Holds = append(r.Holds, placement{})
 		}
 		r.Holds[k.mine].Kubernetes = wanted
 	})
@@ -55,17 +51,16 @@ func (k *Keeper) begin(ctx context.Context) error {
 		return err
 	}
 	if wanted.Hold == settings.HoldKubelet {
+		k.unplaced = true // its condition is left to the worker
 		return k.holdKubelet()
 	}
-	for k.place(); k.denied() && k.Hold().Refusal == nil; k.place() {
-		if err := retry.Sleep(ctx, retryEvery); err != nil {
-			return err
+	return poll.Until(ctx, retryEvery, 0, func() (bool, error) {
+		isInDoubt := k.place()
+		if refusal := k.Hold().Refusal; refusal != nil {
+			return true, refusal
 		}
-	}
-	if refusal := k.Hold().Refusal; refusal != nil {
-		return refusal
-	}
-	return nil
+		return !isInDoubt, nil
+	})
 }
 
 func (k *Keeper) holdKubelet() error {
@@ -82,21 +77,21 @@ func (k *Keeper) holdKubelet() error {
 	return nil
 }
 
-// place tries once to put the hold, or for the kubelet's only its condition, on the Node.
-func (k *Keeper) place() {
-	var warning string
-	err := try(func(ctx context.Context) (err error) {
-		warning, err = k.node.Hold(ctx)
+// place tries once to put the hold, or for the kubelet's only its condition, on the Node. It reports whether that is being refused.
+func (k *Keeper) place() (isDenied bool) {
+	err := k.try(*k.Wanted, func(n Node, ctx context.Context) error {
+		warning, err := n.Hold(ctx)
+		k.warn(warning)
 		return err
 	})
 	if err == nil && !k.read().Holds[k.mine].Confirmed {
 		err = k.change(func(r *record) { r.Holds[k.mine].Confirmed = true })
 	}
-	k.warn(warning)
+	k.unplaced = err != nil
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.placed = err == nil; k.Wanted.Hold == settings.HoldKubelet {
-		return // it needs no API server, which seldom knows a node whose kubelet has not started
+	if k.Wanted.Hold == settings.HoldKubelet {
+		return false // it needs no API server, which seldom knows a node whose kubelet has not started
 	}
 	k.hold.Placed, k.hold.Obstacle = k.record.Holds[k.mine].Confirmed, nil // a hold outlasts an API server's outage
 	if err != nil {
@@ -111,15 +106,10 @@ func (k *Keeper) place() {
 	case time.Since(k.deniedSince) >= refusalGrace:
 		k.hold.Refusal = k.hold.Obstacle
 	}
+	return !k.deniedSince.IsZero()
 }
 
 // refuses tells an answer that waiting will not change.
 func refuses(err error) bool {
 	return failure.Has(err, failure.KubernetesDenied) || failure.Has(err, failure.HoldFailed)
-}
-
-func (k *Keeper) denied() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return !k.deniedSince.IsZero()
 }

@@ -20,6 +20,11 @@ type placement struct {
 	Confirmed bool `json:"confirmed,omitempty"`
 }
 
+func (p placement) holdsKubelet() bool { return p.Hold == settings.HoldKubelet }
+
+// isInForce reports whether the hold has been placed. The kubelet's needs no API server.
+func (p placement) isInForce() bool { return p.Confirmed || p.holdsKubelet() }
+
 // Carry returns a function that writes what a store knows of the node into another, or nil if it knows nothing.
 func Carry(from *store.Store) func(*store.Store) error {
 	r, _ := store.Load[record](from, recordName) // what is damaged is not known

@@ -24,27 +24,27 @@ func (k *Keeper) Release(ctx context.Context) error {
 		return nil
 	}
 	// Lifting can take effect and yet be cut off, or lose its reply, so from here on the node may be serving.
-	if holdsKubelet(holds) || slices.ContainsFunc(holds, func(p placement) bool { return p.Confirmed }) {
+	if slices.ContainsFunc(holds, placement.isInForce) {
 		if err := k.change(func(r *record) { r.ReleasedIn = k.Request }); err != nil {
 			return err
 		}
 	}
 	k.stop(300 * time.Millisecond)                         // or news of a step could land after the release
 	k.update(func(h *lifecycle.Hold) { h.Lifting = true }) // after which nothing is placed again
-	defer func() { k.worker = startWorker(k) }()
+	defer k.startWorker()
 	for i, p := range holds {
 		if i == k.mine {
 			continue
 		}
 		// A hold of earlier settings may never have been placed, which can be why they were replaced.
-		err := k.persist(ctx, k.Connect(p.Kubernetes).Remove, p.Confirmed)
+		err := k.persist(ctx, p.Kubernetes, Node.Remove, p.Confirmed)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil && p.Confirmed {
 			k.warn(fmt.Sprintf("the %s hold of earlier settings must be lifted by hand: %v", p.Hold, err))
 		}
 	}
-	if holdsKubelet(holds) { // even without the drop-in: a crash may have come before the kubelet was started
+	if slices.ContainsFunc(holds, placement.holdsKubelet) { // even without the drop-in: a crash may have come before the kubelet was started
 		if err := k.releaseKubelet(); err != nil {
 			return err
 		}
@@ -62,19 +62,15 @@ func (k *Keeper) releaseMine(ctx context.Context, holds []placement) error {
 		return nil
 	}
 	mine := holds[k.mine]
-	if mine.Hold != settings.HoldKubelet {
-		return k.persist(ctx, k.node.Release, true)
+	if !mine.holdsKubelet() {
+		return k.persist(ctx, mine.Kubernetes, Node.Release, true)
 	}
 	ctx, cancel := context.WithTimeout(ctx, courtesyWait)
 	defer cancel()
-	if err := k.persist(ctx, k.node.Release, mine.Confirmed); err != nil && mine.Confirmed {
+	if err := k.persist(ctx, mine.Kubernetes, Node.Release, mine.Confirmed); err != nil && mine.Confirmed {
 		k.warn("the kubelet was released, but the Node's condition could not be set")
 	}
 	return nil
-}
-
-func holdsKubelet(holds []placement) bool {
-	return slices.ContainsFunc(holds, func(p placement) bool { return p.Hold == settings.HoldKubelet })
 }
 
 func (k *Keeper) releaseKubelet() error {
@@ -89,9 +85,9 @@ func (k *Keeper) releaseKubelet() error {
 }
 
 // persist makes a call, and if patient repeats it until it succeeds, is refused for good, or ctx ends.
-func (k *Keeper) persist(ctx context.Context, call func(context.Context) error, patient bool) error {
+func (k *Keeper) persist(ctx context.Context, spec settings.Kubernetes, call func(Node, context.Context) error, patient bool) error {
 	for allowed := time.Now(); ; {
-		err := try(call)
+		err := k.try(spec, call)
 		if !refuses(err) {
 			allowed = time.Now()
 		}
@@ -116,7 +112,7 @@ func (k *Keeper) Remove() error {
 		specs = []placement{{Kubernetes: *k.Wanted}}
 	}
 	for _, p := range specs {
-		if err := try(k.Connect(p.Kubernetes).Remove); err != nil && p.Confirmed {
+		if err := k.try(p.Kubernetes, Node.Remove); err != nil && p.Confirmed {
 			errs = append(errs, fmt.Errorf("cannot lift the %s hold, so do that with kubectl: %s", p.Hold, err.Error()))
 		}
 	}

@@ -15,40 +15,35 @@ type worker struct {
 	done    chan struct{}
 }
 
-// startWorker returns nil if there is no Node to talk to.
-func startWorker(k *Keeper) *worker {
-	if k.node == nil {
-		return nil
+// startWorker does nothing if there is no Node to talk to.
+func (k *Keeper) startWorker() {
+	if k.Wanted != nil {
+		k.worker = &worker{news: make(chan kube.Progress, 32), done: make(chan struct{})}
+		go k.work(k.worker)
 	}
-	w := &worker{news: make(chan kube.Progress, 32), done: make(chan struct{})}
-	go func() {
-		defer close(w.done)
-		ticker := time.NewTicker(retryEvery)
-		defer ticker.Stop()
-		for looked := time.Now(); ; {
-			select {
-			case <-ticker.C:
-				if k.mine >= 0 && !k.Hold().Lifting && (k.unplaced() || time.Since(looked) >= renewEvery) && !w.hurried.Load() {
-					k.place()
-					looked = time.Now()
-				}
-			case progress, open := <-w.news:
-				if !open {
-					return
-				}
-				if progress.Held = k.mine >= 0; !k.unplaced() && !w.hurried.Load() {
-					_ = try(func(ctx context.Context) error { return k.node.Tell(ctx, progress) }) // news is only a courtesy
-				}
-			}
-		}
-	}()
-	return w
 }
 
-func (k *Keeper) unplaced() bool {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.mine >= 0 && !k.placed
+func (k *Keeper) work(w *worker) {
+	defer close(w.done)
+	ticks := time.Tick(retryEvery)
+	for looked := time.Now(); !w.hurried.Load(); {
+		select {
+		case <-ticks:
+			isDue := k.unplaced || time.Since(looked) >= renewEvery
+			if isDue && k.mine >= 0 && !k.Hold().Lifting {
+				k.place()
+				looked = time.Now()
+			}
+		case progress, open := <-w.news:
+			if !open {
+				return
+			}
+			progress.Held = k.mine >= 0
+			if !progress.Held || !k.unplaced {
+				_ = k.try(*k.Wanted, func(n Node, ctx context.Context) error { return n.Tell(ctx, progress) }) // news is only a courtesy
+			}
+		}
+	}
 }
 
 // Tell shows progress on the Node, if there is one. It never blocks.

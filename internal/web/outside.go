@@ -55,6 +55,12 @@ type authorities struct {
 	listed []string // caCertificates
 }
 
+// SystemAuthorities returns those of the system and of the environment, as they are now. See Outside for the arguments.
+func SystemAuthorities(getenv func(string) string, system func() []byte) *x509.CertPool {
+	pool, _ := (&authorities{system: system, getenv: getenv}).readAll() // only caCertificates can fail
+	return pool
+}
+
 // readUsual takes only the system's bundle of all that the system has.
 // That is a third of the work, and nearly always the same set.
 func (a *authorities) readUsual() (*x509.CertPool, error) { return a.addTo(x509.NewCertPool()) }

@@ -13,8 +13,6 @@ import (
 	"net/url"
 	"strings"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/lazy"
@@ -29,76 +27,64 @@ var errConflict = errors.New("the Node has changed")
 
 // client speaks to the API server with one credential.
 type client struct {
-	http   *http.Client
-	server *url.URL
+	http      *http.Client
+	transport *http.Transport
+	server    *url.URL
 	// origin says where the credential came from.
 	origin string
 	// user is the name in the client certificate, if there is one.
 	user string
 }
 
-// close reaches through client-go's wrappers, which http.Client's own method cannot.
-func (c *client) close() { utilnet.CloseIdleConnectionsFor(c.http.Transport) }
+// call is a kind of request. Its permission is the verb and the resource, as RBAC names them.
+type call struct{ method, path, permission string }
 
-// call is one request about a Node.
-type call struct {
-	method, resource, node string
-	query                  url.Values
-}
+var (
+	getNode     = call{http.MethodGet, "nodes/NAME", "get nodes"}
+	createNode  = call{http.MethodPost, "nodes", "create nodes"}
+	patchNode   = call{http.MethodPatch, "nodes/NAME", "patch nodes"}
+	patchStatus = call{http.MethodPatch, "nodes/NAME/status", "patch nodes/status"}
+	createEvent = call{http.MethodPost, "namespaces/default/events", "create events"}
+)
 
-func (c call) path() string {
-	switch {
-	case c.resource == events:
-		return "api/v1/namespaces/default/events"
-	case c.resource == nodeStatus:
-		return "api/v1/nodes/" + c.node + "/status"
-	case c.method == http.MethodPost:
-		return "api/v1/nodes"
-	default:
-		return "api/v1/nodes/" + c.node
-	}
-}
-
-// permission is the verb and the resource, as RBAC names them.
-func (c call) permission() string {
-	if c.method == http.MethodPost {
-		return "create " + c.resource
-	}
-	return strings.ToLower(c.method) + " " + c.resource
-}
-
-// do sends in, unless it is nil, and decodes the answer into out.
-func (c *client) do(ctx context.Context, call call, in, out any) error {
-	request, err := c.request(ctx, call, in)
+// ask makes a call, and keeps the Node that comes back. Body may be nil.
+func (s *session) ask(c *client, call call, body any) error {
+	request, err := s.request(c.server, call, body)
 	if err != nil {
-		return failure.New(failure.HoldFailed, "Check the kubernetes settings.", "cannot ask to %s: %v", call.permission(), err)
+		return failure.New(failure.HoldFailed, "Check the kubernetes settings.", "cannot ask to %s: %v", call.permission, web.WithoutURL(err))
 	}
-	defer fault.Around("ask", call.permission())()
-	code, body, err := c.exchange(request)
+	defer fault.Around("ask", call.permission)()
+	code, answer, err := c.exchange(request)
+	var now node
 	switch {
 	case err != nil:
 		return c.unreachable(err)
 	case code != http.StatusOK && code != http.StatusCreated:
-		return c.explain(call, code, body)
-	case json.Unmarshal(body, out) != nil:
+		return c.explain(call, s.name, code, answer)
+	case json.Unmarshal(answer, &now) != nil:
 		return failure.New(failure.KubernetesUnavailable, "Check the server in the kubeconfig, and any proxy on the way.",
 			"the answer from %s is not a Kubernetes API server's", c.server.Host)
+	case call != createEvent:
+		s.node = now
 	}
 	return nil
 }
 
-func (c *client) request(ctx context.Context, call call, in any) (*http.Request, error) {
-	var body bytes.Buffer
-	if in != nil {
-		if err := json.NewEncoder(&body).Encode(in); err != nil {
-			return nil, err
-		}
+func (s *session) request(server *url.URL, call call, body any) (*http.Request, error) {
+	var encoded []byte
+	query := url.Values{}
+	if body != nil {
+		encoded, _ = json.Marshal(body) // it holds only texts, numbers and flags
+		query.Set("fieldManager", manager)
 	}
-	target := c.server.JoinPath(call.path())
-	target.RawQuery = call.query.Encode()
-	request, err := http.NewRequestWithContext(ctx, call.method, target.String(), &body)
+	if s.dryRun {
+		query.Set("dryRun", "All")
+	}
+	target := server.JoinPath("api/v1", strings.Replace(call.path, "NAME", s.name, 1))
+	target.RawQuery = query.Encode()
+	request, err := http.NewRequestWithContext(s.ctx, call.method, target.String(), bytes.NewReader(encoded))
 	if err != nil {
-		return nil, web.WithoutURL(err)
+		return nil, err
 	}
 	request.Header.Set("Accept", "application/json")
 	request.Header.Set("Content-Type", "application/json")
@@ -147,7 +133,7 @@ func (c *client) unreachable(err error) error {
 }
 
 // explain turns an answer other than success into an error.
-func (c *client) explain(call call, code int, body []byte) error {
+func (c *client) explain(call call, nodeName string, code int, body []byte) error {
 	var status struct{ Kind, Message string }
 	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
 		status.Kind, status.Message = "", "" // not from the API server, so not fit to show
@@ -162,16 +148,16 @@ func (c *client) explain(call call, code int, body []byte) error {
 			"the API server cannot ask an admission webhook: %s", said)
 	case code == http.StatusConflict:
 		return errConflict
-	case code == http.StatusNotFound && status.Kind != "" && call.resource != events:
+	case code == http.StatusNotFound && status.Kind != "" && call != createEvent:
 		return absent{failure.New(failure.KubernetesUnavailable,
 			"Check that the kubelet is running, or set kubernetes.nodeName if the Node has another name.",
-			"Node %q is not registered yet", call.node)}
+			"Node %q is not registered yet", nodeName)}
 	case code == http.StatusUnauthorized:
 		return failure.New(failure.KubernetesDenied, "Check that the credential is for this cluster and has not expired.",
-			"the API server does not accept %s, which needs permission to %s", c.who(), call.permission())
+			"the API server does not accept %s, which needs permission to %s", c.who(), call.permission)
 	case code == http.StatusForbidden:
 		return failure.New(failure.KubernetesDenied, remedy(call, string(said)),
-			"%s lacks permission to %s: %s", c.who(), call.permission(), said)
+			"%s lacks permission to %s: %s", c.who(), call.permission, said)
 	case code == http.StatusTooManyRequests:
 		return failure.New(failure.KubernetesUnavailable, "Check the API server's load.",
 			"the API server at %s is throttling requests", c.server.Host)
@@ -180,7 +166,7 @@ func (c *client) explain(call call, code int, body []byte) error {
 			"the API server at %s answered %d: %s", c.server.Host, code, said)
 	default:
 		return failure.New(failure.HoldFailed, "Check the cluster's admission policies and the kubernetes settings.",
-			"the API server refused to %s with %d: %s", call.permission(), code, said)
+			"the API server refused to %s with %d: %s", call.permission, code, said)
 	}
 }
 
@@ -194,7 +180,7 @@ func (c *client) refusedByAdmission(call call, status int, said failure.Quote) e
 	}
 	return failure.New(code,
 		"No role can overrule that. Have its owner exempt this user's changes to the Node, or choose another hold, then update the extension.",
-		"an admission webhook or policy does not let %s %s: %s", c.who(), call.permission(), said)
+		"an admission webhook or policy does not let %s %s: %s", c.who(), call.permission, said)
 }
 
 func (c *client) who() string {
@@ -212,6 +198,6 @@ func remedy(call call, said string) string {
 	case strings.Contains(said, "its own Node"), strings.Contains(said, "not allowed to modify node"):
 		return "A kubelet's credential works only on its own Node. Correct kubernetes.nodeName, or leave it out."
 	default:
-		return fmt.Sprintf("Bind the user to a ClusterRole that may %s, then update the extension.", call.permission())
+		return fmt.Sprintf("Bind the user to a ClusterRole that may %s, then update the extension.", call.permission)
 	}
 }

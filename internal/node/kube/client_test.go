@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -78,6 +80,30 @@ func TestAnUnknownAuthorityIsNamed(t *testing.T) {
 	if wantFailure(t, err, failure.KubernetesUnavailable, "certificate"); !strings.Contains(failure.From(err).Advice, "certificate authority") {
 		t.Errorf("the advice is %q", failure.From(err).Advice)
 	}
+}
+
+func TestAnAuthorityThatTheSystemGainsIsTrustedAtTheNextTry(t *testing.T) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
+	defer server.Close()
+	address := "server: '" + server.URL + "'"
+	var bundle []byte
+	nodeOf := func(cluster string) *Node {
+		config := disk{aks: kubeconfig(cluster, "token: t")}.config(t)
+		config.Authorities = func() []byte { return bundle }
+		return New(config)
+	}
+	n := nodeOf(address)
+	wantFailure(t, n.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
+
+	bundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := n.Release(t.Context()); err != nil {
+		t.Errorf("with the authority installed: %v", err)
+	}
+
+	// A kubeconfig that names an authority trusts that one alone.
+	own := base64.StdEncoding.EncodeToString([]byte(certificateAndKey(t, "cluster")))
+	pinned := nodeOf(address + ", certificate-authority-data: " + own)
+	wantFailure(t, pinned.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
 }
 
 func TestTheProxyVariablesApply(t *testing.T) {

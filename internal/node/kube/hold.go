@@ -14,96 +14,70 @@ const (
 	cordonedBy = "afterboot.github.io/cordoned-by"
 )
 
-// A hold decides what to change on a Node, besides the condition. A nil patch means nothing.
-type hold interface {
-	place(*node) (patch *nodePatch, warning string)
-	lift(*node) *nodePatch
-}
-
-func (c Config) hold() hold {
-	switch c.Settings.Hold {
-	case settings.HoldCondition, settings.HoldKubelet:
-		return conditionOnly{}
-	case settings.HoldTaint:
-		return startupTaint{key: c.Settings.Taint}
-	default:
-		return cordon{vm: c.VM}
-	}
-}
-
-type conditionOnly struct{}
-
-func (conditionOnly) place(*node) (*nodePatch, string) { return nil, "" }
-func (conditionOnly) lift(*node) *nodePatch            { return nil }
-
-type cordon struct{ vm string }
-
-func (c cordon) place(n *node) (*nodePatch, string) {
+// placing returns the patch that puts the hold on the Node, besides the condition. It is nil if none is needed.
+func (s *session) placing() (patch *node, warning string) {
 	switch {
-	case !n.Spec.Unschedulable:
-		patch := annotate(&c.vm)
-		patch.Spec.Unschedulable = new(true)
-		return patch, ""
-	case c.owns(n):
+	case s.isConditionOnly():
 		return nil, ""
-	default:
-		return c.lift(n), fmt.Sprintf("Node %q was found cordoned by someone else, and Afterboot never lifts their cordon", n.Metadata.Name)
+	case s.Settings.Hold == settings.HoldTaint:
+		return s.tainting()
+	case !s.node.isCordoned():
+		return &node{Metadata: annotation(&s.VM), Spec: nodeSpec{Unschedulable: new(true)}}, ""
+	case s.ownsCordon():
+		return nil, ""
 	}
+	return s.lifting(), fmt.Sprintf("Node %q was found cordoned by someone else, and Afterboot never lifts their cordon", s.name)
 }
 
-func (c cordon) lift(n *node) *nodePatch {
-	if !c.recorded(n) {
-		return nil
+func (s *session) tainting() (patch *node, warning string) {
+	key := s.Settings.Taint
+	keepsPodsOff := func(t taint) bool { return t.Key == key && (t.Effect == noSchedule || t.Effect == noExecute) }
+	if slices.ContainsFunc(s.node.Spec.Taints, keepsPodsOff) {
+		return nil, ""
 	}
-	patch := annotate(nil)
-	if c.owns(n) {
-		patch.Spec.Unschedulable = new(false)
+	patch = &node{Spec: nodeSpec{Taints: append(slices.Clone(s.node.Spec.Taints), taint{Key: key, Effect: noSchedule})}}
+	if s.node.readiness().Status == isTrue {
+		return patch, "" // an earlier release took it away
 	}
-	return patch
+	return patch, fmt.Sprintf("Node %q lacked the taint %s:%s, so pods may have landed before it was added; have the kubelet register with it",
+		s.name, key, noSchedule)
 }
 
-func (c cordon) recorded(n *node) bool {
-	vm, ok := n.Metadata.Annotations[cordonedBy]
-	return ok && vm == c.vm
+// lifting returns the patch that undoes placing, or nil.
+func (s *session) lifting() *node {
+	isOurs := func(t taint) bool { return t.Key == s.Settings.Taint }
+	switch taints := s.node.Spec.Taints; {
+	case s.Settings.Hold == settings.HoldTaint && slices.ContainsFunc(taints, isOurs):
+		return &node{Spec: nodeSpec{Taints: slices.DeleteFunc(slices.Clone(taints), isOurs)}}
+	case s.ownsCordon():
+		return &node{Metadata: annotation(nil), Spec: nodeSpec{Unschedulable: new(false)}}
+	case s.recordedCordon():
+		return &node{Metadata: annotation(nil)}
+	}
+	return nil
 }
 
-// owns reports whether the cordon is this VM's alone. The annotation outlasts someone's uncordon,
+func (s *session) isConditionOnly() bool {
+	return s.Settings.Hold == settings.HoldCondition || s.Settings.Hold == settings.HoldKubelet
+}
+
+func (s *session) cordons() bool {
+	return !s.isConditionOnly() && s.Settings.Hold != settings.HoldTaint
+}
+
+func (s *session) recordedCordon() bool {
+	vm := s.node.Metadata.Annotations[cordonedBy]
+	return s.cordons() && vm != nil && *vm == s.VM
+}
+
+// ownsCordon reports whether the cordon is this VM's alone. The annotation outlasts someone's uncordon,
 // so it takes the API server's record to tell that they have cordoned again.
-func (c cordon) owns(n *node) bool {
-	return c.recorded(n) && !slices.ContainsFunc(n.Metadata.ManagedFields, func(m managedFields) bool {
+func (s *session) ownsCordon() bool {
+	return s.recordedCordon() && !slices.ContainsFunc(s.node.Metadata.ManagedFields, func(m managedFields) bool {
 		return m.Manager != manager && m.Fields.Spec.Unschedulable != nil
 	})
 }
 
-func annotate(vm *string) *nodePatch {
-	var patch nodePatch
-	patch.Metadata.Annotations = map[string]*string{cordonedBy: vm}
-	return &patch
-}
-
-type startupTaint struct{ key string }
-
-func (s startupTaint) place(n *node) (*nodePatch, string) {
-	if slices.ContainsFunc(n.Spec.Taints, func(t taint) bool {
-		return t.Key == s.key && (t.Effect == noSchedule || t.Effect == noExecute)
-	}) {
-		return nil, ""
-	}
-	var patch nodePatch
-	patch.Spec.Taints = append(slices.Clone(n.Spec.Taints), taint{Key: s.key, Effect: noSchedule})
-	if n.readiness().Status == isTrue {
-		return &patch, "" // an earlier release took it away
-	}
-	return &patch, fmt.Sprintf("Node %q lacked the taint %s:%s, so pods may have landed before it was added; have the kubelet register with it",
-		n.Metadata.Name, s.key, noSchedule)
-}
-
-func (s startupTaint) lift(n *node) *nodePatch {
-	others := slices.DeleteFunc(slices.Clone(n.Spec.Taints), func(t taint) bool { return t.Key == s.key })
-	if len(others) == len(n.Spec.Taints) {
-		return nil
-	}
-	var patch nodePatch
-	patch.Spec.Taints = others
-	return &patch
+func annotation(vm *string) metadata {
+	return metadata{Annotations: map[string]*string{cordonedBy: vm}}
 }

@@ -6,6 +6,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -31,80 +32,46 @@ type Config struct {
 	// Path says where a host path is.
 	Path    func(string) string
 	Kubelet host.KubeletSetup
-	// Getenv gives the proxy variables.
+	// Getenv gives the variables that name a proxy or authorities.
 	Getenv func(string) string
+	// Authorities gives the system's, for a kubeconfig that names none. See host.Network.
+	Authorities func() []byte
 }
 
 // Node is this machine's Node. It is safe for concurrent use.
-type Node struct {
-	config Config
-}
+type Node struct{ config Config }
 
 // New does no I/O. Every try reads the machine afresh, so it sees a kubeconfig that appears or changes later.
-func New(config Config) *Node {
-	return &Node{config: config}
-}
+func New(config Config) *Node { return &Node{config: config} }
 
 // Hold keeps pods off the Node, and checks that Release would be allowed.
 // The warning, a lower-case clause, says where the hold is not what the settings expect.
 func (n *Node) Hold(ctx context.Context) (warning string, err error) {
-	err = n.try(ctx, func(ctx context.Context, s *session) error {
-		node, err := s.get(ctx)
-		if isAbsent(err) {
-			node, err = s.register(ctx, err)
+	place := func(s *session) error {
+		patch, caveat := s.placing()
+		err := s.patch(patch)
+		if err == nil {
+			warning = cmp.Or(caveat, warning)
 		}
-		if err != nil {
-			return err
-		}
-		change, caveat := s.hold.place(node)
-		if node, err = s.patch(ctx, node, change); err != nil {
-			return err
-		}
-		if caveat != "" {
-			warning = caveat
-		}
-		if node.readiness().Status != isFalse {
-			if node, err = s.setCondition(ctx, node, isFalse, "Held", "Afterboot has not finished its steps"); err != nil {
-				return err
-			}
-		}
-		return s.rehearsal().release(ctx, node)
-	})
+		return err
+	}
+	err = n.try(ctx, (*session).readOrRegister, place, (*session).markHeld, (*session).rehearseRelease)
 	return warning, public(err)
 }
 
 // Release lets pods onto the Node, unless someone else holds it too.
+// It lifts the hold first: the condition must never say that pods are let in before they are.
 func (n *Node) Release(ctx context.Context) error {
-	return public(n.try(ctx, func(ctx context.Context, s *session) error {
-		node, err := s.get(ctx)
-		if err != nil {
-			return err
-		}
-		return s.release(ctx, node)
-	}))
+	return public(n.try(ctx, (*session).read, (*session).lift, (*session).markReleased))
 }
 
 // Remove lifts the hold and leaves nothing of Afterboot's on the Node, but for a condition that is
 // itself the hold: a controller would take its absence for "not ready".
 func (n *Node) Remove(ctx context.Context) error {
-	err := n.try(ctx, func(ctx context.Context, s *session) error {
-		node, err := s.get(ctx)
-		if err != nil {
-			return err
-		}
-		if node, err = s.patch(ctx, node, s.hold.lift(node)); err != nil {
-			return err
-		}
-		if n.config.Settings.Hold != settings.HoldCondition {
-			return s.dropCondition(ctx, node)
-		}
-		_, err = s.setCondition(ctx, node, isTrue, "Removed", "Afterboot was removed from this node")
-		return err
-	})
-	if isAbsent(err) {
-		return nil
+	if err := n.try(ctx, (*session).read, (*session).lift, (*session).markRemoved); !isAbsent(err) {
+		return public(err)
 	}
-	return public(err)
+	return nil
 }
 
 // Progress is something to show on the Node.
@@ -117,34 +84,25 @@ type Progress struct {
 // Tell adds an Event and, if the Node is held, puts the same words into its condition.
 func (n *Node) Tell(ctx context.Context, p Progress) error {
 	p.Message = shorten(p.Message)
-	return public(n.try(ctx, func(ctx context.Context, s *session) error {
-		if p.Held {
-			node, err := s.get(ctx)
-			if err != nil {
-				return err
-			}
-			// Only Hold takes readiness back, so that news which is overtaken by Release cannot.
-			if node.readiness().Status != isTrue {
-				if _, err := s.setCondition(ctx, node, isFalse, p.Reason, p.Message); err != nil {
-					return err
-				}
-			}
-		}
-		return s.addEvent(ctx, p)
-	}))
+	if p.Held {
+		return public(n.try(ctx, (*session).read, p.showInCondition, p.addEvent))
+	}
+	return public(n.try(ctx, p.addEvent))
 }
 
-// try runs work, and starts it over whenever someone else wrote to the Node since work read it.
-func (n *Node) try(ctx context.Context, work func(context.Context, *session) error) error {
+// try makes the moves, and starts over whenever someone else wrote to the Node since they read it.
+func (n *Node) try(ctx context.Context, moves ...func(*session) error) error {
 	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
 	defer cancel()
 	s, err := n.config.open()
 	if err != nil {
 		return err
 	}
-	defer s.close()
+	s.ctx = ctx
+	defer s.holder.transport.CloseIdleConnections()
+	defer s.reporter.transport.CloseIdleConnections()
 	for range maxConflicts {
-		if err := work(ctx, s); !errors.Is(err, errConflict) {
+		if err := s.perform(moves...); !errors.Is(err, errConflict) {
 			return err
 		}
 	}
@@ -157,14 +115,12 @@ type absent struct{ error }
 
 func (a absent) Unwrap() error { return a.error }
 
-func isAbsent(err error) bool {
-	_, ok := errors.AsType[absent](err)
-	return ok
-}
+func isAbsent(err error) bool { return errors.As(err, &absent{}) }
 
+// public takes the mark off.
 func public(err error) error {
-	if err == nil {
-		return nil
+	if marked, ok := errors.AsType[absent](err); ok {
+		return marked.error
 	}
-	return failure.From(err)
+	return err
 }

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"crypto/tls"
 	"encoding/base64"
 	"errors"
@@ -18,21 +19,24 @@ import (
 	"github.com/afterboot/afterboot/internal/web"
 )
 
-// errUnusable stands in for client-go's errors, which can quote the text that they are about.
-var errUnusable = errors.New("not a kubeconfig whose current-context has a server and a valid credential")
+// notUsable stands in for client-go's errors, which can quote the text that they are about.
+const notUsable = "not a kubeconfig whose current-context has a server and a valid credential"
 
 func (c Config) kubeletClient(k *kubelet) (*client, error) {
 	path, err := c.findKubeconfig(k)
 	if err != nil {
 		return nil, err
 	}
-	client, err := c.clientFromFile(path)
-	if errors.Is(err, errUnusable) {
-		// It may be half-written.
-		return nil, failure.New(failure.KubernetesUnavailable, "Check the file, or set kubernetes.kubeconfig to the kubelet's.",
-			"%s is %v", path, err)
+	kubeconfig, err := clientcmd.LoadFromFile(path)
+	if unreadable, ok := errors.AsType[*os.PathError](err); ok {
+		return nil, failure.New(failure.KubernetesUnavailable, "Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
 	}
-	return client, err
+	// It may be half-written.
+	unusable := failure.New(failure.KubernetesUnavailable, "Check the file, or set kubernetes.kubeconfig to the kubelet's.", "%s is %s", path, notUsable)
+	if err != nil || clientcmd.ResolveLocalPaths(kubeconfig) != nil {
+		return nil, unusable
+	}
+	return c.newClient(kubeconfig, path, unusable)
 }
 
 func (c Config) findKubeconfig(k *kubelet) (string, error) {
@@ -65,17 +69,6 @@ func exists(path string) bool {
 	return err == nil
 }
 
-func (c Config) clientFromFile(path string) (*client, error) {
-	kubeconfig, err := clientcmd.LoadFromFile(path)
-	if unreadable, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, failure.New(failure.KubernetesUnavailable, "Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
-	}
-	if err != nil || clientcmd.ResolveLocalPaths(kubeconfig) != nil {
-		return nil, errUnusable
-	}
-	return c.newClient(kubeconfig, path)
-}
-
 func (c Config) secondClient() (*client, error) {
 	origin := fmt.Sprintf("the secret %q", c.Settings.KubeconfigSecret)
 	if c.Credential == "" {
@@ -85,17 +78,17 @@ func (c Config) secondClient() (*client, error) {
 	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(c.Credential), "")); err == nil {
 		text = decoded // no kubeconfig is valid base64, since it has a colon
 	}
-	if kubeconfig, err := clientcmd.Load(text); err == nil {
-		if client, err := c.newClient(kubeconfig, origin); !errors.Is(err, errUnusable) {
-			return client, err
-		}
+	unusable := failure.New(failure.HoldFailed, "Put a whole kubeconfig into the secret, as text or in base64.", "%s is %s", origin, notUsable)
+	kubeconfig, err := clientcmd.Load(text)
+	if err != nil {
+		return nil, unusable
 	}
-	return nil, failure.New(failure.HoldFailed, "Put a whole kubeconfig into the secret, as text or in base64.", "%s is %v", origin, errUnusable)
+	return c.newClient(kubeconfig, origin, unusable)
 }
 
-func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string) (*client, error) {
+func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string, unusable error) (*client, error) {
 	if clientcmdapi.MinifyConfig(kubeconfig) != nil {
-		return nil, errUnusable
+		return nil, unusable
 	}
 	for _, file := range clientcmd.GetConfigFileReferences(kubeconfig) {
 		if *file == "" {
@@ -109,27 +102,28 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string) (*clie
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*kubeconfig, "", &clientcmd.ConfigOverrides{}, nil).ClientConfig()
 	if err != nil || rest.LoadTLSFiles(config) != nil {
-		return nil, errUnusable
+		return nil, unusable
 	}
-	// With names of files, client-go would keep watching them after this try.
-	config.CAFile, config.CertFile, config.KeyFile = "", "", ""
 	config.UserAgent = manager
-	if config.Proxy == nil {
-		config.Proxy = web.Proxy("", c.Getenv)
+	server, _, serverErr := rest.DefaultServerUrlFor(config)
+	security, securityErr := rest.TLSConfigFor(config)
+	transport := &http.Transport{Proxy: config.Proxy, TLSClientConfig: cmp.Or(security, &tls.Config{}), ForceAttemptHTTP2: true}
+	withCredential, credentialErr := rest.HTTPWrappersForConfig(config, transport)
+	if errors.Join(serverErr, securityErr, credentialErr) != nil {
+		return nil, unusable
 	}
-
-	result := &client{origin: origin}
+	if transport.Proxy == nil {
+		transport.Proxy = web.Proxy("", c.Getenv)
+	}
+	if transport.TLSClientConfig.RootCAs == nil {
+		transport.TLSClientConfig.RootCAs = web.SystemAuthorities(c.Getenv, c.Authorities)
+	}
+	result := &client{transport: transport, server: server, origin: origin}
+	// client-go would send the token to wherever a redirect leads.
+	result.http = &http.Client{Transport: withCredential, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	if pair, err := tls.X509KeyPair(config.CertData, config.KeyData); err == nil {
 		result.user = pair.Leaf.Subject.CommonName
 	}
-	if result.server, _, err = rest.DefaultServerUrlFor(config); err != nil {
-		return nil, errUnusable
-	}
-	if result.http, err = rest.HTTPClientFor(config); err != nil {
-		return nil, errUnusable
-	}
-	// client-go would send the token to wherever a redirect leads.
-	result.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return result, nil
 }
 

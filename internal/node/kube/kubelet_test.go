@@ -29,7 +29,8 @@ func (d disk) config(t *testing.T) Config {
 			t.Fatal(err)
 		}
 	}
-	return Config{Kubelet: linux.New(host.Env{"AFTERBOOT_ROOT=" + root}), Path: func(path string) string { return root + path }, Getenv: func(string) string { return "" }}
+	m := linux.New(host.Env{"AFTERBOOT_ROOT=" + root})
+	return Config{Kubelet: m, Path: func(path string) string { return root + path }, Getenv: m.Env().Get, Authorities: m.Authorities}
 }
 
 func starting(args string) string { return "[Service]\nExecStart=/usr/bin/kubelet " + args + "\n" }

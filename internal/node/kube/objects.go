@@ -8,20 +8,20 @@ import (
 
 // These are the few fields of the core/v1 API that Afterboot reads or writes.
 
+// node is also a strategic merge patch to a Node, in which null deletes and a list of taints replaces.
 type node struct {
-	Metadata metadata `json:"metadata"`
-	Spec     nodeSpec `json:"spec"`
-	Status   struct {
-		Conditions []condition `json:"conditions"`
-	} `json:"status,omitzero"`
+	Metadata metadata   `json:"metadata"`
+	Spec     nodeSpec   `json:"spec,omitzero"`
+	Status   nodeStatus `json:"status,omitzero"`
 }
 
 type metadata struct {
-	Name            string            `json:"name,omitempty"`
-	ResourceVersion string            `json:"resourceVersion,omitempty"`
-	Labels          map[string]string `json:"labels,omitempty"`
-	Annotations     map[string]string `json:"annotations,omitempty"`
-	ManagedFields   []managedFields   `json:"managedFields,omitempty"`
+	Name string `json:"name,omitempty"`
+	// ResourceVersion makes a patch fail if the Node is no longer the one that it was made for.
+	ResourceVersion string             `json:"resourceVersion,omitempty"`
+	Labels          map[string]string  `json:"labels,omitempty"`
+	Annotations     map[string]*string `json:"annotations,omitempty"`
+	ManagedFields   []managedFields    `json:"managedFields,omitempty"`
 }
 
 // managedFields is the API server's record of who set what.
@@ -35,9 +35,13 @@ type managedFields struct {
 }
 
 type nodeSpec struct {
-	Unschedulable bool    `json:"unschedulable,omitempty"`
-	Taints        []taint `json:"taints,omitempty"`
+	Unschedulable *bool   `json:"unschedulable,omitempty"`
+	Taints        []taint `json:"taints,omitzero"`
 	ProviderID    string  `json:"providerID,omitempty"`
+}
+
+type nodeStatus struct {
+	Conditions []condition `json:"conditions"`
 }
 
 type taint struct {
@@ -69,28 +73,14 @@ const (
 	isFalse       = "False"
 )
 
+func (n *node) isCordoned() bool { return n.Spec.Unschedulable != nil && *n.Spec.Unschedulable }
+
 // readiness returns Afterboot's condition, which is empty if the Node has none.
 func (n *node) readiness() condition {
 	if i := slices.IndexFunc(n.Status.Conditions, func(c condition) bool { return c.Type == conditionType }); i >= 0 {
 		return n.Status.Conditions[i]
 	}
 	return condition{}
-}
-
-// nodePatch is a strategic merge patch, in which null deletes and a list of taints replaces.
-type nodePatch struct {
-	Metadata struct {
-		// ResourceVersion makes the patch fail if the Node is no longer the one that it was made for.
-		ResourceVersion string             `json:"resourceVersion,omitempty"`
-		Annotations     map[string]*string `json:"annotations,omitempty"`
-	} `json:"metadata"`
-	Spec struct {
-		Unschedulable *bool   `json:"unschedulable,omitempty"`
-		Taints        []taint `json:"taints,omitzero"`
-	} `json:"spec,omitzero"`
-	Status struct {
-		Conditions []condition `json:"conditions"`
-	} `json:"status,omitzero"`
 }
 
 func timestamp() string { return time.Now().UTC().Format(time.RFC3339) }

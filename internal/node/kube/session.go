@@ -4,26 +4,28 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
-	"net/url"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/settings"
 )
 
-// session is what one try knows: the Node's name, and who speaks for it.
+// session is one try. It knows the Node's name, who speaks for it, and the Node as the API server last gave it.
 type session struct {
+	Config
+	ctx     context.Context
 	name    string
-	hold    hold
+	node    node
 	kubelet *kubelet
 	// holder reads the Node and changes its spec. reporter writes the condition and Events.
 	holder, reporter *client
 	// noKubelet says why reporter is not the kubelet, if it is not.
 	noKubelet error
-	dryRun    bool
+	// dryRun makes writes pass authorization and admission without being stored.
+	dryRun bool
 }
 
 func (c Config) open() (*session, error) {
-	s := &session{hold: c.hold(), kubelet: c.findKubelet()}
+	s := &session{Config: c, kubelet: c.findKubelet()}
 	s.reporter, s.noKubelet = c.kubeletClient(s.kubelet)
 	var err error
 	if s.name, err = c.nodeName(s.reporter, s.kubelet); err != nil {
@@ -37,109 +39,118 @@ func (c Config) open() (*session, error) {
 		return nil, err
 	}
 	s.reporter = cmp.Or(s.reporter, s.holder)
-	if s.hold == (conditionOnly{}) {
+	if s.isConditionOnly() {
 		s.holder = s.reporter
 	}
 	return s, nil
 }
 
-func (s *session) close() {
-	s.holder.close()
-	s.reporter.close()
-}
-
-// rehearsal returns a session whose writes pass authorization and admission but are not stored.
-func (s *session) rehearsal() *session {
-	rehearsal := *s
-	rehearsal.dryRun = true
-	return &rehearsal
-}
-
-func (s *session) get(ctx context.Context) (*node, error) {
-	var found node
-	return &found, s.holder.do(ctx, s.call(http.MethodGet, nodes), nil, &found)
-}
-
-// register answers a missing Node. It creates the Node, cordoned, if that loses nothing that the
-// kubelet would have registered. Otherwise it returns missing, or the refusal that waiting would end in.
-func (s *session) register(ctx context.Context, missing error) (*node, error) {
-	if hold, ok := s.hold.(cordon); ok && s.noKubelet == nil {
-		if planned, known := s.kubelet.registration(); known {
-			planned.Metadata.Name = s.name
-			planned.Metadata.Annotations = map[string]string{cordonedBy: hold.vm}
-			planned.Spec.Unschedulable = true
-			var created node
-			// If this is refused, the kubelet's own attempt decides.
-			if err := s.reporter.do(ctx, s.call(http.MethodPost, nodes), planned, &created); err == nil || errors.Is(err, errConflict) {
-				return &created, err
-			}
+// perform makes moves in order, until one fails.
+func (s *session) perform(moves ...func(*session) error) error {
+	for _, move := range moves {
+		if err := move(s); err != nil {
+			return err
 		}
 	}
-	var err error
-	if probe := s.rehearsal(); s.hold == (conditionOnly{}) {
-		_, err = probe.patchCondition(ctx, &node{}, condition{Type: conditionType, Status: isFalse})
-	} else {
-		_, err = probe.patch(ctx, &node{}, &nodePatch{})
-	}
-	if failure.Has(err, failure.KubernetesDenied) {
-		return nil, err
-	}
-	return nil, missing
+	return nil
 }
 
-// release lifts the hold first: the condition must never say that pods are let in before they are.
-func (s *session) release(ctx context.Context, n *node) error {
-	n, err := s.patch(ctx, n, s.hold.lift(n))
-	if err != nil {
+func (s *session) read() error { return s.ask(s.holder, getNode, nil) }
+
+// readOrRegister creates a missing Node, cordoned, if that loses nothing that the kubelet would have registered.
+// Otherwise it returns that the Node is missing, or the refusal that waiting for it would end in.
+func (s *session) readOrRegister() error {
+	missing := s.read()
+	if !isAbsent(missing) {
+		return missing
+	}
+	if planned, known := s.kubelet.registration(); known && s.cordons() && s.noKubelet == nil {
+		planned.Metadata.Name = s.name
+		planned.Metadata.Annotations = annotation(&s.VM).Annotations
+		planned.Spec.Unschedulable = new(true)
+		// If this is refused, the kubelet's own attempt decides.
+		if err := s.ask(s.reporter, createNode, planned); err == nil || errors.Is(err, errConflict) {
+			return err
+		}
+	}
+	probe := func(s *session) error { return s.patch(&node{}) }
+	if s.isConditionOnly() {
+		probe = func(s *session) error { return s.patchCondition(condition{Status: isFalse}) }
+	}
+	if err := s.rehearse(probe); failure.Has(err, failure.KubernetesDenied) {
 		return err
 	}
-	_, err = s.setCondition(ctx, n, isTrue, "Released", "Afterboot has finished its steps")
-	return err
+	return missing
 }
 
-// patch changes the Node, unless it has changed since n was read, and returns it as it is then.
-func (s *session) patch(ctx context.Context, n *node, patch *nodePatch) (*node, error) {
+func (s *session) rehearse(moves ...func(*session) error) error {
+	rehearsal := *s
+	rehearsal.dryRun = true
+	return rehearsal.perform(moves...)
+}
+
+func (s *session) rehearseRelease() error {
+	return s.rehearse((*session).lift, (*session).markReleased)
+}
+
+func (s *session) lift() error { return s.patch(s.lifting()) }
+
+// patch changes the Node, unless it has changed since it was read.
+func (s *session) patch(patch *node) error {
 	if patch == nil {
-		return n, nil
-	}
-	patch.Metadata.ResourceVersion = n.Metadata.ResourceVersion
-	var patched node
-	return &patched, s.holder.do(ctx, s.call(http.MethodPatch, nodes), patch, &patched)
-}
-
-func (s *session) setCondition(ctx context.Context, n *node, status, reason, message string) (*node, error) {
-	old, now := n.readiness(), timestamp()
-	if old.Status == status && old.Reason == reason && old.Message == message {
-		return n, nil
-	}
-	next := condition{Type: conditionType, Status: status, Reason: reason, Message: message, LastHeartbeatTime: now}
-	if old.Status != status {
-		next.LastTransitionTime = now
-	}
-	return s.patchCondition(ctx, n, next)
-}
-
-func (s *session) dropCondition(ctx context.Context, n *node) error {
-	if n.readiness() == (condition{}) {
 		return nil
 	}
-	_, err := s.patchCondition(ctx, n, condition{Type: conditionType, Directive: "delete"})
-	return err
+	patch.Metadata.ResourceVersion = s.node.Metadata.ResourceVersion
+	return s.ask(s.holder, patchNode, patch)
 }
 
-func (s *session) patchCondition(ctx context.Context, n *node, c condition) (*node, error) {
-	var patch nodePatch
-	patch.Metadata.ResourceVersion = n.Metadata.ResourceVersion
-	patch.Status.Conditions = []condition{c}
-	var patched node
-	err := s.reporter.do(ctx, s.call(http.MethodPatch, nodeStatus), &patch, &patched)
-	if s.excused(err) {
-		return n, nil
+func (s *session) markHeld() error {
+	if s.node.readiness().Status == isFalse {
+		return nil
 	}
-	return &patched, err
+	return s.setCondition(isFalse, "Held", "Afterboot has not finished its steps")
 }
 
-func (s *session) addEvent(ctx context.Context, p Progress) error {
+func (s *session) markReleased() error {
+	return s.setCondition(isTrue, "Released", "Afterboot has finished its steps")
+}
+
+func (s *session) markRemoved() error {
+	switch {
+	case s.Settings.Hold == settings.HoldCondition:
+		return s.setCondition(isTrue, "Removed", "Afterboot was removed from this node")
+	case s.node.readiness() == condition{}:
+		return nil
+	}
+	return s.patchCondition(condition{Directive: "delete"})
+}
+
+func (p Progress) showInCondition(s *session) error {
+	if s.node.readiness().Status == isTrue {
+		return nil // only Hold takes readiness back, so that news which is overtaken by Release cannot
+	}
+	return s.setCondition(isFalse, p.Reason, p.Message)
+}
+
+func (s *session) setCondition(status, reason, message string) error {
+	old := s.node.readiness()
+	if old.Status == status && old.Reason == reason && old.Message == message {
+		return nil
+	}
+	next := condition{Status: status, Reason: reason, Message: message, LastHeartbeatTime: timestamp()}
+	if old.Status != status {
+		next.LastTransitionTime = next.LastHeartbeatTime
+	}
+	return s.patchCondition(next)
+}
+
+func (s *session) patchCondition(c condition) error {
+	c.Type = conditionType
+	asRead := metadata{ResourceVersion: s.node.Metadata.ResourceVersion}
+	return s.report(patchStatus, node{Metadata: asRead, Status: nodeStatus{Conditions: []condition{c}}})
+}
+
+func (p Progress) addEvent(s *session) error {
 	now := timestamp()
 	event := map[string]any{
 		"metadata": map[string]string{"generateName": manager + "."},
@@ -156,32 +167,15 @@ func (s *session) addEvent(ctx context.Context, p Progress) error {
 	if p.Failed {
 		event["type"] = "Warning"
 	}
-	if err := s.reporter.do(ctx, s.call(http.MethodPost, events), event, &struct{}{}); !s.excused(err) {
-		return err
-	}
-	return nil
+	return s.report(createEvent, event)
 }
 
-// excused reports whether a refusal to report is no fault: the credential
+// report makes a call as the reporter. A refusal is no fault if the credential
 // is there to cordon or taint, and only stood in for a kubelet's that is missing.
-func (s *session) excused(err error) bool {
-	return failure.Has(err, failure.KubernetesDenied) && s.noKubelet != nil && s.hold != (conditionOnly{})
-}
-
-// The resources that Afterboot uses, as RBAC names them.
-const (
-	nodes      = "nodes"
-	nodeStatus = "nodes/status"
-	events     = "events"
-)
-
-func (s *session) call(method, resource string) call {
-	c := call{method: method, resource: resource, node: s.name, query: url.Values{}}
-	if method != http.MethodGet {
-		c.query.Set("fieldManager", manager)
+func (s *session) report(call call, body any) error {
+	err := s.ask(s.reporter, call, body)
+	if failure.Has(err, failure.KubernetesDenied) && s.noKubelet != nil && !s.isConditionOnly() {
+		return nil
 	}
-	if s.dryRun {
-		c.query.Set("dryRun", "All")
-	}
-	return c
+	return err
 }
