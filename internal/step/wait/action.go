@@ -56,7 +56,10 @@ func (a Action) Stage(ctx context.Context, progress func(fetch.Progress)) error 
 func (a Action) Run(ctx context.Context, attempt step.Attempt) error {
 	p, err := a.Book.update(a.Step.Name, func(p *page) error {
 		p.turnTo(attempt.Request, attempt.Serial)
-		p.Wait.Expires = p.Wait.expiry(a.Step)
+		p.Wait.Expires = time.Time{}
+		if a.Step.Timeout > 0 {
+			p.Wait.Expires = p.Wait.Started.Add(time.Duration(a.Step.Timeout))
+		}
 		return nil
 	})
 	if err != nil {

@@ -26,9 +26,17 @@ const noAnswer = "none"
 // beganTolerance is how much too late Began can be, since a reply takes time.
 const beganTolerance = time.Minute
 
-// newFirstLook takes how long the wait had lasted when the URL was asked. Only that span is from this machine's clock.
-func newFirstLook(held string, glimpse fetch.Glimpse, waited time.Duration) firstLook {
-	look := firstLook{Held: held}
+// lookAt describes what a URL holds: a reply, or none. It takes how long the wait had lasted when
+// the URL was asked. Only that span is from this machine's clock.
+func (w *waiter) lookAt(glimpse fetch.Glimpse, r reply, waited time.Duration) firstLook {
+	look := firstLook{Held: noAnswer}
+	// A weak ETag, like the body's other fields, can differ at every reading.
+	if strings.HasPrefix(glimpse.ETag, "W/") {
+		glimpse.ETag = ""
+	}
+	if r.Result != "" {
+		look.Held = w.key.Sum("held", glimpse.ETag, string(r.Result), r.Message)
+	}
 	if !glimpse.Date.IsZero() {
 		look.Began = glimpse.Date.Add(time.Second - max(waited, 0)) // a Date is rounded down to the second
 	}
@@ -50,29 +58,15 @@ func (l firstLook) precedes(later firstLook, glimpse fetch.Glimpse) bool {
 	return !glimpse.Modified.Before(began)
 }
 
-// hashOf tells answers apart. It leaves out a weak ETag and the body's other fields, which can differ at every reading.
-func (w *waiter) hashOf(r reply, glimpse fetch.Glimpse) string {
-	etag := glimpse.ETag
-	if strings.HasPrefix(etag, "W/") {
-		etag = ""
-	}
-	return w.Book.Store.Key().Sum("held", etag, string(r.Result), r.Message)
-}
-
-// awaitsFirstLook reports whether an answer that is written now could still be mistaken for an old one.
-func (w *waiter) awaitsFirstLook() bool {
-	select {
-	case <-w.looked:
-		return false
-	default:
-		return true
-	}
+// lacksFirstLook reports whether an answer that is written now could be mistaken for an old one.
+func (w *waiter) lacksFirstLook() bool {
+	return w.Step.Wait.Poll != "" && isShared(w.Step.Wait.Poll) && w.current().FirstLook.Held == ""
 }
 
 // noteFirstLook stores a look at a shared URL if it is the wait's first.
 func (w *waiter) noteFirstLook(look firstLook) error {
-	if !isShared(w.Step.Wait.Poll) || w.current().FirstLook.Held != "" {
+	if !w.lacksFirstLook() {
 		return nil
 	}
-	return w.store(func(p *page) { p.Wait.FirstLook = look })
+	return w.amend(func(p *page) { p.Wait.FirstLook = look })
 }

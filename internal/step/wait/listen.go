@@ -1,8 +1,9 @@
 package wait
 
 import (
+	"cmp"
 	"context"
-	"crypto/subtle"
+	"crypto/hmac"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -16,7 +17,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/retry"
 )
 
 const (
@@ -29,21 +29,20 @@ const (
 
 // callback is the HTTPS endpoint that takes an answer.
 type callback struct {
-	waiter    *waiter
+	*waiter
 	token     string
 	server    *http.Server
 	strangers crowd
 	refusals  atomic.Int64
 }
 
-// listen opens the callback, as it was before if this wait has had one.
-func (w *waiter) listen() (*callback, error) {
-	listener, err := w.bind()
+// open listens as before, if this wait has had a callback.
+func (c *callback) open() error {
+	listener, err := c.bind()
 	if err != nil {
-		return nil, &retry.Obstacle{Failure: failure.New(failure.ListenFailed,
-			"Free the port, or change listen. The notification is not sent until the callback is open.", "cannot open the callback: %v", err)}
+		return failure.New(failure.ListenFailed,
+			"Free the port, or change listen. The notification is not sent until the callback is open.", "cannot open the callback: %v", err)
 	}
-	c := &callback{waiter: w, token: w.current().token(w.Book.Store.Key())}
 	c.server = &http.Server{
 		Handler:        c,
 		ReadTimeout:    requestTimeout,
@@ -54,18 +53,15 @@ func (w *waiter) listen() (*callback, error) {
 	}
 	c.server.SetKeepAlivesEnabled(false)
 	go c.server.Serve(listener) //nolint:errcheck // it outlasts accept errors that can pass, and ends at close
-	w.say("Listening at %s.", w.current().Endpoint.URL)
-	return c, nil
+	c.say("Listening at %s.", c.current().Endpoint.URL)
+	return nil
 }
 
-func (w *waiter) bind() (net.Listener, error) {
-	e := w.current()
-	private, err := e.privateKey(w.Book.Store.Key())
-	if err != nil {
-		return nil, err
-	}
-	host, port, err := net.SplitHostPort(w.Step.Wait.Listen)
-	if err != nil {
+func (c *callback) bind() (net.Listener, error) {
+	e := c.current()
+	private, keyErr := e.privateKey(c.key)
+	host, port, addressErr := net.SplitHostPort(c.Step.Wait.Listen)
+	if err := cmp.Or(keyErr, addressErr); err != nil {
 		return nil, err
 	}
 	public := host
@@ -83,18 +79,16 @@ func (w *waiter) bind() (net.Listener, error) {
 		return nil, err
 	}
 	if e.Endpoint.URL == "" {
-		err := w.amend(func(p *page) (err error) {
-			p.Wait.Endpoint, err = e.newEndpoint(public, listener.Addr().(*net.TCPAddr).Port, private)
-			return err
-		})
-		if err != nil {
-			return nil, errors.Join(err, listener.Close())
-		}
+		e.Endpoint, err = e.newEndpoint(public, listener.Addr().(*net.TCPAddr).Port, private)
 	}
-	return tls.NewListener(listener, &tls.Config{
-		MinVersion:   tls.VersionTLS12,
-		Certificates: []tls.Certificate{{Certificate: [][]byte{w.current().Endpoint.Certificate}, PrivateKey: private}},
-	}), nil
+	if err == nil {
+		err = c.amend(func(p *page) { p.Wait.Endpoint = e.Endpoint })
+	}
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	certificate := tls.Certificate{Certificate: [][]byte{e.Endpoint.Certificate}, PrivateKey: private}
+	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}), nil
 }
 
 // close waits for those who have given a whole answer with the token, and for nobody else.
@@ -109,7 +103,7 @@ func (c *callback) close() {
 
 func (c *callback) ServeHTTP(rw http.ResponseWriter, req *http.Request) {
 	status, err := c.take(req)
-	body := map[string]string{"waitId": c.waiter.id, "status": "recorded"}
+	body := map[string]string{"waitId": c.id, "status": "recorded"}
 	if err != nil {
 		body = map[string]string{"error": err.Error()}
 		c.logRefusal(req, err)
@@ -128,8 +122,9 @@ func (c *callback) ServeHTTP(rw http.ResponseWriter, req *http.Request) {
 // take returns 200 only once the request's answer is on disk.
 func (c *callback) take(req *http.Request) (status int, refusal error) {
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	hasToken := hmac.Equal([]byte(strings.TrimSpace(token)), []byte(c.token))
 	switch {
-	case !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare([]byte(strings.TrimSpace(token)), []byte(c.token)) != 1:
+	case !strings.EqualFold(scheme, "Bearer") || !hasToken:
 		return http.StatusUnauthorized, errors.New("its bearer token is not this wait's")
 	case req.URL.Path != callbackPath:
 		return http.StatusNotFound, errors.New("its path is not " + callbackPath)
@@ -146,15 +141,15 @@ func (c *callback) take(req *http.Request) (status int, refusal error) {
 	} else if err != nil {
 		return http.StatusBadRequest, err
 	}
-	w := c.waiter
-	if err := r.isFor(w.id, w.current().Node.VMID); err != nil {
+	if err := r.isFor(c.id, c.current().Node.VMID); err != nil {
 		return http.StatusUnprocessableEntity, err
 	}
 
 	c.strangers.excuse(req.Context())
-	switch err := w.amend(func(p *page) error { return p.Wait.settle(w.answerIn(r), byCallback) }); {
-	case errors.Is(err, errAnswered), errors.Is(err, errOver):
-		return http.StatusConflict, err
+	err = c.amend(func(p *page) { refusal = p.Wait.settle(c.answerIn(r), byCallback) })
+	switch {
+	case refusal != nil, errors.Is(err, errOver):
+		return http.StatusConflict, cmp.Or(refusal, err)
 	case err != nil:
 		return http.StatusServiceUnavailable, err
 	}
@@ -164,9 +159,9 @@ func (c *callback) take(req *http.Request) (status int, refusal error) {
 func (c *callback) logRefusal(req *http.Request, why error) {
 	switch count := c.refusals.Add(1); {
 	case count <= loggedRefusals:
-		c.waiter.say("Refused a callback from %s: %v.", hostOf(req.RemoteAddr), why)
+		c.say("Refused a callback from %s: %v.", hostOf(req.RemoteAddr), why)
 	case count == loggedRefusals+1:
-		c.waiter.say("Further refusals are not shown.")
+		c.say("Further refusals are not shown.")
 	}
 }
 

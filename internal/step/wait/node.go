@@ -36,15 +36,15 @@ func (w *waiter) describe(ctx context.Context) bool {
 	silences := 0
 	return w.persist(ctx, describing, func() error {
 		instance, err := w.Metadata.Describe(ctx)
-		if busy, ok := errors.AsType[*retry.Obstacle](err); ok {
+		if _, isBusy := errors.AsType[*retry.Obstacle](err); isBusy {
 			silences = 0
-			return busy
+			return err
 		}
 		hostname, _ := os.Hostname() // it only adds to the ids
 		if err != nil {
-			if silences++; silences < silentTries || ctx.Err() != nil {
-				return &retry.Obstacle{Failure: failure.New(failure.IdentityUnavailable,
-					"If that lasts, the machine's own id, name and addresses are used.", "%v", err)}
+			silences++
+			if silences < silentTries || ctx.Err() != nil {
+				return failure.New(failure.IdentityUnavailable, "If that lasts, the machine's own id, name and addresses are used.", "%v", err)
 			}
 			w.say("Using the machine's own id, name and addresses, since %s.", w.secrets.String(err.Error()))
 			instance = identity.Instance{VMID: w.VMID, Name: hostname}
@@ -52,11 +52,8 @@ func (w *waiter) describe(ctx context.Context) bool {
 		if len(instance.Addresses) == 0 {
 			instance.Addresses = interfaceAddresses()
 		}
-		return w.store(func(p *page) {
-			p.Wait.Node = Node{
-				VMID: instance.VMID, VMName: instance.Name, Hostname: hostname, ResourceID: instance.ResourceID, Addresses: instance.Addresses,
-			}
-		})
+		node := Node{VMID: instance.VMID, VMName: instance.Name, Hostname: hostname, ResourceID: instance.ResourceID, Addresses: instance.Addresses}
+		return w.amend(func(p *page) { p.Wait.Node = node })
 	})
 }
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
-	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
@@ -43,7 +42,7 @@ type Waiting struct {
 func (e *entry) compose(s settings.Step) {
 	data := Waiting{
 		WaitID: e.ID, Step: s.Name, Node: e.Node,
-		ExpiresAt: e.expiry(s).Truncate(time.Second), PollURL: e.shownPollURL(s.Wait.Poll),
+		ExpiresAt: e.Expires.Truncate(time.Second), PollURL: e.shownPollURL(s.Wait.Poll),
 	}
 	if e.Endpoint.URL != "" {
 		data.CallbackURL, data.CallbackCertificate = e.Endpoint.URL, e.Endpoint.pem()
@@ -57,14 +56,6 @@ func (e entry) notification(key vmkey.Key) Notification {
 		n.Data.CallbackToken = e.token(key)
 	}
 	return n
-}
-
-// expiry is when the wait times out, or zero.
-func (e entry) expiry(s settings.Step) time.Time {
-	if s.Timeout <= 0 {
-		return time.Time{}
-	}
-	return e.Started.Add(time.Duration(s.Timeout))
 }
 
 // receiver is the origin of notify. Its path is left out, since many a webhook's path is its password.
@@ -101,17 +92,13 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 		return
 	}
 	if w.Step.Wait.Listen != "" {
-		var c *callback
-		if !w.persist(ctx, listening, func() (err error) { c, err = w.listen(); return err }) {
+		c := &callback{waiter: w, token: w.current().token(w.key)}
+		if !w.persist(ctx, listening, c.open) {
 			return
 		}
 		defer c.close()
 	}
-	// What the receiver then writes must not be there at the first look.
-	select {
-	case <-w.looked:
-	case <-ctx.Done():
-	}
+	<-w.looking.Done() // what the receiver then writes must not be there at the first look
 	if !w.current().Notified {
 		w.persist(ctx, notifying, func() error { return w.notify(ctx, signer) })
 	}
@@ -121,15 +108,14 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 // notify makes one try at delivery.
 func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) error {
 	if w.current().Notice == nil {
-		if err := w.store(func(p *page) { p.Wait.compose(w.Step) }); err != nil {
+		if err := w.amend(func(p *page) { p.Wait.compose(w.Step) }); err != nil {
 			return err
 		}
 	}
 	defer fault.Around("notify", w.Step.Name)()
 	answer, err := w.post(ctx, signer)
 	if err != nil { // even a part of the reply that was lost may have been the answer
-		why := failure.From(web.Unreachable(failure.NotifyFailed, "notify "+w.receiver(), err))
-		return &retry.Obstacle{Failure: why.Redacted(w.secrets)}
+		return failure.From(web.Unreachable(failure.NotifyFailed, "notify "+w.receiver(), err)).Redacted(w.secrets)
 	}
 	if answer.Status/100 != 2 {
 		return web.Busy(answer.Status, answer.Header, failure.New(failure.NotifyFailed, refusalAdvice(answer.Status),
@@ -140,7 +126,7 @@ func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) error {
 
 // post follows no redirect. The body holds the callback's token, which is for the URL in the settings alone.
 func (w *waiter) post(ctx context.Context, signer *webhooks.Webhook) (web.Answer, error) {
-	body, err := json.Marshal(w.current().notification(w.Book.Store.Key()))
+	body, err := json.Marshal(w.current().notification(w.key))
 	if err != nil {
 		return web.Answer{}, err
 	}
@@ -166,7 +152,7 @@ func (w *waiter) delivered(status int, body []byte) error {
 	if notAnswer == nil && ignored == nil && r.WaitID == "" {
 		ignored = errNoWaitID
 	}
-	err := w.store(func(p *page) {
+	err := w.amend(func(p *page) {
 		p.Wait.Notified = true
 		if notAnswer == nil && ignored == nil {
 			_ = p.Wait.settle(w.answerIn(r), byReply) // an earlier answer stands

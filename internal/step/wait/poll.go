@@ -43,11 +43,12 @@ func (e entry) shownPollURL(template string) string {
 
 // poll reads the URL until the wait is over. Nothing that it finds, short of an answer, ends the wait.
 func (w *waiter) poll(ctx context.Context) {
+	began := time.Now().Add(-time.Since(w.current().Started)) // from here on, setting the clock does not move it
 	if namesNode(w.Step.Wait.Poll) && !w.describe(ctx) {
 		return
 	}
 	for w.current().isOpen() {
-		waited := time.Since(w.began)
+		waited := time.Since(began)
 		glimpse, err := w.Fetcher.Peek(ctx, w.current().pollURL(w.Step.Wait.Poll), maxReply+1)
 		var why error
 		switch {
@@ -80,11 +81,7 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 			"%s holds no answer: it is a web page, not a JSON object", shown)
 	}
 	r, err := parseReply(glimpse.Body)
-	held := noAnswer
-	if err == nil {
-		held = w.hashOf(r, glimpse)
-	}
-	look := newFirstLook(held, glimpse, waited)
+	look := w.lookAt(glimpse, r, waited)
 	if why := w.noteFirstLook(look); why != nil {
 		return why
 	}
@@ -103,10 +100,10 @@ func (w *waiter) consider(ctx context.Context, glimpse fetch.Glimpse, waited tim
 	if strings.Contains(w.Step.Wait.Poll, "{waitId}") {
 		place = w.id // it may be in the query, which is not shown
 	}
-	mark := w.Book.Store.Key().Sum("polled", place, glimpse.ETag, string(glimpse.Body))
+	mark := w.key.Sum("polled", place, glimpse.ETag, string(glimpse.Body))
 	isAddressed := r.VMID != "" || r.WaitID != "" || !isShared(w.Step.Wait.Poll)
 	var refusal string
-	err = w.store(func(p *page) {
+	err = w.amend(func(p *page) {
 		switch {
 		case slices.Contains(p.Taken, mark):
 			refusal = "an earlier wait of this step took it, and it has not changed since"

@@ -1,13 +1,16 @@
 package wait
 
 import (
-	"cmp"
+	"errors"
+
 	"context"
 	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/vmkey"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/poll"
@@ -23,18 +26,20 @@ const watchInterval = 50 * time.Millisecond
 // and only the book says whether the wait is over.
 type waiter struct {
 	Action
-	*teller
-	request int
+	attempt step.Attempt
+	key     vmkey.Key
 	id      string
 	secrets redact.Redactor
 
-	began time.Time // when the wait did; from here on, setting the clock does not move it
-	// looked is closed once a shared poll URL has had its first try, and at once if none is due.
-	looked       chan struct{}
+	// looking ends once a shared poll URL has had its first try, at once if none is due, and with the wait.
+	looking      context.Context
 	endFirstLook func()
 	ignoredReply atomic.Pointer[string] // says why the reply to the notification was not taken
 
 	describing sync.Mutex // one look at the metadata service serves every way
+
+	telling   sync.Mutex // gives the ways one voice, in the status and in the step's output
+	obstacles [tasks]error
 
 	mu   sync.Mutex // Book.Lock need not keep goroutines apart
 	wait entry      // as last seen in the book
@@ -44,16 +49,12 @@ func newWaiter(a Action, attempt step.Attempt, e entry) *waiter {
 	if a.pause == nil {
 		a.pause = retry.Pause
 	}
-	w := &waiter{Action: a, request: attempt.Request, id: e.ID, wait: e}
-	w.began = time.Now().Add(-time.Since(e.Started))
-	w.looked = make(chan struct{})
-	w.endFirstLook = sync.OnceFunc(func() { close(w.looked) })
-	firstLookDue := a.Step.Wait.Poll != "" && isShared(a.Step.Wait.Poll) && e.FirstLook.Held == ""
-	if !firstLookDue {
+	w := &waiter{Action: a, attempt: attempt, key: a.Book.Store.Key(), id: e.ID, wait: e}
+	w.secrets = redact.New(append(a.credentials(), e.token(w.key))...)
+	w.looking, w.endFirstLook = context.WithCancel(context.Background())
+	if !w.lacksFirstLook() {
 		w.endFirstLook()
 	}
-	w.teller = &teller{attempt: attempt, activity: w.activity}
-	w.secrets = redact.New(append(a.credentials(), e.token(a.Book.Store.Key()))...)
 	return w
 }
 
@@ -79,6 +80,7 @@ func (w *waiter) await(ctx context.Context) error {
 	defer ways.Wait()
 	defer stop()
 
+	context.AfterFunc(ctx, w.endFirstLook)
 	w.say("Waiting since %s, with waitId %s.", w.current().Started.Format(time.RFC3339), w.id)
 	w.report(describing, nil)
 	if w.Step.Wait.Notify != "" {
@@ -106,29 +108,29 @@ func (w *waiter) isOver(overdue bool) (bool, error) {
 		return false, err
 	}
 	late := overdue || p.Wait.isLate()
-	if p.Wait.ID == w.id && p.Wait.isOpen() && !p.hasEarly(w.request) && !late {
+	if p.Wait.ID == w.id && p.Wait.isOpen() && !p.hasEarly(w.attempt.Request) && !late {
 		return false, nil
 	}
 	// The timeout is recorded too, so that no answer is acknowledged and then ignored.
-	err = w.amend(func(p *page) error {
+	err = w.amend(func(p *page) {
 		if late && p.Wait.isOpen() {
 			p.Wait.Expired = true
 		}
-		return nil
 	})
 	return !w.current().isOpen(), err
 }
 
 // amend changes this wait's page in the book.
-func (w *waiter) amend(change func(*page) error) error {
+func (w *waiter) amend(change func(*page)) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	p, err := w.Book.update(w.Step.Name, func(p *page) error {
 		if p.Wait.ID != w.id {
 			return errOver
 		}
-		p.turnTo(w.request, p.Wait.Serial) // a signal can cross with the start of the wait
-		return change(p)
+		p.turnTo(w.attempt.Request, p.Wait.Serial) // a signal can cross with the start of the wait
+		change(p)
+		return nil
 	})
 	if err == nil {
 		w.wait = p.Wait
@@ -147,84 +149,18 @@ func (w *waiter) answerIn(r reply) Answer {
 	return Answer{Result: r.Result, Message: printable(w.secrets.String(r.Message))}
 }
 
-var wayNames = map[way]string{
-	bySignal: "`afterboot signal`", byReply: "the reply to the notification", byCallback: "the callback", byPoll: "polling",
-}
-
-// outcome is the step's result, once the wait is over.
-func (w *waiter) outcome() error {
-	e := w.current()
-	if e.Expired {
-		return w.timedOut(e)
-	}
-	said := ""
-	if message := strings.TrimRight(e.Answer.Message, "."); message != "" {
-		said = ": " + message
-	}
-	w.say("Answered with %s by %s%s.", e.Answer.Result, wayNames[e.Way], said)
-	if e.Answer.Result == Success {
-		return nil
-	}
-	return failure.New(failure.Rejected, "Put that right, then run `afterboot rerun "+w.Step.Name+"` or update the extension.",
-		"the answer, by %s, was failure%s", wayNames[e.Way], cmp.Or(said, ", with no message"))
-}
-
-func (w *waiter) timedOut(e entry) error {
-	why := failure.New(failure.TimedOut, "Find out why nobody answered, or raise the step's timeout.",
-		"no answer came within its timeout of %s", time.Duration(w.Step.Timeout))
-	if last := w.obstacle(); last != nil {
-		why = failure.New(why.Code, last.Advice, "%s; the last obstacle (%s): %s", why, last.Code, last)
-	} else if w.Step.Wait.Notify != "" && !e.Notified {
-		why.Cause += ", and the receiver had not acknowledged the notification"
-	} else if ignored := w.ignoredReply.Load(); ignored != nil {
-		why.Cause += "; the receiver was notified, but " + *ignored
-	}
-	return why
-}
-
-// activity says what is awaited.
-func (w *waiter) activity() string {
-	e, signal := w.current(), "`afterboot signal "+w.Step.Name+"`"
-	var others []string
-	if e.Endpoint.URL != "" {
-		others = append(others, "a callback to "+e.Endpoint.URL)
-	}
-	if w.Step.Wait.Poll != "" {
-		place := e.shownPollURL(w.Step.Wait.Poll)
-		if place == "" || w.awaitsFirstLook() {
-			place = "its poll URL"
-		}
-		others = append(others, "an answer at "+place)
-	}
-	text := "waiting for " + signal
-	if len(others) > 0 {
-		text = "waiting for " + strings.Join(others, ", ") + " or " + signal
-	}
-	switch ignored := w.ignoredReply.Load(); {
-	case ignored != nil:
-		return "notified " + w.receiver() + " (" + *ignored + ") and " + text
-	case e.Notified:
-		return "notified " + w.receiver() + " and " + text
-	case w.Step.Wait.Notify != "":
-		return "notifying " + w.receiver() + " and " + text
-	}
-	return text
-}
-
-// persist repeats try, whose errors are all obstacles, and reports whether it succeeded before the wait ended.
+// persist repeats try, whatever its error, and reports whether it succeeded before the wait ended.
 func (w *waiter) persist(ctx context.Context, t task, try func() error) bool {
 	loop := retry.Loop{Blocked: func(why *failure.Error) { w.report(t, why) }, Pause: w.pause}
-	if loop.Run(ctx, try) != nil {
-		return false
-	}
-	w.report(t, nil)
-	return true
-}
-
-// store is amend for a try.
-func (w *waiter) store(change func(*page)) error {
-	if err := w.amend(func(p *page) error { change(p); return nil }); err != nil {
+	err := loop.Run(ctx, func() error {
+		err := try()
+		if _, isObstacle := errors.AsType[*retry.Obstacle](err); err == nil || isObstacle {
+			return err
+		}
 		return &retry.Obstacle{Failure: failure.From(err)}
+	})
+	if err == nil {
+		w.report(t, nil)
 	}
-	return nil
+	return err == nil
 }
