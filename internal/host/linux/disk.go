@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -106,4 +107,40 @@ func (*machine) DiskAt(path string) host.Disk {
 		Full:     (stat.Blocks > 0 && int64(stat.Bfree)*stat.Bsize < crumbs) || (stat.Files > 0 && stat.Ffree == 0),
 		ReadOnly: stat.Flags&unix.ST_RDONLY != 0,
 	}
+}
+
+func (*machine) StateOf(info fs.FileInfo) host.FileState { return stateOf(info) }
+
+func stateOf(info fs.FileInfo) host.FileState {
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	if !ok {
+		return host.FileState{}
+	}
+	return host.FileState{Inode: stat.Ino, Size: stat.Size, Modified: stat.Mtim.Nano(), Changed: stat.Ctim.Nano()}
+}
+
+func (*machine) Unshared(file *os.File) bool {
+	var stat unix.Stat_t
+	if unix.Fstat(int(file.Fd()), &stat) != nil || stat.Nlink != 1 {
+		return false
+	}
+	// The kernel grants a write lease only to a file's sole user.
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_WRLCK); err != nil {
+		return false
+	}
+	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	return err == nil
+}
+
+func (*machine) SameDisk(a, b string) bool {
+	var first, second unix.Stat_t
+	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
+}
+
+func (*machine) FreeSpace(path string) (int64, bool) {
+	var stat unix.Statfs_t
+	if unix.Statfs(path, &stat) != nil {
+		return 0, false
+	}
+	return int64(stat.Bavail) * stat.Bsize, true
 }

@@ -96,7 +96,7 @@ func (m *machine) Uninstall() error {
 
 func (m *machine) StartRunner() error {
 	if m.hasSystemd() {
-		_, err := tool(m.env, "systemctl", "start", "--no-block", serviceName)
+		_, err := m.systemctl("start", "--no-block", serviceName)
 		return err
 	}
 	runner := exec.Command(m.program(), host.RunnerCommand)

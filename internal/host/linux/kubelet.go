@@ -47,7 +47,7 @@ func (m *machine) HoldKubelet() (running bool, err error) {
 	if err := m.reloadUnits(); err != nil {
 		return false, err
 	}
-	state, _ := tool(m.env, "systemctl", "is-active", kubeletService)
+	state, _ := m.systemctl("is-active", kubeletService)
 	return state == "active", nil
 }
 
@@ -61,10 +61,10 @@ func (m *machine) ReleaseKubelet() (installed bool, err error) {
 	if err := m.reloadUnits(); err != nil || !m.hasSystemd() {
 		return false, err
 	}
-	if state, _ := tool(m.env, "systemctl", "show", "--property=LoadState", kubeletService); state == "LoadState=not-found" {
+	if state, _ := m.systemctl("show", "--property=LoadState", kubeletService); state == "LoadState=not-found" {
 		return false, nil
 	}
-	_, err = tool(m.env, "systemctl", "start", "--no-block", kubeletService)
+	_, err = m.systemctl("start", "--no-block", kubeletService)
 	return true, err
 }
 

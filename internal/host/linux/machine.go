@@ -130,6 +130,16 @@ func within(dir, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
+// Authorities returns the system's bundle of certificate authorities as it is now. Go reads it once per process.
+func (*machine) Authorities() []byte {
+	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
+		if pem, err := os.ReadFile(path); err == nil {
+			return pem
+		}
+	}
+	return nil
+}
+
 func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {
 	return cms.ReadKey(certDir, thumbprint)
 }

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,14 +169,6 @@ func detach(cmd *exec.Cmd) error {
 	}
 	go cmd.Wait() //nolint:errcheck // only to reap it
 	return nil
-}
-
-// dieWithParent has the kernel kill cmd, which has yet to start, if this process dies before release is called.
-// The kernel goes by the thread that starts it, so that is kept from ending.
-func dieWithParent(cmd *exec.Cmd) (release func()) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	runtime.LockOSThread()
-	return runtime.UnlockOSThread
 }
 
 func (p process) id() host.ProcessID { return host.ProcessID{PID: p.pid, Born: p.born} }

@@ -51,11 +51,8 @@ func askNeedsRestarting(env host.Env) (required, answered bool) {
 	inEnglish := env.With("LC_ALL", "C").With("LANGUAGE", "")
 	for _, manager := range []string{"dnf", "tdnf"} {
 		output, err := tool(inEnglish, manager, "needs-restarting", "-r")
-		switch {
-		case err == nil:
-			return false, true
-		case rebootVerdict.MatchString(output):
-			return true, true
+		if err == nil || rebootVerdict.MatchString(output) {
+			return err != nil, true
 		}
 	}
 	return false, false
@@ -71,26 +68,17 @@ func (m *machine) hasNewKernel() bool {
 	now := time.Now()
 	booted := now.Add(-m.Uptime())
 	entries, _ := os.ReadDir(m.Path("/boot"))
-	for _, entry := range entries {
-		release, isKernel := kernelRelease(entry.Name())
+	return slices.ContainsFunc(entries, func(entry os.DirEntry) bool {
+		kind, release, _ := strings.Cut(entry.Name(), "-")
+		isKernel := kind == "vmlinuz" || kind == "Image"
 		info, err := entry.Info()
 		if !isKernel || err != nil {
-			continue
+			return false
 		}
-		state := stateOf(info)
-		installed := time.Unix(0, state.Changed) // a package keeps the time of modification from its build
+		installed := time.Unix(0, stateOf(info).Changed) // a package keeps the time of modification from its build
 		inThisBoot := installed.After(booted) && !installed.After(now)
-		if inThisBoot && slices.Compare(numbersIn(release), numbersIn(running)) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-// kernelRelease takes the release from the name of a kernel's image.
-func kernelRelease(name string) (release string, isKernel bool) {
-	kind, release, _ := strings.Cut(name, "-")
-	return release, kind == "vmlinuz" || kind == "Image"
+		return inThisBoot && slices.Compare(numbersIn(release), numbersIn(running)) > 0
+	})
 }
 
 // releaseNumbers ends at the first word, such as the "el9" of 5.14.0-427.13.1.el9_4.x86_64.

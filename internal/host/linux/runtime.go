@@ -83,7 +83,10 @@ func (r containerRuntime) Load(ctx context.Context, output io.Writer, write func
 	defer fault.Around("load", string(r.kind))()
 	cmd := r.command(ctx, runtimeCommands[r.kind].load)
 	cmd.Stdout, cmd.Stderr = output, output
-	defer dieWithParent(cmd)() // or after a crash it would race with the next attempt
+	// It dies with this process, or after a crash it would race with the next attempt. The kernel goes by the thread that starts it.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return err

@@ -20,12 +20,7 @@ import (
 // see the folder itself. Without the right to mount, it works in the stand-in, and what is shared are links.
 func (m *machine) runInStandIn(ctx context.Context, c host.Command) (exit host.Exit, err error) {
 	onDoomedThread(func() {
-		if takeOwnMounts() == nil {
-			err = coverWithStandIn(*c.StandIn, c.Dir)
-		} else {
-			err = linkStandIn(*c.StandIn, c.Dir)
-			c.Dir = c.StandIn.Dir
-		}
+		c.Dir, err = enterStandIn(*c.StandIn, c.Dir)
 		if err == nil {
 			exit, err = m.run(ctx, c)
 		}
@@ -33,45 +28,33 @@ func (m *machine) runInStandIn(ctx context.Context, c host.Command) (exit host.E
 	return exit, err
 }
 
-// takeOwnMounts gives this thread, and what it starts, mounts that no other process sees.
-func takeOwnMounts() error {
-	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
-		return err
-	}
-	return unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "")
-}
-
-func linkStandIn(s host.StandIn, dir string) error {
-	standIn, err := os.OpenRoot(s.Dir)
-	if err != nil {
-		return err
-	}
-	defer standIn.Close()
-	for _, name := range s.Shared {
-		if err := standIn.Symlink(filepath.Join(dir, name), name); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func coverWithStandIn(s host.StandIn, dir string) error {
+// enterStandIn gives this thread, and what it starts, mounts that no other process sees. It returns where to work.
+func enterStandIn(s host.StandIn, dir string) (workDir string, err error) {
+	mayMount := unix.Unshare(unix.CLONE_NEWNS) == nil && unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, "") == nil
 	own, err := os.OpenRoot(dir)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer own.Close()
 	standIn, err := os.OpenRoot(s.Dir)
 	if err != nil {
-		return err
+		return "", err
 	}
 	defer standIn.Close()
 	for _, name := range s.Shared {
-		if err := share(own, standIn, name); err != nil && !errors.Is(err, fs.ErrNotExist) { // a daemon's file may have gone
-			return err
+		if mayMount {
+			err = share(own, standIn, name)
+		} else {
+			err = standIn.Symlink(filepath.Join(dir, name), name)
+		}
+		if err != nil && !errors.Is(err, fs.ErrNotExist) { // a daemon's file may have gone
+			return "", err
 		}
 	}
-	return unix.Mount(s.Dir, dir, "", unix.MS_REC|unix.MS_BIND, "")
+	if !mayMount {
+		return s.Dir, nil
+	}
+	return dir, unix.Mount(s.Dir, dir, "", unix.MS_REC|unix.MS_BIND, "")
 }
 
 // share makes an entry of one folder appear in another as what it is. A link to it would look different to find, stat or du.

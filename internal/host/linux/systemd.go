@@ -31,7 +31,7 @@ StartLimitIntervalSec=0
 [Service]
 # SELinux does not let systemd itself execute a file under /var/lib.
 ExecStart=/usr/bin/env %s run
-%s# host.Exit 1 is a fault that the status already reports; 3 is a signal before the work was done.
+%s# Exit 1 is a fault that the status already reports; 3 is a signal before the work was done.
 Restart=on-failure
 RestartSec=1
 RestartPreventExitStatus=1
@@ -55,6 +55,8 @@ const (
 )
 
 func (m *machine) hasSystemd() bool { return m.has("/run/systemd/system") }
+
+func (m *machine) systemctl(args ...string) (string, error) { return tool(m.env, "systemctl", args...) }
 
 func (m *machine) serviceFile() string { return m.Path(filepath.Join(unitDir, serviceName)) }
 
@@ -88,7 +90,7 @@ func (m *machine) installService() error {
 	if err := durable.WriteFile(m.serviceFile(), m.serviceUnit(), 0o644); err != nil {
 		return fmt.Errorf("cannot write %s: %w", serviceName, err)
 	}
-	if _, err := tool(m.env, "systemctl", "enable", serviceName); err != nil { // reloads too
+	if _, err := m.systemctl("enable", serviceName); err != nil { // reloads too
 		return err
 	}
 	if err := m.Flush(); !errors.Is(err, host.ErrOtherDisk) {
@@ -102,7 +104,7 @@ func (m *machine) removeService() error {
 		return nil
 	}
 	if m.hasSystemd() {
-		if _, err := tool(m.env, "systemctl", "disable", "--now", serviceName); err != nil {
+		if _, err := m.systemctl("disable", "--now", serviceName); err != nil {
 			return err
 		}
 	}
@@ -118,6 +120,6 @@ func (m *machine) reloadUnits() error {
 	if !m.hasSystemd() {
 		return nil
 	}
-	_, err := tool(m.env, "systemctl", "daemon-reload")
+	_, err := m.systemctl("daemon-reload")
 	return err
 }

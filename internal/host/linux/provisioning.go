@@ -6,7 +6,29 @@ import (
 	"encoding/json"
 	"os"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/settings"
 )
+
+func (m *machine) Awaited(condition string) string {
+	switch condition {
+	case settings.WaitCloudInit:
+		if m.CloudInitAtWork() {
+			return "cloud-init to finish"
+		}
+	case settings.WaitPackageLock:
+		if lock, held := m.HeldPackageLock(); held {
+			return lock.String()
+		}
+	default:
+		// Scripts know nothing of AFTERBOOT_ROOT, so a path that one of them makes counts too.
+		if !m.has(condition) && !exists(condition) {
+			return condition + " to exist"
+		}
+	}
+	return ""
+}
 
 const cloudInitStatus = "/run/cloud-init/status.json"
 
@@ -28,24 +50,12 @@ func (m *machine) cloudInitStagesAreOver() bool {
 	if !m.hasSystemd() {
 		return false
 	}
-	properties, err := tool(m.env, "systemctl", append([]string{"show", "--property=LoadState,Job"}, cloudInitStages...)...)
-	if err != nil {
-		return false
-	}
-	hasUnits := false
-	for line := range strings.Lines(properties) {
-		name, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		switch name {
-		case "Job":
-			if value != "" && value != "0" {
-				return false
-			}
-		case "LoadState":
-			hasUnits = hasUnits || value != "not-found"
-		}
-	}
-	return hasUnits
+	properties, err := m.systemctl(append([]string{"show", "--property=LoadState,Job"}, cloudInitStages...)...)
+	hasUnits := strings.Count(properties, "LoadState=") > strings.Count(properties, "LoadState=not-found")
+	return err == nil && hasUnits && !pendingJob.MatchString(properties)
 }
+
+var pendingJob = lazy.Compile(`(?m)^Job=[^0\s]`)
 
 // cloudInitHoldsNetwork reports whether cloud-init is in a stage that is ordered before network-online.target.
 func (m *machine) cloudInitHoldsNetwork() bool {
