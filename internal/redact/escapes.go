@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"html"
 	"strings"
+	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -177,11 +178,7 @@ func (d *decoder) has(at int, want string) bool {
 // number reads exactly so many digits, in either case.
 func (d *decoder) number(at, digits, base int) (value rune, ok bool) {
 	for i := range digits {
-		c := d.peek(at + i)
-		if 'A' <= c && c <= 'F' {
-			c += 'a' - 'A'
-		}
-		digit := strings.IndexByte("0123456789abcdef"[:base], c)
+		digit := strings.IndexRune("0123456789abcdef"[:base], unicode.ToLower(rune(d.peek(at+i))))
 		if digit < 0 {
 			return 0, false
 		}
@@ -210,5 +207,5 @@ func (d *decoder) followsEncodedLine(at int) bool {
 func oneByte(value rune) string { return string([]byte{byte(value)}) }
 
 func isAlphanumeric(c byte) bool {
-	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
+	return ('a' <= c && c <= 'z') || ('A' <= c && c <= 'Z') || ('0' <= c && c <= '9')
 }

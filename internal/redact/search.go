@@ -42,12 +42,10 @@ func (s *search) from(at int) match {
 		s.followed = nil
 	}
 	clear(s.followed)
+	s.pending = s.pending[:0]
 	s.follow(path{s.needles.emptyPrefix(), at})
-	for len(s.pending) > 0 {
-		last := len(s.pending) - 1
-		next := s.pending[last]
-		s.pending = s.pending[:last]
-		s.follow(next)
+	for i := 0; i < len(s.pending); i++ { // which grows meanwhile
+		s.follow(s.pending[i])
 	}
 	return s.found
 }
