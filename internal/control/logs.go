@@ -63,9 +63,7 @@ func (c Control) printLog(ctx context.Context, l Logs, name string) error {
 		if !ended && r.Steps[at].Attempt == 0 {
 			return false // the log is still that of an earlier run
 		}
-		if _, copyErr = stdout.WriteTo(l.Stdout); copyErr == nil {
-			_, copyErr = stderr.WriteTo(l.Stderr)
-		}
+		copyErr = cmp.Or(stdout.CopyTo(l.Stdout), stderr.CopyTo(l.Stderr))
 		return ended || copyErr != nil
 	})
 	return cmp.Or(copyErr, err)

@@ -80,7 +80,7 @@ func TestSeveralWritersKeepOneLogWithinItsLimit(t *testing.T) {
 	var kept strings.Builder
 	r := log.Follow()
 	defer r.Close()
-	_, err := r.WriteTo(&kept)
+	err := r.CopyTo(&kept)
 	if err != nil || kept.Len() < limit/2 || kept.Len() > limit+200 || !strings.HasSuffix(kept.String(), ": 499.\n") {
 		t.Errorf("%d bytes are kept, ending in %q: %v", kept.Len(), log.Tail(60), err)
 	}

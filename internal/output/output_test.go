@@ -3,7 +3,6 @@ package output
 import (
 	"bytes"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
@@ -47,8 +46,9 @@ func TestALogIsCappedAndKeepsItsEnd(t *testing.T) {
 	write(t, log, part, part, []byte("end"))
 	r := log.Follow()
 	defer r.Close()
-	if kept, err := r.WriteTo(io.Discard); err != nil || kept != int64(len(cutNotice)+maxPart+3) {
-		t.Errorf("%d bytes are kept: %v", kept, err)
+	var kept bytes.Buffer
+	if err := r.CopyTo(&kept); err != nil || kept.Len() != len(cutNotice)+maxPart+3 {
+		t.Errorf("%d bytes are kept: %v", kept.Len(), err)
 	}
 	if end := log.Tail(50); len(end) != 50 || !strings.HasPrefix(end, tail.Mark) || !strings.HasSuffix(end, "..end") {
 		t.Errorf("the tail is %q", end)
@@ -67,7 +67,7 @@ func TestAReaderFollowsALogThatAppearsGrowsAndStartsOver(t *testing.T) {
 		func() { write(t, log, []byte("3")); _ = log.Clear(); write(t, log, []byte("4")) },
 	} {
 		change()
-		if _, err := r.WriteTo(&got); err != nil {
+		if err := r.CopyTo(&got); err != nil {
 			t.Fatal(err)
 		}
 		got.WriteString("|")

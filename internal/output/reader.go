@@ -3,6 +3,7 @@ package output
 import (
 	"io"
 	"os"
+	"strings"
 )
 
 // Reader follows a log as it grows, moves aside and starts over.
@@ -14,44 +15,34 @@ type Reader struct {
 // Follow returns a Reader at the start of what is kept of the log, which need not exist yet.
 func (l Log) Follow() *Reader { return &Reader{log: l} }
 
-// WriteTo copies all that has been added since the last call. Where a part was dropped unread, a line says so.
-func (r *Reader) WriteTo(w io.Writer) (total int64, err error) {
+// CopyTo copies all that has been added since the last call. Where a part was dropped unread, a line says so.
+func (r *Reader) CopyTo(w io.Writer) error {
 	// The names are opened first, so that nothing written to a file before it moved aside is missed.
 	unread, follows, err := r.log.partsAfter(r.file)
-	if err != nil {
-		return 0, err
+	if err == nil && r.file != nil {
+		err = r.copy(w, rewindIfEmptied(r.file))
 	}
-	if r.file != nil {
-		emptied := rewindIfEmptied(r.file)
-		total, err = r.copy(w, emptied)
-	}
-	for _, part := range unread {
+	for i, part := range unread {
 		r.Close()
 		r.file = part
 		if err == nil {
-			var n int64
-			n, err = r.copy(w, !follows)
-			total += n
+			err = r.copy(w, i == 0 && !follows)
 		}
-		follows = true
 	}
-	return total, err
+	return err
 }
 
 // copy copies the rest of the open part. If what came before it may be missing, and is, it starts with the notice.
-func (r *Reader) copy(w io.Writer, mayLackStart bool) (int64, error) {
-	if !mayLackStart || !r.log.isCut() {
-		return io.Copy(w, r.file)
+func (r *Reader) copy(w io.Writer, mayLackStart bool) error {
+	var rest io.Reader = r.file
+	if mayLackStart && r.log.isCut() {
+		if _, err := r.file.Seek(firstLine(r.file), io.SeekStart); err != nil {
+			return err
+		}
+		rest = io.MultiReader(strings.NewReader(cutNotice), r.file)
 	}
-	if _, err := r.file.Seek(firstLine(r.file), io.SeekStart); err != nil {
-		return 0, err
-	}
-	noticed, err := io.WriteString(w, cutNotice)
-	if err != nil {
-		return int64(noticed), err
-	}
-	copied, err := io.Copy(w, r.file)
-	return int64(noticed) + copied, err
+	_, err := io.Copy(w, rest)
+	return err
 }
 
 // Close releases the file.

@@ -26,7 +26,7 @@ func TestALogThatGivesWayIsStillFollowedAndSaysThatItIsCut(t *testing.T) {
 	say := func(text string) {
 		_, err := io.WriteString(c, text)
 		must(err)
-		_, err = reader.WriteTo(&followed)
+		err = reader.CopyTo(&followed)
 		must(err)
 	}
 	say("a long beginning, ")

@@ -105,7 +105,7 @@ type log struct {
 
 // lines returns the new whole lines, and once the step has ended the rest too.
 func (l *log) lines(ended bool) (lines []string) {
-	_, _ = l.reader.WriteTo(&l.unread) // what cannot be read now is tried again
+	_ = l.reader.CopyTo(&l.unread) // what cannot be read now is tried again
 	end := l.unread.Len()
 	if !ended {
 		end = bytes.LastIndexByte(l.unread.Bytes(), '\n') + 1

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/azure/vault"
@@ -43,11 +44,11 @@ type Action struct {
 	// Env is what the step inherits.
 	Env host.Env
 
-	files    []settings.File   // from Resolve, with artifacts expanded
-	digests  []string          // of files
-	secrets  map[string]string // of Step.Secrets, from Resolve
-	login    dockerConfig      // from Stage
-	user     host.User         // from Stage
+	files    []settings.File       // from Resolve, with artifacts expanded
+	digests  []string              // of files
+	secrets  map[string]string     // of Step.Secrets, from Resolve
+	logins   map[string]dockerAuth // from Stage
+	user     host.User             // from Stage
 	unpacked bool
 }
 
@@ -138,4 +139,33 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 			"its script could not be started: %v", err)
 	}
 	return exit, err
+}
+
+func (a *Action) advice() string {
+	usual := "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and update the extension."
+	if hint := a.Fetcher.WebPageHint(a.files, a.digests); hint != "" {
+		return hint + " " + usual
+	}
+	return usual
+}
+
+func describe(exit host.Exit) string {
+	if exit.Signal != "" {
+		return "was killed by " + exit.Signal
+	}
+	return "exited with status " + strconv.Itoa(exit.Code)
+}
+
+// diskFault returns a clause about the step's folder, if that may be why a script failed. The
+// script's own complaint says only "Permission denied", or is lost with the log on a full disk.
+func (a *Action) diskFault(exit host.Exit) string {
+	switch disk := a.Machine.DiskAt(a.Dir); {
+	case exit.Barred != "":
+		return ", and " + exit.Barred + ": start its files through their interpreter, or name another place as workDir"
+	case disk.ReadOnly:
+		return ", and the disk that holds " + a.Dir + " is read-only"
+	case disk.Full:
+		return ", and the disk that holds " + a.Dir + " is full"
+	}
+	return ""
 }

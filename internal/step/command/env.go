@@ -12,7 +12,9 @@ import (
 
 func (a *Action) environment(attempt step.Attempt) host.Env {
 	env := a.Machine.LoginEnv(a.Env, a.user)
-	own := a.ownVariables()
+	own := map[string]string{}
+	maps.Copy(own, a.Step.Env)
+	maps.Copy(own, a.secrets)
 	for name, value := range own {
 		env = env.With(name, value)
 	}
@@ -20,16 +22,6 @@ func (a *Action) environment(attempt step.Attempt) host.Env {
 		env = withProxy(env, own, a.Settings.Proxy)
 	}
 	return env.With("AFTERBOOT_STEP", a.Step.Name).With("AFTERBOOT_ATTEMPT", strconv.Itoa(attempt.Number))
-}
-
-// ownVariables are those that the step names.
-func (a *Action) ownVariables() map[string]string {
-	own := map[string]string{}
-	maps.Copy(own, a.Step.Env)
-	for _, name := range a.Step.Secrets {
-		own[name] = a.secrets[name]
-	}
-	return own
 }
 
 // withProxy sets both spellings of the proxy variables, as tools disagree about which they read.

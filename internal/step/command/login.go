@@ -15,18 +15,14 @@ import (
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
-// dockerConfig is config.json, as Docker, Podman, ORAS and Helm read it.
-type dockerConfig struct {
-	Auths map[string]dockerAuth `json:"auths"`
-}
-
+// dockerAuth is a registry's entry in config.json, as Docker, Podman, ORAS and Helm read it.
 type dockerAuth struct {
 	Auth string `json:"auth"`
 }
 
 // logIn gets the credentials for registryLogin. That comes before the step's log is opened, so that they are redacted.
 func (a *Action) logIn(ctx context.Context, progress func(fetch.Progress)) error {
-	a.login = dockerConfig{Auths: map[string]dockerAuth{}}
+	a.logins = map[string]dockerAuth{}
 	for _, server := range a.Step.LoginHosts {
 		var credential registry.Credential
 		err := fetch.Persist(ctx, retry.Loop{}, "a login for "+server, progress, func() (err error) {
@@ -41,7 +37,7 @@ func (a *Action) logIn(ctx context.Context, progress func(fetch.Progress)) error
 		if server == "docker.io" {
 			server = "https://index.docker.io/v1/" // the only name that Docker looks for
 		}
-		a.login.Auths[server] = dockerAuth{auth}
+		a.logins[server] = dockerAuth{auth}
 	}
 	return nil
 }
@@ -49,15 +45,13 @@ func (a *Action) logIn(ctx context.Context, progress func(fetch.Progress)) error
 // offerLogin writes the configuration where only the step's user can read it, and returns env with its place.
 // The caller removes LoginDir.
 func (a *Action) offerLogin(env host.Env) (host.Env, error) {
-	content, err := json.Marshal(a.login)
-	if err != nil {
-		return nil, err
-	}
+	content, _ := json.Marshal(map[string]any{"auths": a.logins}) // texts always can be
 	if err := errors.Join(a.Machine.RemoveTree(a.LoginDir), durable.MkdirUnsynced(filepath.Dir(a.LoginDir), 0o711), os.Mkdir(a.LoginDir, 0o700)); err != nil {
 		return nil, err
 	}
 	file := filepath.Join(a.LoginDir, "config.json")
-	if err = os.WriteFile(file, content, 0o600); err == nil && !a.user.IsSelf() {
+	err := os.WriteFile(file, content, 0o600)
+	if err == nil && !a.user.IsSelf() {
 		// The folder goes last: until then nobody else can put a link in the file's place.
 		err = errors.Join(os.Lchown(file, a.user.UID, a.user.GID), os.Lchown(a.LoginDir, a.user.UID, a.user.GID))
 	}

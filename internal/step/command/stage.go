@@ -65,14 +65,18 @@ func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error
 
 // place puts the step's files into a folder. It returns the names of all that it made there, also with an error.
 func (a *Action) place(ctx context.Context, dir *os.Root, progress func(fetch.Progress)) (made []string, err error) {
+	var owner *fetch.Owner
+	if !a.user.IsSelf() {
+		owner = &fetch.Owner{UID: a.user.UID, GID: a.user.GID}
+	}
 	for i, file := range a.files {
-		names, err := a.Fetcher.Place(file, a.digests[i], dir, a.owner())
+		names, err := a.Fetcher.Place(file, a.digests[i], dir, owner)
 		made = append(made, names...)
 		if errors.Is(err, fetch.ErrEdited) { // the download that mends this is nobody else's to edit
 			if err := a.Fetcher.Ensure(ctx, file, a.digests[i], progress); err != nil {
 				return made, err
 			}
-			names, err = a.Fetcher.Place(file, a.digests[i], dir, a.owner())
+			names, err = a.Fetcher.Place(file, a.digests[i], dir, owner)
 			made = append(made, names...)
 		}
 		if err != nil {
@@ -80,12 +84,4 @@ func (a *Action) place(ctx context.Context, dir *os.Root, progress func(fetch.Pr
 		}
 	}
 	return made, nil
-}
-
-// owner returns nil if the step runs as this process's user.
-func (a *Action) owner() *fetch.Owner {
-	if a.user.IsSelf() {
-		return nil
-	}
-	return &fetch.Owner{UID: a.user.UID, GID: a.user.GID}
 }
