@@ -42,6 +42,8 @@ type Journal struct {
 	seal    []byte // of that batch
 	size    int64  // up to the end of that seal
 	base    int64  // the size of the first batch
+	// seen is how the file was just before it was last read.
+	seen fs.FileInfo
 	// lost says that the file has been damaged, but that this process knows all that was in it.
 	lost bool
 }
@@ -53,6 +55,27 @@ func New(path string, key vmkey.Key) *Journal {
 
 // Read returns the records as they are now. The map is the journal's own, and is valid until its next call.
 func (j *Journal) Read() (Records, error) {
+	now, err := os.Stat(j.path)
+	if err == nil && j.isAsSeen(now) {
+		return j.records, nil
+	}
+	records, err := j.read()
+	if err == nil {
+		j.seen = now
+	}
+	return records, err
+}
+
+// isAsSeen saves a process that asks five times a second from reading. A write never relies on it.
+func (j *Journal) isAsSeen(now fs.FileInfo) bool {
+	if j.seen == nil || !os.SameFile(now, j.seen) {
+		return false
+	}
+	return now.Size() == j.size && now.Size() == j.seen.Size() && now.ModTime().Equal(j.seen.ModTime())
+}
+
+func (j *Journal) read() (Records, error) {
+	j.seen = nil
 	witnessed := j.readWitness() // first, since it is written last
 	rest, continues, err := j.readOn()
 	if err != nil {
@@ -140,7 +163,7 @@ func (r Records) apply(change Records) {
 
 // Write makes a change in one move, and returns once that is on disk.
 func (j *Journal) Write(change Records) error {
-	if _, err := j.Read(); err != nil {
+	if _, err := j.read(); err != nil {
 		return err
 	}
 	if j.number == 0 || j.lost {
@@ -165,7 +188,7 @@ func (j *Journal) Write(change Records) error {
 
 // Compact drops the earlier text of records from the file.
 func (j *Journal) Compact() error {
-	records, err := j.Read()
+	records, err := j.read()
 	if err != nil || (j.size == j.base && !j.lost) {
 		return err
 	}
