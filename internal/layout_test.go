@@ -54,7 +54,7 @@ func TestImportsPointOneWay(t *testing.T) {
 		"handler":             {"cmd"},
 		"internal/app":        {"cmd", "handler"},
 		"internal/control":    {"cmd", "handler", "internal/app"},
-		"internal/runner":     {"cmd", "handler", "internal/app", "internal/control"},
+		"internal/runner":     {"cmd", "handler", "internal/app"},
 		"internal/step":       {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
 		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},
 		"internal/host/linux": {"internal/app", "internal/host/linux", "internal/sim"},

@@ -12,7 +12,6 @@ import (
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
-	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
@@ -28,7 +27,7 @@ func (c Control) Remove(ctx context.Context) error {
 	if err := c.displaceRunner(ctx, lock); err != nil {
 		return fmt.Errorf("cannot stop the runner: %w", err)
 	}
-	runner.EndLeftovers(c.Machine, c.Place)
+	store.EndLeftovers(c.Machine, c.Place)
 	stillHeld := c.liftHolds(ctx)
 	_, err := store.Drop(c.Machine, c.Place)
 	return errors.Join(stillHeld, err, c.Machine.UnmarkAgentFolder(), c.removeStateDir(), c.Machine.RemoveTree(c.Place.RunDir))
@@ -123,7 +122,7 @@ func (c Control) Clean() error {
 		} else if up {
 			return errors.New("the runner is at work; see `afterboot status`")
 		}
-		runner.EndLeftovers(c.Machine, c.Place)
+		store.EndLeftovers(c.Machine, c.Place)
 		// Forgetting the node would orphan a hold, or have a serving node held and rebooted as a new one.
 		var carryNode func(*store.Store) error
 		if state, err := c.open(); err == nil {

@@ -7,13 +7,11 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/retry"
-	"github.com/afterboot/afterboot/internal/store"
 )
 
 // diskEvery is how often a disk that took no write is tried again.
@@ -85,10 +83,4 @@ func (r *runner) tidy(q lifecycle.Queue) {
 	if q.HasGoodSettings() {
 		output.FreeOthers(r.Place.StateDir, q.Current.Steps)
 	}
-}
-
-// EndLeftovers does away with what a command has if its runner died.
-func EndLeftovers(m host.Machine, place store.Place) {
-	m.EndLeftovers()
-	_ = m.RemoveTree(place.Login()) // it is in memory, and gone with this boot at the latest
 }

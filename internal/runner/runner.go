@@ -50,7 +50,7 @@ func Run(ctx context.Context, parts Parts) error {
 		return err
 	}
 	defer r.admission.reset()
-	EndLeftovers(r.Parts.Machine, r.Place)
+	store.EndLeftovers(r.Machine, r.Place)
 	if err == nil {
 		err = r.loop(ctx)
 		for err != nil && r.awaitDisk(ctx, err) {

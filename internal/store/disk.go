@@ -152,3 +152,9 @@ func EmptyWorkDirs(m host.Machine, p Place) error {
 	}
 	return err
 }
+
+// EndLeftovers does away with what a command has if its runner died.
+func EndLeftovers(m host.Machine, p Place) {
+	m.EndLeftovers()
+	_ = m.RemoveTree(p.Login()) // it is in memory, and gone with this boot at the latest
+}
