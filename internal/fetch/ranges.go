@@ -29,22 +29,24 @@ func pieceOf(etag string, piece span) request {
 // inRanges completes a ranged download, given a stream that starts at the first missing byte, and the way to end
 // that stream's context. Pieces are written where they belong as they arrive. Hashing follows, reading them back.
 func (t *transfer) inRanges(ctx context.Context, cancel context.CancelCauseFunc, first *stream) error {
-	abortOn := func(err error) error {
+	abortOn := func(err error) {
 		if err != nil {
 			cancel(err)
 		}
-		return err
 	}
 	arrived := make(chan struct{})
-	var disk errgroup.Group
-	disk.Go(func() error { return abortOn(t.part.keepSynced(arrived)) })
-	go func() {
+	var work sync.WaitGroup
+	work.Go(func() {
 		defer close(arrived)
-		_ = abortOn(t.fetchPieces(ctx, cancel, first))
-	}()
-	_ = abortOn(t.cannotStore(t.hashPieces(ctx)))
-	<-arrived
-	diskErr := disk.Wait()
+		abortOn(t.fetchPieces(ctx, cancel, first))
+	})
+	var diskErr error
+	work.Go(func() {
+		diskErr = t.part.keepSynced(arrived)
+		abortOn(diskErr)
+	})
+	abortOn(t.cannotStore(t.hashPieces(ctx)))
+	work.Wait()
 	t.advance(t.part.has().size())
 	if ctx.Err() != nil && diskErr == nil {
 		diskErr = t.part.record()

@@ -153,6 +153,7 @@ func TestAnEndedContextEndsARequestAndLeavesNothing(t *testing.T) {
 		s.answer(cut(3, content(digits)), func(_ http.ResponseWriter, r *http.Request) {
 			cancel()
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // or an empty 200 could reach the client as it hangs up
 		})
 		_, err := b.fetcher().Digest(ctx, s.file("c/a"+someSAS), true, b.report)
 		if !errors.Is(err, context.Canceled) || isFailure(err) || len(b.obstacles()) != 1 {
