@@ -58,35 +58,33 @@ func (b *Batch) Stage(ctx context.Context, image *Image, selections []*Selection
 	if err := b.claims.addAll(selections); err != nil {
 		return err
 	}
-	wanted := map[int]map[int][]staged{} // by layer and index
+	wanted := map[position][]staged{}
 	for _, selection := range selections {
-		err := b.prepare(selection, func(at position, file staged) {
-			if wanted[at.Layer] == nil {
-				wanted[at.Layer] = map[int][]staged{}
-			}
-			wanted[at.Layer][at.Index] = append(wanted[at.Layer][at.Index], file)
+		if err := b.prepare(selection, wanted); err != nil {
+			return err
+		}
+	}
+	last := map[int]int{} // for a layer, the index of the last entry that is wanted
+	for at := range wanted {
+		last[at.Layer] = max(last[at.Layer], at.Index)
+	}
+	for layer, index := range last {
+		err := image.read(ctx, layer, func(at position, _ *tar.Header, content io.Reader) (bool, error) {
+			defer delete(wanted, at)
+			return at.Index < index, write(wanted[at], content)
 		})
 		if err != nil {
 			return err
 		}
 	}
-	for layer, files := range wanted {
-		err := image.read(ctx, layer, func(at position, _ *tar.Header, content io.Reader) (bool, error) {
-			err := write(files[at.Index], content)
-			delete(files, at.Index)
-			return len(files) > 0, err
-		})
-		if err != nil {
-			return err
-		} else if len(files) > 0 {
-			return fmt.Errorf("%w: it has changed since it was listed", ErrDamaged)
-		}
+	if len(wanted) > 0 {
+		return fmt.Errorf("%w: it has changed since it was listed", ErrDamaged)
 	}
 	return nil
 }
 
-// prepare makes a selection's folders and links, and tells want about each of its files.
-func (b *Batch) prepare(s *Selection, want func(position, staged)) error {
+// prepare makes a selection's folders and links, and adds its files to those that want some content.
+func (b *Batch) prepare(s *Selection, wanted map[position][]staged) error {
 	dir, base := s.place()
 	mode := s.items[0].mode
 	if !mode.IsDir() {
@@ -110,7 +108,7 @@ func (b *Batch) prepare(s *Selection, want func(position, staged)) error {
 			if err = root.RemoveAll(file.temporary()); err == nil && item.target != "" {
 				err = root.Symlink(item.target, file.temporary())
 			} else if err == nil {
-				want(item.content, file)
+				wanted[item.content] = append(wanted[item.content], file)
 			}
 		case !exists:
 			err = b.made(file.path(file.name), item.mode, root.Mkdir(file.name, 0o700))
