@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"encoding/json"
+	"maps"
 
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/reserve"
@@ -35,9 +36,7 @@ func (s *Store) Apply(with Change, events ...lifecycle.Event) (q lifecycle.Queue
 	if !sameText(before, q) {
 		Put(change, queueRecord, q)
 	}
-	for name, text := range with {
-		change[name] = text
-	}
+	maps.Copy(change, with)
 	need := reserve.Notable
 	if q.HasUntold() || before.HasUntold() {
 		need = reserve.Vital

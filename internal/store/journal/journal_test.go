@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -164,7 +165,7 @@ func TestACrashLosesOnlyTheBatchThatWasBeingWritten(t *testing.T) {
 
 func TestAJournalThatIsCutShortAnywhereIsDamaged(t *testing.T) {
 	checkLives(t, func(t *rapid.T, p place, _ []moment, last moment) {
-		for end := len(last.journal) - 1; end >= 0; end-- {
+		for end := range slices.Backward(last.journal) {
 			must(t, os.Truncate(string(p), int64(end)))
 			wantDamage(t, p.open())
 		}
