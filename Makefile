@@ -41,9 +41,8 @@ package:
 	for arch in $(ARCHES); do \
 		GOOS=linux GOARCH=$$arch $(BUILD) -o $(RELEASE)/afterboot-linux-$$arch ./cmd/afterboot || exit; \
 	done
-	go run ./manifest/mkpackage $(PACKAGE) $(foreach arch,$(ARCHES),$(arch)=$(RELEASE)/afterboot-linux-$(arch))
-	cp $(PACKAGE) $(RELEASE)/
 	$(MKRELEASE)
+	cp $(RELEASE)/$(notdir $(PACKAGE)) $(PACKAGE)
 
 # The same folder with binaries for macOS and Windows too, which check and render settings.
 release: package

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -16,7 +15,7 @@ var sha256Hex = lazy.Compile(`^[0-9a-f]{64}$`)
 const maxFolders = 32
 
 func (c checker) checkFiles(at place, files []File) {
-	taken := fileNames{files: map[string]place{}, folders: map[string]place{}}
+	taken := newClaims()
 	for i := range files {
 		file, at := &files[i], at.item(i)
 		named := file.Name != ""
@@ -34,32 +33,34 @@ func (c checker) checkFiles(at place, files []File) {
 		case hasControl(file.Name):
 			at.fail("has a line break or another control character in its name")
 		default:
-			taken.add(at, file.Name)
+			if collision := taken.add(at, file.Name); collision != "" {
+				at.fail("%s; give one of them another name", collision)
+			}
 		}
 	}
 }
 
-// fileNames are the names of a step's files and of the folders above them, each with the entry that gave it.
-type fileNames struct{ files, folders map[string]place }
+// claims are the paths that a step writes and the folders above them, each with the entry that needs it.
+type claims struct{ paths, folders map[string]place }
 
-// add reports a name that collides with an earlier one.
-func (n fileNames) add(at place, name string) {
-	if first, ok := n.files[name]; ok {
-		at.fail("has the same name as %s; give one of them another name", first.path)
-		return
+func newClaims() claims { return claims{paths: map[string]place{}, folders: map[string]place{}} }
+
+// add says how a clean path collides with an earlier one, or returns "".
+func (c claims) add(at place, name string) (collision string) {
+	if first, ok := c.paths[name]; ok {
+		return "has the same name as " + first.path
 	}
-	if first, ok := n.folders[name]; ok {
-		at.fail("has the name of a folder that %s needs; give one of them another name", first.path)
-		return
+	if first, ok := c.folders[name]; ok {
+		return "has the name of a folder that " + first.path + " needs"
 	}
-	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
-		if first, ok := n.files[folder]; ok {
-			at.fail("needs a folder with the name of %s; give one of them another name", first.path)
-			return
+	for end := strings.LastIndexByte(name, '/'); end > 0; end = strings.LastIndexByte(name[:end], '/') {
+		if first, ok := c.paths[name[:end]]; ok {
+			return "needs a folder with the name of " + first.path
 		}
-		n.folders[folder] = at
+		c.folders[name[:end]] = at
 	}
-	n.files[name] = at
+	c.paths[name] = at
+	return ""
 }
 
 func (c checker) checkStepsFrom(at place, file *File) {

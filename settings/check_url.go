@@ -6,6 +6,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/trust"
+	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
 // webURL returns an http or https URL, or reports that raw is not one and returns nil.
@@ -15,7 +16,7 @@ func webURL(at place, raw string) *url.URL {
 	}
 	u, err := url.Parse(raw)
 	if err != nil || !trust.IsWeb(u) {
-		at.failForm(raw, "must be an http:// or https:// URL%s", urlHint(raw))
+		at.failForm(raw, "must be an http:// or https:// URL%s", document.HintFor(raw, urlSlips))
 		return nil
 	}
 	if unseen := unseenIn(raw); unseen != "" {
@@ -34,26 +35,14 @@ func (p place) failNoBlob(u *url.URL, message string) {
 }
 
 // urlSlips are what keeps text from being a URL. Their hints quote nothing, since it may be protected.
-var urlSlips = []struct {
-	pattern lazy.Regexp
-	hint    string
-}{
-	{lazy.Compile(`^["'“‘<]`), "remove the quotes or brackets around it"},
-	{lazy.Compile(`^(?i)(wasbs?|abfss?)://`), "write it as https://ACCOUNT.blob.core.windows.net/CONTAINER/PATH"},
-	{lazy.Compile(`^\[|^[^?#]*(\$[({]|\{\{)|^\$`), "it has an expression or a variable that was not filled in"},
-	{lazy.Compile(`^[^?#]*\\`), "it has a backslash; use forward slashes"},
-	{lazy.Compile(`^[^?]*%(.?$|[^0-9A-Fa-f]|.[^0-9A-Fa-f])`), "it has a % that starts no escape; write it as %25"},
-	{lazy.Compile(`^(?i)https?://[^/?#]* `), "it has a space before its path"},
-	{lazy.Compile(`^(?i)https?://[^/?#@]*:[^@]*[/?#^|<>"][^@]*@`), "a symbol in its password must be escaped, such as # as %23"},
-}
-
-func urlHint(raw string) string {
-	for _, slip := range urlSlips {
-		if slip.pattern.MatchString(raw) {
-			return ": " + slip.hint
-		}
-	}
-	return ""
+var urlSlips = []document.Slip{
+	document.NewSlip(`^["'“‘<]`, "remove the quotes or brackets around it"),
+	document.NewSlip(`^(?i)(wasbs?|abfss?)://`, "write it as https://ACCOUNT.blob.core.windows.net/CONTAINER/PATH"),
+	document.NewSlip(`^\[|^[^?#]*(\$[({]|\{\{)|^\$`, "it has an expression or a variable that was not filled in"),
+	document.NewSlip(`^[^?#]*\\`, "it has a backslash; use forward slashes"),
+	document.NewSlip(`^[^?]*%(.?$|[^0-9A-Fa-f]|.[^0-9A-Fa-f])`, "it has a % that starts no escape; write it as %25"),
+	document.NewSlip(`^(?i)https?://[^/?#]* `, "it has a space before its path"),
+	document.NewSlip(`^(?i)https?://[^/?#@]*:[^@]*[/?#^|<>"][^@]*@`, "a symbol in its password must be escaped, such as # as %23"),
 }
 
 const misjoinedSAS = "has a SAS without its ?; put one ?, not & or %%3F, between the path and the SAS"

@@ -85,7 +85,7 @@ func (c checker) checkPull(at place, step *Step) {
 	if step.Reboot == RebootItself {
 		at.key("reboot").fail("cannot be itself with pull, which runs no script; use after")
 	}
-	taken := destinations{}
+	taken := newClaims()
 	for i := range step.Pull {
 		item, at := &step.Pull[i], at.key("pull").item(i)
 		switch {
@@ -120,7 +120,7 @@ func (c checker) checkImage(at place, name string) {
 
 // checkExtract cleans both sides of each pair, and adds its destination to those taken. A destination keeps
 // a final slash, unless the source has one too, which says that it is a folder.
-func checkExtract(at place, item *Image, taken destinations) {
+func checkExtract(at place, item *Image, taken claims) {
 	cleaned := map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(item.Extract)) {
 		if !checkPath(at, key) || !checkPath(at, item.Extract[key]) {
@@ -131,7 +131,7 @@ func checkExtract(at place, item *Image, taken destinations) {
 		if strings.HasSuffix(item.Extract[key], "/") && !strings.HasSuffix(key, "/") {
 			place, slash = path.Join(to, path.Base(from)), "/" // only the image can tell that it is no file
 		}
-		overlaps := taken.add(place)
+		overlaps := taken.add(at, place) != ""
 		switch {
 		case strings.TrimSpace(key) == "":
 			at.fail("has an empty path in the image")
@@ -147,18 +147,51 @@ func checkExtract(at place, item *Image, taken destinations) {
 	item.Extract = cleaned
 }
 
-// destinations has true for each path that is written, and false for the folders above those.
-type destinations map[string]bool
+// Artifact returns the name that follows oci://, if the file is in a registry.
+func (f File) Artifact() (name string, ok bool) { return strings.CutPrefix(f.URI, "oci://") }
 
-// add reports whether a path is, holds or lies in one that was added before.
-func (d destinations) add(place string) (overlaps bool) {
-	_, overlaps = d[place]
-	d[place] = true
-	for end := strings.LastIndexByte(place, '/'); end > 0; end = strings.LastIndexByte(place[:end], '/') {
-		if d[place[:end]] {
-			return true
+// checkLogins fills in LoginHosts.
+func (c checker) checkLogins(list place, steps []Step) {
+	hosts := c.loginHosts(steps)
+	for i := range steps {
+		if !steps[i].RegistryLogin {
+			continue
 		}
-		d[place[:end]] = false
+		if steps[i].LoginHosts = hosts; len(hosts) == 0 && !c.trustUnknown {
+			list.item(i).key("registryLogin").fail("has no registry to log in to; add its host to registries, " +
+				"or for Azure Container Registry oci://HOST to trustedSources")
+		}
 	}
-	return overlaps
+}
+
+// loginHosts are the hosts in registries that have a login, and the ACR hosts that any other key names.
+func (s *Settings) loginHosts(steps []Step) []string {
+	named := slices.Collect(maps.Keys(s.Registries))
+	var files []File
+	if s.StepsFrom != nil {
+		files = append(files, *s.StepsFrom)
+	}
+	for _, step := range steps {
+		files = append(files, step.Files...)
+		for _, item := range step.Pull {
+			named = append(named, item.Image)
+		}
+	}
+	for _, file := range files {
+		if name, ok := file.Artifact(); ok {
+			named = append(named, name)
+		}
+	}
+	for _, source := range s.TrustedSources {
+		_, name, _ := strings.Cut(source, "://")
+		named = append(named, name)
+	}
+	hosts := map[string]bool{}
+	for _, name := range named {
+		host, _, _ := strings.Cut(name, "/")
+		if host = trust.RegistryHost(host); trust.IsACR(host) && !s.Registries[host].Anonymous || s.Registries[host].Username != "" {
+			hosts[host] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(hosts))
 }

@@ -17,12 +17,11 @@ import (
 const publicIsReadable = "and anyone who can read the VM can read its public settings"
 
 // exposures finds where the public section holds a protected secret, or a password in a URL.
-// The sections need not be valid.
-func (s Sections) exposures() Problems {
+// A SAS gets only a warning. The sections need not be valid.
+func (s Sections) exposures() (problems Problems, warnings []string) {
 	secrets := secretsIn(s.Protected)
 	names := slices.Sorted(maps.Keys(secrets))
-	var problems Problems
-	eachPublicText(s.Public, &problems, func(at place, text string) {
+	place{newSection(publicSection, &problems), ""}.eachText(portable(s.Public), func(at place, text string) {
 		unescaped, _ := url.PathUnescape(text) // empty if it is not escaped text
 		for _, name := range names {
 			if strings.Contains(text, secrets[name]) || strings.Contains(unescaped, secrets[name]) {
@@ -33,13 +32,16 @@ func (s Sections) exposures() Problems {
 		if hasPasswordInURL(text) {
 			at.fail("holds a URL with a password, %s; make the password a secret, or move this key to the protected settings", publicIsReadable)
 		}
+		if redact.HasSignature(text) {
+			warnings = append(warnings, at.path+" holds a SAS signature, "+publicIsReadable)
+		}
 	})
 	for i := range problems {
 		for _, name := range names { // a key can be the secret
 			problems[i].Path = strings.ReplaceAll(problems[i].Path, secrets[name], "<secret>")
 		}
 	}
-	return problems
+	return problems, warnings
 }
 
 // secretsIn returns the protected values that are too long to be in other text by chance, by how to name them.
@@ -88,21 +90,7 @@ func hasPasswordInURL(text string) bool {
 	return strings.Contains(text, "@") && slices.ContainsFunc(typedPassword().FindAllString(text, -1), isPassword)
 }
 
-// signatureWarnings says where the public section holds a SAS.
-func (s Sections) signatureWarnings() (warnings []string) {
-	eachPublicText(s.Public, new(Problems), func(at place, text string) {
-		if redact.HasSignature(text) {
-			warnings = append(warnings, at.path+" holds a SAS signature, "+publicIsReadable)
-		}
-	})
-	return warnings
-}
-
-// eachPublicText visits each key and each value, with script out of its base64.
-func eachPublicText(public []byte, problems *Problems, visit func(place, string)) {
-	place{newSection(publicSection, problems), ""}.eachText(portable(public), visit)
-}
-
+// eachText visits each key and each value, with script out of its base64.
 func (p place) eachText(n document.Node, visit func(place, string)) {
 	var script Script
 	if strings.EqualFold(p.path, "script") && script.fromText(n.Text) == nil {

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/text"
+	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
 // Warnings says where these steps may not do what their author expects.
@@ -22,30 +22,21 @@ func (s *Settings) Warnings(steps []Step) []string {
 }
 
 // scriptSlips are what makes a script fail with a shell's error that points elsewhere.
-var scriptSlips = []struct {
-	pattern lazy.Regexp
-	warning string
-}{
-	{
-		// What a word processor makes of a quote, a space or an option's dash, outside a comment.
-		lazy.Compile(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`),
-		"has a typographic quote, dash or no-break space in its script, which a shell takes for a letter",
-	},
-	{
-		lazy.Compile(`^\s*(## template: *jinja\s*)?#cloud-config`),
-		"starts with #cloud-config, which is for cloud-init and not for a shell; pass it as the VM's custom data",
-	},
-	{
-		lazy.Compile(customScriptsFolder),
-		"names Custom Script's own download folder, which Afterboot does not use; " +
-			"its files are in the folder where it starts, so write ./NAME or $PWD/NAME",
-	},
+var scriptSlips = []document.Slip{
+	// What a word processor makes of a quote, a space or an option's dash, outside a comment.
+	document.NewSlip(`(?m)^[^#\n]*([“”‘’\x{A0}]| [–—][A-Za-z])`,
+		"has a typographic quote, dash or no-break space in its script, which a shell takes for a letter"),
+	document.NewSlip(`^\s*(## template: *jinja\s*)?#cloud-config`,
+		"starts with #cloud-config, which is for cloud-init and not for a shell; pass it as the VM's custom data"),
+	document.NewSlip(customScriptsFolder,
+		"names Custom Script's own download folder, which Afterboot does not use; "+
+			"its files are in the folder where it starts, so write ./NAME or $PWD/NAME"),
 }
 
 func scriptWarnings(subject string, scripts []stepScript) (warnings []string) {
 	for _, slip := range scriptSlips {
-		if slices.ContainsFunc(scripts, func(script stepScript) bool { return slip.pattern.MatchString(script.text) }) {
-			warnings = append(warnings, subject+" "+slip.warning)
+		if slices.ContainsFunc(scripts, func(script stepScript) bool { return slip.Pattern.MatchString(script.text) }) {
+			warnings = append(warnings, subject+" "+slip.Hint)
 		}
 	}
 	return warnings

@@ -1,10 +1,11 @@
-// Mkrelease completes a release folder: it adds the publishing templates, and then the checksums
-// of all that the folder holds. `make package` runs it:
+// Mkrelease completes a release folder that holds the binaries: it adds the extension package, the
+// publishing templates, and then the checksums of it all. `make package` runs it from the top of the checkout:
 //
 //	mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER
 package main
 
 import (
+	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -35,15 +36,20 @@ func run(e manifest.Extension, args []string) error {
 		return errors.New("usage: mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER")
 	}
 	folder := args[0]
-	templates, err := e.Templates()
+	files, err := e.Templates()
 	switch {
 	case errors.Is(err, manifest.ErrUnpublishable): // a build such as 1.2.0-rc1 is still of use
 		fmt.Fprintln(os.Stderr, "mkrelease: leaving out the publishing templates:", err)
+		files = map[string][]byte{}
 	case err != nil:
 		return err
 	}
-	for name, text := range templates {
-		if err := durable.WriteFile(filepath.Join(folder, name), text, 0o644); err != nil {
+	files["Afterboot-"+e.Version+".zip"], err = pack(folder, e.Arches)
+	if err != nil {
+		return err
+	}
+	for name, content := range files {
+		if err := durable.WriteFile(filepath.Join(folder, name), content, 0o644); err != nil {
 			return err
 		}
 	}
@@ -52,4 +58,23 @@ func run(e manifest.Extension, args []string) error {
 		return fmt.Errorf("cannot write the checksums of %s: %w", folder, err)
 	}
 	return durable.WriteFile(filepath.Join(folder, manifest.ChecksumsFile), list, 0o644)
+}
+
+// pack returns the zip that the guest agent installs.
+func pack(folder string, arches []string) (_ []byte, err error) {
+	read := func(path string) []byte {
+		content, readErr := os.ReadFile(path)
+		err = errors.Join(err, readErr)
+		return content
+	}
+	p := manifest.Package{Manifest: read("HandlerManifest.json"), License: read("LICENSE"), Binaries: map[string][]byte{}}
+	for _, arch := range arches {
+		p.Binaries[arch] = read(filepath.Join(folder, "afterboot-linux-"+arch))
+	}
+	if err != nil {
+		return nil, err
+	}
+	var zip bytes.Buffer
+	err = p.WriteZip(&zip)
+	return zip.Bytes(), err
 }

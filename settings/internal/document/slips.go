@@ -17,24 +17,43 @@ const (
 	hintUnseen = "it has a no-break or zero-width space; use plain spaces"
 )
 
-// yamlSlips are what breaks a line of YAML, in ways that the parser's complaint does not tell.
-var yamlSlips = []struct {
-	pattern lazy.Regexp
-	hint    string
-}{
-	{lazy.Compile("^```"), "it has a Markdown code fence; remove that line"},
-	{lazy.Compile(`^ *(- +)?(-|[\w.-]+:)? *[` + unseen + `]`), hintUnseen},
-	{lazy.Compile(`^ *(- +)?([\w.-]+: +)?[` + curlyQuotes + `]`), hintCurly},
+// Slip is a mistake that a pattern finds, and a hint on it that quotes nothing.
+type Slip struct {
+	Pattern lazy.Regexp
+	Hint    string
 }
 
-// slipIn returns a hint for a line of YAML, or "".
-func slipIn(line string) string {
-	for _, slip := range yamlSlips {
-		if slip.pattern.MatchString(line) {
-			return slip.hint
+// NewSlip takes a regular expression that must be valid.
+func NewSlip(pattern, hint string) Slip { return Slip{lazy.Compile(pattern), hint} }
+
+// HintFor returns a colon and the hint on the first of these slips that text has, or "".
+func HintFor(text string, slips []Slip) string {
+	for _, slip := range slips {
+		if slip.Pattern.MatchString(text) {
+			return ": " + slip.Hint
 		}
 	}
 	return ""
+}
+
+// yamlSlips are what breaks a line of YAML, in ways that the parser's complaint does not tell.
+var yamlSlips = []Slip{
+	NewSlip("^```", "it has a Markdown code fence; remove that line"),
+	NewSlip(`^ *(- +)?(-|[\w.-]+:)? *[`+unseen+`]`, hintUnseen),
+	NewSlip(`^ *(- +)?([\w.-]+: +)?[`+curlyQuotes+`]`, hintCurly),
+}
+
+// yamlComplaints put the parser's complaints, some of which quote the text, into words that cannot.
+var yamlComplaints = []Slip{
+	NewSlip("unknown anchor", "an alias has no anchor; quote a value that starts with *"),
+	NewSlip("mapping values are not allowed", `check the indentation, and quote a value that holds ": "`),
+	NewSlip("cannot start any token", "indent with spaces, not tabs, and quote a value that starts with a symbol"),
+	NewSlip("tab character", "indent with spaces, not tabs"),
+	NewSlip("control characters", "it holds a control character"),
+	NewSlip("unexpected end of stream", "a quote is not closed"),
+	NewSlip("unknown escape", "use single quotes around a value that holds a backslash"),
+	NewSlip("did not find expected", "check the indentation, quotes and brackets from there on"),
+	NewSlip("could not find expected ':'", "a key has no colon"),
 }
 
 // misleading matches an unquoted key or value that is valid YAML, but not what it looks like.

@@ -19,19 +19,6 @@ var jsonNumber = lazy.Compile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$`)
 // flowStyle matches a first key that is bare and has a space after its colon, as in [{name: a}].
 var flowStyle = lazy.Compile(`^[\[\s]*\{\s*[A-Za-z_]\w*:\s`)
 
-// yamlHints maps the parser's complaints, some of which quote the text, to words that cannot.
-var yamlHints = []struct{ complaint, hint string }{
-	{"unknown anchor", "an alias has no anchor; quote a value that starts with *"},
-	{"mapping values are not allowed", `check the indentation, and quote a value that holds ": "`},
-	{"cannot start any token", "indent with spaces, not tabs, and quote a value that starts with a symbol"},
-	{"tab character", "indent with spaces, not tabs"},
-	{"control characters", "it holds a control character"},
-	{"unexpected end of stream", "a quote is not closed"},
-	{"unknown escape", "use single quotes around a value that holds a backslash"},
-	{"did not find expected", "check the indentation, quotes and brackets from there on"},
-	{"could not find expected ':'", "a key has no colon"},
-}
-
 func (r *Reader) readYAML(data []byte) (Node, error) {
 	if indicators(data) > maxValues {
 		return Node{}, errTooMany
@@ -82,16 +69,11 @@ func yamlError(err error, data []byte) error {
 		if number++; number < near-1 || number > near+1 {
 			continue
 		}
-		if hint := slipIn(string(line)); hint != "" {
-			return fmt.Errorf("is not valid YAML at line %d: %s", number, hint)
+		if hint := HintFor(string(line), yamlSlips); hint != "" {
+			return fmt.Errorf("is not valid YAML at line %d%s", number, hint)
 		}
 	}
-	for _, known := range yamlHints {
-		if strings.Contains(err.Error(), known.complaint) {
-			return errors.New(message + ": " + known.hint)
-		}
-	}
-	return errors.New(message)
+	return errors.New(message + HintFor(err.Error(), yamlComplaints))
 }
 
 type yamlTree struct {
@@ -134,7 +116,7 @@ func checkPlain(n *yaml.Node) error {
 	case isEmpty(n) && n.Anchor != "":
 		return fmt.Errorf("has a YAML anchor without a value at line %d; quote a value that starts with &", n.Line)
 	case n.Style == 0 && !isASCII(n.Value) && misleading.MatchString(n.Value):
-		return fmt.Errorf("would be misread at line %d: %s, or put straight quotes around the value", n.Line, slipIn(n.Value))
+		return fmt.Errorf("would be misread at line %d%s, or put straight quotes around the value", n.Line, HintFor(n.Value, yamlSlips))
 	case n.Style == yaml.FoldedStyle && strings.Contains("\n"+n.Value, "\n#"):
 		return fmt.Errorf("would be misread at line %d: > joins lines, so a # would make a comment of those after it; use | instead", n.Line)
 	}

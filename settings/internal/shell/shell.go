@@ -29,7 +29,7 @@ func Needs(script string) []string {
 	if err != nil || isTooDeep(file) {
 		return nil
 	}
-	return variablesOf(file).needed()
+	return needed(file)
 }
 
 // isShell reports whether a script has no #! line, or one that names a shell.

@@ -18,32 +18,20 @@ type variables struct {
 	// readInFunction are read at a time that the order of the text does not tell.
 	readInFunction map[string]bool
 	functionEnd    syntax.Pos
-	// prefixes are the assignments before a command, which hold for that alone. It may be a function.
-	prefixes      map[*syntax.Assign]bool
+	// ownInFunction are assigned before a command, for that alone. It may be a function.
 	ownInFunction map[string]bool
 }
 
-func variablesOf(file *syntax.File) *variables {
-	v := &variables{
-		read: map[string]bool{}, own: map[string]bool{},
-		readInFunction: map[string]bool{}, ownInFunction: map[string]bool{}, prefixes: map[*syntax.Assign]bool{},
-	}
+// needed returns what a script reads and does not set, sorted.
+func needed(file *syntax.File) []string {
+	v := &variables{read: map[string]bool{}, own: map[string]bool{}, readInFunction: map[string]bool{}, ownInFunction: map[string]bool{}}
 	syntax.Walk(file, v.visit)
-	return v
-}
-
-func (v *variables) needed() []string {
-	names := slices.Collect(maps.Keys(v.read))
-	if !v.foreignCode.IsValid() {
-		for name := range v.readInFunction {
-			if !v.ownInFunction[name] {
-				names = append(names, name)
-			}
+	for name := range v.readInFunction {
+		if !v.foreignCode.IsValid() && !v.ownInFunction[name] {
+			v.read[name] = true
 		}
 	}
-	names = slices.DeleteFunc(names, func(name string) bool { return v.own[name] })
-	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(v.read)), func(name string) bool { return v.own[name] })
 }
 
 func (v *variables) visit(node syntax.Node) bool {
@@ -52,9 +40,8 @@ func (v *variables) visit(node syntax.Node) bool {
 		v.visitExpansion(node)
 	case *syntax.CallExpr:
 		v.visitCommand(node)
-	case *syntax.Assign:
-		v.visitAssignment(node)
 	case *syntax.DeclClause:
+		noteAssigned(v.own, node.Args)
 		for _, declared := range node.Args {
 			if node.Variant.Value == "local" && declared.Naked && declared.Name != nil {
 				v.own[declared.Name.Value] = true
@@ -98,23 +85,22 @@ func (v *variables) visitExpansion(expansion *syntax.ParamExp) {
 	}
 }
 
-func (v *variables) visitAssignment(assign *syntax.Assign) {
-	switch {
-	case assign.Naked || readsItself(assign):
-	case v.prefixes[assign]:
-		v.ownInFunction[assign.Name.Value] = true
-	default:
-		v.own[assign.Name.Value] = true
+// noteAssigned adds the variables that get a value which does not depend on their old one.
+func noteAssigned(names map[string]bool, assigns []*syntax.Assign) {
+	for _, assign := range assigns {
+		if !assign.Naked && !readsItself(assign) {
+			names[assign.Name.Value] = true
+		}
 	}
 }
 
 func (v *variables) visitCommand(call *syntax.CallExpr) {
-	if len(call.Args) > 0 {
-		for _, assign := range call.Assigns {
-			v.prefixes[assign] = true
-		}
+	if len(call.Args) == 0 {
+		noteAssigned(v.own, call.Assigns)
+		return
 	}
-	if len(call.Args) < 2 {
+	noteAssigned(v.ownInFunction, call.Assigns)
+	if len(call.Args) == 1 {
 		return
 	}
 	args := call.Args[1:]
