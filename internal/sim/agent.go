@@ -91,7 +91,7 @@ func (a *Agent) Enable(ctx context.Context) error {
 // Run runs one of the manifest's five commands, such as "enable", with the agent's variables and
 // those in env. A failure wraps the *exec.ExitError and quotes the output.
 func (a *Agent) Run(ctx context.Context, h *Handler, command string, env ...string) error {
-	line := h.manifest.line(command)
+	line := h.setting(command + "Command")
 	if line == "" {
 		return fmt.Errorf("cannot run %s: the manifest has no such command", command)
 	}
@@ -142,11 +142,11 @@ const statusPoll = 10 * time.Millisecond
 
 // Status is what the agent would upload now. With no file yet, that is transitioning.
 func (a *Agent) Status() (status.Status, error) {
-	path := a.Handler.StatusPath(a.Sequence)
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+	current, err := status.Read(a.Handler.StatusPath(a.Sequence))
+	if errors.Is(err, fs.ErrNotExist) {
 		return status.Status{State: status.Transitioning}, nil
 	}
-	return status.Read(path)
+	return current, err
 }
 
 // Final says whether Azure would stop waiting at this status.

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -16,11 +17,38 @@ import (
 	"time"
 )
 
-// Authority is a certificate authority whose key lives only in memory.
-type Authority struct {
+// keyPair is a certificate and its key, which lives only in memory.
+type keyPair struct {
 	certificate *x509.Certificate
-	key         *ecdsa.PrivateKey
+	key         crypto.Signer
 }
+
+// certify gives a key a certificate for a month. Without an issuer it is self-signed.
+func certify(key crypto.Signer, name string, template *x509.Certificate, issuer *keyPair) (keyPair, error) {
+	template.Subject = pkix.Name{CommonName: "Afterboot simulator " + name}
+	template.NotBefore = time.Now().Add(-time.Hour)
+	template.NotAfter = time.Now().AddDate(0, 1, 0)
+	issuer = cmp.Or(issuer, &keyPair{template, key})
+	der, err := x509.CreateCertificate(rand.Reader, template, issuer.certificate, key.Public(), issuer.key)
+	if err != nil {
+		return keyPair{}, fmt.Errorf("cannot make the certificate of the %s: %w", name, err)
+	}
+	certificate, err := x509.ParseCertificate(der)
+	return keyPair{certificate, key}, err
+}
+
+// PEM is the certificate, as SSL_CERT_FILE and caCertificates take it.
+func (p keyPair) PEM() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.certificate.Raw})
+}
+
+func (p keyPair) keyPEM() []byte {
+	der, _ := x509.MarshalPKCS8PrivateKey(p.key) // it knows both RSA and P-256
+	return pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
+}
+
+// Authority is a certificate authority.
+type Authority struct{ keyPair }
 
 // NewAuthority makes an authority that nothing trusts yet.
 func NewAuthority() (*Authority, error) {
@@ -28,15 +56,9 @@ func NewAuthority() (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the authority's key: %w", err)
 	}
-	template := certificateTemplate("Afterboot simulator CA")
-	template.IsCA, template.BasicConstraintsValid = true, true
-	template.KeyUsage = x509.KeyUsageCertSign
-	certificate, err := selfSign(template, key)
-	return &Authority{certificate: certificate, key: key}, err
+	pair, err := certify(key, "CA", &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}, nil)
+	return &Authority{pair}, err
 }
-
-// PEM is the authority's certificate, for SSL_CERT_FILE or caCertificates.
-func (a *Authority) PEM() []byte { return encodePEM("CERTIFICATE", a.certificate.Raw) }
 
 // Pool trusts this authority alone.
 func (a *Authority) Pool() *x509.CertPool {
@@ -51,9 +73,7 @@ func (a *Authority) IssuePEM(hosts ...string) (certificate, key []byte, err erro
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot make a server's key: %w", err)
 	}
-	template := certificateTemplate("Afterboot simulator server")
-	template.KeyUsage = x509.KeyUsageDigitalSignature
-	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	template := &x509.Certificate{KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
 	for _, host := range hosts {
 		if ip := net.ParseIP(host); ip != nil {
 			template.IPAddresses = append(template.IPAddresses, ip)
@@ -61,15 +81,11 @@ func (a *Authority) IssuePEM(hosts ...string) (certificate, key []byte, err erro
 			template.DNSNames = append(template.DNSNames, host)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, template, a.certificate, private.Public(), a.key)
+	pair, err := certify(private, "server", template, &a.keyPair)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot issue a certificate for %q: %w", hosts, err)
+		return nil, nil, err
 	}
-	pkcs8, err := x509.MarshalPKCS8PrivateKey(private)
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot encode a server's key: %w", err)
-	}
-	return encodePEM("CERTIFICATE", der), encodePEM("PRIVATE KEY", pkcs8), nil
+	return pair.PEM(), pair.keyPEM(), nil
 }
 
 // Issue is IssuePEM for a server in this process.
@@ -91,25 +107,4 @@ func (a *Authority) Serve(handler http.Handler) (*httptest.Server, error) {
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
 	server.StartTLS()
 	return server, nil
-}
-
-func selfSign(template *x509.Certificate, key crypto.Signer) (*x509.Certificate, error) {
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, fmt.Errorf("cannot make the certificate of the %s: %w", template.Subject.CommonName, err)
-	}
-	return x509.ParseCertificate(der)
-}
-
-func certificateTemplate(name string) *x509.Certificate {
-	now := time.Now()
-	return &x509.Certificate{
-		Subject:   pkix.Name{CommonName: name},
-		NotBefore: now.Add(-time.Hour),
-		NotAfter:  now.AddDate(0, 1, 0),
-	}
-}
-
-func encodePEM(kind string, der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})
 }

@@ -32,24 +32,19 @@ const bareManifest = `[{"version": 1.0, "handlerManifest": {
 // Handler is one version of the extension, unpacked on a machine.
 type Handler struct {
 	Dir, Version string
-	manifest     handlerManifest
+	manifest     map[string]any
 }
 
-type handlerManifest struct {
-	InstallCommand, EnableCommand, DisableCommand, UpdateCommand, UninstallCommand string
-	UpdateMode                                                                     string
-}
-
-func (m handlerManifest) line(command string) string {
-	return map[string]string{
-		"install": m.InstallCommand, "enable": m.EnableCommand, "disable": m.DisableCommand,
-		"update": m.UpdateCommand, "uninstall": m.UninstallCommand,
-	}[command]
+// setting returns a text of the manifest, or "".
+func (h *Handler) setting(key string) string {
+	text, _ := h.manifest[key].(string)
+	return text
 }
 
 // InstallsOnUpdate reports whether the manifest has the agent run install after an update.
 func (h *Handler) InstallsOnUpdate() bool {
-	return h.manifest.UpdateMode == "" || strings.EqualFold(h.manifest.UpdateMode, "UpdateWithInstall")
+	mode := h.setting("updateMode")
+	return mode == "" || strings.EqualFold(mode, "UpdateWithInstall")
 }
 
 // SettingsPath is where the agent puts a sequence number's settings.
@@ -118,7 +113,7 @@ func (h *Handler) readManifest() error {
 	if err != nil {
 		return err
 	}
-	var file [1]struct{ HandlerManifest handlerManifest }
+	var file [1]struct{ HandlerManifest map[string]any }
 	if err := json.Unmarshal(content, &file); err != nil {
 		return fmt.Errorf("HandlerManifest.json: %w", err)
 	}

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
@@ -37,19 +39,20 @@ type TokenRequest struct {
 // Metadata is the instance metadata service, as an http.Handler.
 type Metadata struct {
 	Journal[TokenRequest]
-	routes *http.ServeMux
-	key    []byte
+	routes   *http.ServeMux
+	key      []byte
+	instance atomic.Pointer[Instance]
+	outage   atomic.Int64
 
 	mu       sync.Mutex
 	system   *Identity
 	assigned []Identity
-	instance Instance
-	outage   int
 }
 
 // NewMetadata gives a machine a system-assigned identity and no other.
 func NewMetadata() *Metadata {
-	m := &Metadata{routes: http.NewServeMux(), key: []byte(rand.Text()), system: new(completed(Identity{})), instance: newInstance()}
+	m := &Metadata{routes: http.NewServeMux(), key: []byte(rand.Text()), system: new(completed(Identity{}))}
+	m.renew()
 	m.routes.HandleFunc("GET /metadata/instance", m.serveInstance)
 	m.routes.HandleFunc("GET /metadata/identity/oauth2/token", m.serveToken)
 	return m
@@ -72,11 +75,7 @@ func (m *Metadata) RemoveSystemIdentity() {
 }
 
 // Outage has every request for a token answered with this status, until it is called with 0.
-func (m *Metadata) Outage(status int) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.outage = status
-}
+func (m *Metadata) Outage(status int) { m.outage.Store(int64(status)) }
 
 func (m *Metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.routes.ServeHTTP(w, r) }
 
@@ -90,10 +89,7 @@ func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 		writeJSON(w, status, body)
 	}
 
-	m.mu.Lock()
-	outage := m.outage
-	m.mu.Unlock()
-	if outage != 0 {
+	if outage := int(m.outage.Load()); outage != 0 {
 		answer(outage, map[string]string{"error": "unavailable", "error_description": http.StatusText(outage)})
 		return
 	}
@@ -192,4 +188,36 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has gone
+}
+
+const instanceDocument = `{
+  "compute": {"vmId": %q, "name": %q, "resourceId": %q},
+  "network": {"interface": [{"ipv4": {"ipAddress": [{"privateIpAddress": %q, "publicIpAddress": ""}]}, "ipv6": {"ipAddress": []}}]}
+}
+`
+
+// Instance is what the metadata service says of the VM.
+type Instance struct {
+	VMID, Name string
+	// Address is the VM's private IPv4 address.
+	Address string
+}
+
+// Instance returns the VM's id, name and address. The address is loopback.
+func (m *Metadata) Instance() Instance { return *m.instance.Load() }
+
+// renew makes this the metadata service of another VM.
+func (m *Metadata) renew() {
+	m.instance.Store(&Instance{VMID: uuid.NewString(), Name: "sim-vm", Address: "127.0.0.1"})
+}
+
+func (m *Metadata) serveInstance(w http.ResponseWriter, r *http.Request) {
+	if reason := malformed(r); reason != "" {
+		writeJSON(w, http.StatusBadRequest, map[string]string{"error": reason})
+		return
+	}
+	vm := m.Instance()
+	resourceID := resourceGroup + "/providers/Microsoft.Compute/virtualMachines/" + vm.Name
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	fmt.Fprintf(w, instanceDocument, vm.VMID, vm.Name, resourceID, vm.Address)
 }

@@ -18,10 +18,7 @@ import (
 func init() { pkcs7.ContentEncryptionAlgorithm = pkcs7.EncryptionAlgorithmAES256CBC }
 
 // Tenant is the certificate to which Azure encrypts a VM's protected settings.
-type Tenant struct {
-	certificate *x509.Certificate
-	pkcs8       []byte
-}
+type Tenant struct{ keyPair }
 
 // NewTenant makes a self-signed RSA certificate.
 func NewTenant() (*Tenant, error) {
@@ -29,17 +26,8 @@ func NewTenant() (*Tenant, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the tenant's key: %w", err)
 	}
-	template := certificateTemplate("Afterboot simulator tenant")
-	template.KeyUsage = x509.KeyUsageKeyEncipherment
-	certificate, err := selfSign(template, key)
-	if err != nil {
-		return nil, err
-	}
-	pkcs8, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
-		return nil, fmt.Errorf("cannot encode the tenant's key: %w", err)
-	}
-	return &Tenant{certificate: certificate, pkcs8: pkcs8}, nil
+	pair, err := certify(key, "tenant", &x509.Certificate{KeyUsage: x509.KeyUsageKeyEncipherment}, nil)
+	return &Tenant{pair}, err
 }
 
 // Thumbprint names the certificate in settings and on disk.
@@ -51,8 +39,8 @@ func (t *Tenant) WriteFiles(dir string) error {
 	const attributes = "Bag Attributes\n    localKeyID: 01 00 00 00 \n"
 	base := filepath.Join(dir, t.Thumbprint())
 	return errors.Join(
-		os.WriteFile(base+".crt", append([]byte(attributes), encodePEM("CERTIFICATE", t.certificate.Raw)...), 0o600),
-		os.WriteFile(base+".prv", append([]byte(attributes), encodePEM("PRIVATE KEY", t.pkcs8)...), 0o600),
+		os.WriteFile(base+".crt", append([]byte(attributes), t.PEM()...), 0o600),
+		os.WriteFile(base+".prv", append([]byte(attributes), t.keyPEM()...), 0o600),
 	)
 }
 

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 )
 
 // VaultRequest is one call to Key Vault.
@@ -18,10 +19,8 @@ type VaultRequest struct {
 type Vault struct {
 	Journal[VaultRequest]
 	metadata *Metadata
-
-	mu      sync.Mutex
-	secrets map[string]string
-	refusal vaultRefusal
+	secrets  sync.Map     // by name in lower case
+	refusal  atomic.Value // a vaultRefusal
 }
 
 type vaultRefusal struct {
@@ -30,32 +29,20 @@ type vaultRefusal struct {
 }
 
 // NewVault gives secrets to those with a token from metadata.
-func NewVault(metadata *Metadata) *Vault {
-	return &Vault{metadata: metadata, secrets: map[string]string{}}
-}
+func NewVault(metadata *Metadata) *Vault { return &Vault{metadata: metadata} }
 
 // Set stores a secret under NAME or NAME/VERSION.
-func (v *Vault) Set(name, value string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.secrets[strings.ToLower(name)] = value
-}
+func (v *Vault) Set(name, value string) { v.secrets.Store(strings.ToLower(name), value) }
 
 // Refuse answers every good token with this status and inner error code, such as 403 and ForbiddenByRbac.
 // A status of 0 ends that.
-func (v *Vault) Refuse(status int, code string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.refusal = vaultRefusal{status, code}
-}
+func (v *Vault) Refuse(status int, code string) { v.refusal.Store(vaultRefusal{status, code}) }
 
 func (v *Vault) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, cloud, _ := strings.Cut(r.Host, ".")
 	identity, err := v.metadata.Verify(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), "https://"+cloud)
-	v.mu.Lock()
-	value, found := v.secrets[strings.ToLower(strings.Trim(strings.TrimPrefix(r.URL.Path, "/secrets/"), "/"))]
-	refusal := v.refusal
-	v.mu.Unlock()
+	value, found := v.secrets.Load(strings.ToLower(strings.Trim(strings.TrimPrefix(r.URL.Path, "/secrets/"), "/")))
+	refusal, _ := v.refusal.Load().(vaultRefusal)
 
 	type object = map[string]any
 	answer := func(status int, body object) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -19,24 +20,25 @@ type child struct {
 	signals chan os.Signal
 }
 
-func startChild(name string, attributes syscall.SysProcAttr, extra ...*os.File) (*child, error) {
+// startChild passes on this process's arguments, and its variables with those in env.
+func startChild(name string, attributes syscall.SysProcAttr, env []string, extra ...*os.File) (*child, error) {
 	attributes.Pdeathsig = syscall.SIGTERM
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-	process, err := os.StartProcess("/proc/self/exe", append([]string{name}, os.Args[1:]...), &os.ProcAttr{
-		Files: append([]*os.File{os.Stdin, os.Stdout, os.Stderr}, extra...),
-		Sys:   &attributes,
-	})
-	if err != nil {
+	cmd := &exec.Cmd{
+		Path: "/proc/self/exe", Args: append([]string{name}, os.Args[1:]...), Env: append(os.Environ(), env...),
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: extra, SysProcAttr: &attributes,
+	}
+	if err := cmd.Start(); err != nil {
 		signal.Stop(signals)
 		return nil, errors.Unwrap(err) // the path would only confuse
 	}
 	go func() {
 		for s := range signals {
-			_ = process.Signal(s) // it may have ended already
+			_ = cmd.Process.Signal(s) // it may have ended already
 		}
 	}()
-	return &child{process: process, signals: signals}, nil
+	return &child{process: cmd.Process, signals: signals}, nil
 }
 
 // wait gives the child's exit code, and meanwhile reaps any orphan that this process inherits.

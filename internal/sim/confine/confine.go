@@ -52,13 +52,9 @@ func Run(work func(Place) int) (int, error) {
 		return supervise()
 	}
 
-	couldBoot, err := dropPrivileges()
+	couldBoot, err := Drop(bootCapability)
 	if err != nil {
 		return 0, fmt.Errorf("cannot give up the right to reboot: %w", err)
-	}
-	// Without this, polkit lets whoever sits at a desktop reboot it.
-	if err := os.Setenv("DBUS_SYSTEM_BUS_ADDRESS", "unix:path=/dev/null/no-system-bus"); err != nil {
-		return 0, err
 	}
 	supervisor, refusal := startSupervisor(namespaces(), "")
 	if refusal == nil {
@@ -96,9 +92,12 @@ func workersPlace() Place {
 	return place
 }
 
-// dropPrivileges takes CAP_SYS_BOOT from this thread, and with no_new_privs keeps exec from giving
-// that or anything else back. It says whether there was any to take.
-func dropPrivileges() (couldBoot bool, err error) {
+// bootCapability lets a process reboot the computer.
+const bootCapability uint64 = 1 << unix.CAP_SYS_BOOT
+
+// Drop takes a set of capabilities from this thread, and with no_new_privs keeps exec from giving
+// them or anything else back. It says whether there were any to take.
+func Drop(capabilities uint64) (hadAny bool, err error) {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return false, err
 	}
@@ -107,13 +106,16 @@ func dropPrivileges() (couldBoot bool, err error) {
 	if err := unix.Capget(&header, &sets[0]); err != nil {
 		return false, err
 	}
-	const boot = 1 << unix.CAP_SYS_BOOT
-	if sets[0].Permitted&boot == 0 {
+	for i := range sets {
+		dropped := uint32(capabilities >> (32 * i))
+		hadAny = hadAny || sets[i].Permitted&dropped != 0
+		sets[i].Effective &^= dropped
+		sets[i].Permitted &^= dropped
+		sets[i].Inheritable &^= dropped
+	}
+	if !hadAny {
 		return false, nil
 	}
-	sets[0].Effective &^= boot
-	sets[0].Permitted &^= boot
-	sets[0].Inheritable &^= boot
 	return true, unix.Capset(&header, &sets[0])
 }
 
@@ -134,15 +136,14 @@ func checkHarmless(refusal error, couldBoot bool, ways []string) error {
 
 // startSupervisor returns once the supervisor has confined itself, or has said why it cannot.
 func startSupervisor(namespaces syscall.SysProcAttr, refusal string) (*child, error) {
-	if err := os.Setenv(refusalVariable, refusal); err != nil {
-		return nil, err
-	}
+	// Without the second, polkit lets whoever sits at a desktop reboot it.
+	env := []string{refusalVariable + "=" + refusal, "DBUS_SYSTEM_BUS_ADDRESS=unix:path=/dev/null/no-system-bus"}
 	complaints, theirs, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer complaints.Close()
-	supervisor, err := startChild(supervisorName, namespaces, theirs)
+	supervisor, err := startChild(supervisorName, namespaces, env, theirs)
 	theirs.Close()
 	if err != nil {
 		return nil, err
@@ -169,13 +170,10 @@ func supervise() (int, error) {
 	complaints.Close()
 
 	// A user namespace has given everything back.
-	if _, err := dropPrivileges(); err != nil {
+	if _, err := Drop(bootCapability); err != nil {
 		return 0, fmt.Errorf("cannot give up the right to reboot: %w", err)
 	}
-	if err := os.Setenv(supervisorVariable, strconv.Itoa(os.Getpid())); err != nil {
-		return 0, err
-	}
-	worker, err := startChild(workerName, syscall.SysProcAttr{})
+	worker, err := startChild(workerName, syscall.SysProcAttr{}, []string{supervisorVariable + "=" + strconv.Itoa(os.Getpid())})
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the simulator's worker: %w", err)
 	}

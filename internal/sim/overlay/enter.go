@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/afterboot/afterboot/internal/sim/confine"
 )
 
 // entranceName is what this program is called while it takes a command into the copy.
@@ -46,23 +48,8 @@ func Enter() error {
 		return err
 	}
 	runtime.LockOSThread() // capabilities belong to a thread
-	if err := dropCapabilities(); err != nil {
+	if _, err := confine.Drop(^uint64(keptCapabilities)); err != nil {
 		return fmt.Errorf("cannot give up root's power over this computer: %w", err)
 	}
 	return fmt.Errorf("cannot run %s: %w", program, syscall.Exec(program, os.Args[3:], os.Environ()))
-}
-
-func dropCapabilities() error {
-	// Without this, exec would give root everything back.
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
-	}
-	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var present [2]unix.CapUserData
-	if err := unix.Capget(&header, &present[0]); err != nil {
-		return err
-	}
-	kept := present[0].Permitted & keptCapabilities
-	wanted := [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
-	return unix.Capset(&header, &wanted[0])
 }

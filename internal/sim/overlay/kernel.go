@@ -79,11 +79,5 @@ func (o *Overlay) mountDev() error {
 }
 
 func (o *Overlay) mountNew(kind, point, options string) error {
-	if err := os.MkdirAll(o.Path(point), 0o755); err != nil {
-		return err
-	}
-	if err := unix.Mount(kind, o.Path(point), kind, unix.MS_NOSUID, options); err != nil {
-		return fmt.Errorf("cannot mount %s: %w", point, err)
-	}
-	return nil
+	return o.mountFolder(kind, point, kind, unix.MS_NOSUID, options)
 }

@@ -24,9 +24,6 @@ func isMadeAnew(path string) bool {
 
 // mountRoot copies the root file system and then each other mount, since an overlay stops at those.
 func (o *Overlay) mountRoot() error {
-	if err := os.Mkdir(o.Path("/"), 0o755); err != nil {
-		return err
-	}
 	// Programs expect / to be a mount, even where it is put together folder by folder.
 	if err := o.bindFolder(o.Path("/"), "/", 0); err != nil {
 		return err

@@ -125,14 +125,19 @@ func (o *Overlay) mountShared() error {
 	return o.bindFolder(o.config.Shared, o.config.Shared, 0)
 }
 
-func (o *Overlay) bindFolder(source, target string, flags uintptr) error {
-	if err := os.MkdirAll(o.Path(target), 0o755); err != nil {
+// mountFolder mounts at a folder of the copy, which it makes if need be.
+func (o *Overlay) mountFolder(source, point, kind string, flags uintptr, options string) error {
+	if err := os.MkdirAll(o.Path(point), 0o755); err != nil {
 		return err
 	}
-	if err := unix.Mount(source, o.Path(target), "", unix.MS_BIND|flags, ""); err != nil {
-		return fmt.Errorf("cannot mount %s: %w", target, err)
+	if err := unix.Mount(source, o.Path(point), kind, flags, options); err != nil {
+		return fmt.Errorf("cannot mount %s: %w", point, err)
 	}
 	return nil
+}
+
+func (o *Overlay) bindFolder(source, point string, flags uintptr) error {
+	return o.mountFolder(source, point, "", unix.MS_BIND|flags, "")
 }
 
 // keepNameServers copies resolv.conf, which is often a link into the computer's /run.

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -72,6 +74,11 @@ func (n *narrator) speak(say func()) {
 }
 
 func (n *narrator) catchUp() { n.speak(func() {}) }
+
+// paragraph sets a heading apart from the story, with any lines under it.
+func (n *narrator) paragraph(heading string, lines ...string) {
+	n.speak(func() { fmt.Fprintf(n.out, "\n%s\n", strings.Join(append([]string{heading}, lines...), "\n  ")) })
+}
 
 func (n *narrator) line(who string, s style, text string) {
 	n.width = max(n.width, len(who))
@@ -146,7 +153,7 @@ func (n *narrator) token(r sim.TokenRequest) {
 	n.tell("metadata", fmt.Sprintf("gave %s a token for %s", identity, strings.Trim(strings.TrimPrefix(r.Resource, "https://"), "/")))
 }
 
-func (n *narrator) blob(r sim.BlobRequest, folder blobFolder) {
+func (n *narrator) blob(r sim.BlobRequest, folder string) {
 	how := map[sim.Credential]string{
 		sim.Anonymous: "anonymously", sim.Token: "by managed identity", sim.SAS: "by SAS", sim.SharedKey: "by account key",
 	}[r.Credential]
@@ -154,8 +161,10 @@ func (n *narrator) blob(r sim.BlobRequest, folder blobFolder) {
 	switch size, _ := strconv.ParseUint(r.Length, 10, 64); {
 	case r.Status == http.StatusNotModified:
 		answer = "unchanged"
+	case r.Status == http.StatusNotFound && folder == "":
+		answer += "; give the folder that holds it with --blobs"
 	case r.Status == http.StatusNotFound:
-		answer += "; " + folder.hint(r.Path)
+		answer += "; there is no " + filepath.Join(folder, r.Path)
 	case r.ErrorCode == "":
 		answer = humanize.IBytes(size)
 	}
@@ -166,6 +175,14 @@ func (n *narrator) blob(r sim.BlobRequest, folder blobFolder) {
 		}
 		n.blobs[r.Path] = answer
 	})
+}
+
+func (n *narrator) secret(r sim.VaultRequest) {
+	answer := http.StatusText(r.Status)
+	if r.Status == http.StatusNotFound {
+		answer += "; put a file with the secret's name into the folder that --vault names"
+	}
+	n.tell("vault", fmt.Sprintf("GET %s: %s", strings.TrimSuffix(r.Path, "/"), answer))
 }
 
 // quote gives a line to one of the stand-ins, and then text that can be copied as it is.
@@ -186,30 +203,25 @@ func (n *narrator) rebooted() {
 
 // upload shows a status as Azure would have it.
 func (n *narrator) upload(s status.Status) {
-	n.speak(func() {
-		fmt.Fprintf(n.out, "\n%s\n", n.paint(bold, "The status that the agent would upload"))
-		width := len(s.Operation)
-		for _, sub := range s.Substatus {
-			width = max(width, len(sub.Name))
-		}
-		n.row(width, status.Substatus{Name: s.Operation, State: s.State, Code: s.Code, Message: s.Message})
-		for _, sub := range s.Substatus {
-			n.row(width, sub)
-		}
-	})
-}
-
-func (n *narrator) row(width int, s status.Substatus) {
-	colour := map[status.State]style{status.Success: green, status.Error: red}[s.State]
-	lines := strings.Split(strings.TrimRight(s.Message, "\n"), "\n")
-	fmt.Fprintf(n.out, "  %-*s  %s %2d  %s\n", width, s.Name, n.paint(cmp.Or(colour, yellow), fmt.Sprintf("%-7s", s.State)), s.Code, lines[0])
-	rest := lines[1:]
-	if hidden := len(rest) - shownLines; hidden > 1 {
-		rest = append([]string{fmt.Sprintf("(%d more lines; --json has them all)", hidden)}, rest[hidden:]...)
+	entries := slices.Insert(slices.Clone(s.Substatus), 0, status.Substatus{Name: s.Operation, State: s.State, Code: s.Code, Message: s.Message})
+	width := 0
+	for _, entry := range entries {
+		width = max(width, len(entry.Name))
 	}
-	for _, line := range rest {
-		fmt.Fprintf(n.out, "  %*s  %s %s\n", width+len("  success  0"), "", n.paint(faint, "│"), line)
+	var rows []string
+	for _, entry := range entries {
+		colour := cmp.Or(map[status.State]style{status.Success: green, status.Error: red}[entry.State], yellow)
+		lines := strings.Split(strings.TrimRight(entry.Message, "\n"), "\n")
+		rows = append(rows, fmt.Sprintf("%-*s  %s %2d  %s", width, entry.Name, n.paint(colour, fmt.Sprintf("%-7s", entry.State)), entry.Code, lines[0]))
+		rest := lines[1:]
+		if hidden := len(rest) - shownLines; hidden > 1 {
+			rest = append([]string{fmt.Sprintf("(%d more lines; --json has them all)", hidden)}, rest[hidden:]...)
+		}
+		for _, line := range rest {
+			rows = append(rows, fmt.Sprintf("%*s  %s %s", width+len("  success  0"), "", n.paint(faint, "│"), line))
+		}
 	}
+	n.paragraph(n.paint(bold, "The status that the agent would upload"), rows...)
 }
 
 func (n *narrator) verdict(s status.Status) {
@@ -219,22 +231,6 @@ func (n *narrator) verdict(s status.Status) {
 		state = status.Warning
 	}
 	n.speak(func() { n.line("azure", cyan, n.marked(state, strings.TrimSuffix(headline, ": "))) })
-}
-
-func (n *narrator) notSimulated(things []string) {
-	if len(things) == 0 {
-		return
-	}
-	n.speak(func() {
-		fmt.Fprintf(n.out, "\n%s\n", n.paint(yellow, "These were not simulated, so a VM may end otherwise"))
-		for _, thing := range things {
-			fmt.Fprintf(n.out, "  %s\n", thing)
-		}
-	})
-}
-
-func (n *narrator) kept(dir string) {
-	n.speak(func() { fmt.Fprintf(n.out, "\nThe machine's files are kept in %s\n", dir) })
 }
 
 func (n *narrator) close() { n.speak(n.steps.close) }

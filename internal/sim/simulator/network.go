@@ -4,14 +4,19 @@ package simulator
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/afterboot/afterboot/internal/blobdir"
 	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -26,18 +31,18 @@ func connect(machine *sim.Machine, config Config, story *narrator) (*sim.Proxy, 
 		return nil, fmt.Errorf("cannot write the CA bundle: %w", err)
 	}
 
-	blobs := blobFolder(config.Blobs)
-	storage := sim.NewStorage(blobdir.Folder(blobs), machine.Metadata)
+	storage := sim.NewStorage(blobdir.Folder(config.Blobs), machine.Metadata)
 	storage.AllowAnonymous(true) // the settings do not say which containers are public
-	storage.Observe(func(r sim.BlobRequest) { story.blob(r, blobs) })
+	storage.Observe(func(r sim.BlobRequest) { story.blob(r, config.Blobs) })
 	machine.Metadata.Observe(story.token)
-	vault, err := newVault(config.Vault, machine.Metadata, story)
-	if err != nil {
+	vault := sim.NewVault(machine.Metadata)
+	vault.Observe(story.secret)
+	if err := loadSecrets(vault, config.Vault); err != nil && config.Vault != "" {
 		return nil, fmt.Errorf("cannot read --vault: %w", err)
 	}
 
 	proxy := sim.NewProxy(sim.ProxyConfig{
-		Authority: authority, Handler: route(storage, vault, story), Upstream: http.ProxyFromEnvironment,
+		Authority: authority, Handler: route(storage, vault, config.Vault, story), Upstream: http.ProxyFromEnvironment,
 		Serves: func(origin *url.URL) bool { return isVault(origin) || config.servesBlobsAt(origin) },
 	})
 	// curl reads either spelling, wget only the second.
@@ -57,13 +62,37 @@ func systemRoots() []byte {
 	return linux.New(nil).Authorities()
 }
 
-// blobFolder is what --blobs names.
-type blobFolder string
+func isVault(origin *url.URL) bool {
+	_, err := reference.Parse("https://" + origin.Host + "/secrets/any")
+	return err == nil
+}
 
-// hint says how to make a missing blob appear.
-func (b blobFolder) hint(path string) string {
-	if b == "" {
-		return "give the folder that holds it with --blobs"
+// loadSecrets gives the vault a secret for each file in dir.
+func loadSecrets(vault *sim.Vault, dir string) error {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if value, err := os.ReadFile(filepath.Join(dir, entry.Name())); err == nil {
+			vault.Set(entry.Name(), strings.TrimSuffix(string(value), "\n"))
+		}
 	}
-	return "there is no " + filepath.Join(string(b), path)
+	return err
+}
+
+// route gives each request to its stand-in. An upload is taken and dropped, since its log is on the machine too.
+func route(storage *sim.Storage, vault *sim.Vault, secretsDir string, story *narrator) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case isVault(&url.URL{Host: r.Host}):
+			_ = loadSecrets(vault, secretsDir) // again, so that a person can rotate one; if the folder has gone, the last values stand
+			// One file stands for every version.
+			r.URL.Path = strings.Join(strings.SplitN(r.URL.Path+"//", "/", 4)[:3], "/")
+			vault.ServeHTTP(w, r)
+		case r.Method == http.MethodPut:
+			size, _ := io.Copy(io.Discard, r.Body) // the client knows if it was cut off
+			story.tell("storage", fmt.Sprintf("PUT %s: %s", r.URL.Path, humanize.IBytes(uint64(size))))
+			w.WriteHeader(http.StatusCreated)
+		default:
+			storage.ServeHTTP(w, r)
+		}
+	}
 }

@@ -41,7 +41,7 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 	}
 	defer func() {
 		if config.Keep || config.Dir != "" {
-			story.kept(dir)
+			story.paragraph("The machine's files are kept in " + dir)
 		} else {
 			err = errors.Join(err, removeScratch(dir))
 		}
@@ -89,7 +89,9 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 	}
 	last := outcomes[len(outcomes)-1]
 	story.upload(last.Status)
-	story.notSimulated(last.NotSimulated)
+	if len(last.NotSimulated) > 0 {
+		story.paragraph(story.paint(yellow, "These were not simulated, so a VM may end otherwise"), last.NotSimulated...)
+	}
 	return outcomes, nil
 }
 
@@ -109,25 +111,6 @@ func protectComputer(machine *sim.Machine, config Config, story *narrator) error
 		story.tell("notice", fmt.Sprintf("the scripts do not see one of this computer's mounts: %v", why))
 	}
 	return nil
-}
-
-// notSimulated names each thing once: what the settings ask in vain, what the machine did not do,
-// and what earlier goals have listed.
-func notSimulated(machine *sim.Machine, goal Goal, earlier []Outcome) ([]string, error) {
-	notes, err := machine.NotSimulated()
-	if err != nil {
-		return nil, err
-	}
-	extracts, err := notesOnExtracts(machine)
-	if err != nil {
-		return nil, err
-	}
-	notes = slices.Concat(notes, extracts, goal.notSimulated())
-	for _, outcome := range earlier {
-		notes = append(notes, outcome.NotSimulated...)
-	}
-	slices.Sort(notes)
-	return slices.Compact(notes), nil
 }
 
 // pursue delivers one goal and stays with it, through reboots, until its run is over.
