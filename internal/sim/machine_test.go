@@ -154,6 +154,7 @@ func TestNoProcessOutlivesItsBoot(t *testing.T) {
 		"an orphan":                `(sleep 600 &); echo ready`,
 		"a new session":            `setsid sh -c 'echo ready; exec sleep 600' &`,
 		"an empty environment":     `env -i /bin/sh -c 'trap "" TERM; echo ready; sleep 600' & wait`,
+		"an orphan's late child":   `env -i /bin/sh -c 'trap "sleep 600" TERM; echo ready; while :; do sleep 0.01; done' & wait`,
 		"one that keeps forking":   `echo ready; while :; do sleep 600 & sleep 0.01; done`,
 		"one that ignores SIGTERM": `trap '' TERM; echo ready; sleep 600`,
 	} {

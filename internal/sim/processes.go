@@ -21,7 +21,10 @@ func (m *Machine) marker() string { return "AFTERBOOT_ROOT=" + m.Root }
 
 // Processes lists the machine's live processes: those that were started with its AFTERBOOT_ROOT,
 // and their descendants. An orphan that has cleared its environment is recognised only by its Supervisor.
-func (m *Machine) Processes() ([]int, error) {
+func (m *Machine) Processes() ([]int, error) { return m.processes(nil) }
+
+// processes counts the known ones too, which may have lost the parent by which they were recognised.
+func (m *Machine) processes(known []int) ([]int, error) {
 	all, err := procfs.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list processes: %w", err)
@@ -35,7 +38,7 @@ func (m *Machine) Processes() ([]int, error) {
 		adopted := m.Supervisor != 0 && parent == m.Supervisor
 		switch {
 		case !alive, pid == os.Getpid():
-		case adopted || slices.Contains(environ, m.marker()):
+		case adopted, slices.Contains(known, pid), slices.Contains(environ, m.marker()):
 			found = append(found, pid)
 		default:
 			children[parent] = append(children[parent], pid)
@@ -48,13 +51,13 @@ func (m *Machine) Processes() ([]int, error) {
 }
 
 // freeze stops every process, so that none can fork or see another one die.
-func (m *Machine) freeze() ([]int, error) {
+func (m *Machine) freeze(known []int) ([]int, error) {
 	var frozen []int
 	// A process in the middle of exec shows no environment, so one quiet look is not enough.
 	for quiet := 0; quiet < 2; quiet++ {
-		pids, err := m.Processes()
+		pids, err := m.processes(known)
 		if err != nil {
-			return nil, err
+			return frozen, err
 		}
 		pids = slices.DeleteFunc(pids, func(pid int) bool { return slices.Contains(frozen, pid) })
 		if len(pids) > 0 {
@@ -68,21 +71,18 @@ func (m *Machine) freeze() ([]int, error) {
 
 // terminate asks every process to end. Any that have not, after grace, are killed.
 func (m *Machine) terminate(grace time.Duration) error {
-	pids, err := m.freeze()
+	pids, err := m.freeze(nil)
 	if err != nil {
 		return err
 	}
 	signalAll(pids, syscall.SIGTERM)
 	signalAll(pids, syscall.SIGCONT)
-	// Survivors may have lost the parent by which they were recognised.
 	return m.kill(survivors(pids, grace)...)
 }
 
 // kill ends the known processes and all the machine's others, and returns when they are gone.
 func (m *Machine) kill(known ...int) error {
-	signalAll(known, syscall.SIGSTOP)
-	pids, err := m.freeze()
-	pids = append(pids, known...)
+	pids, err := m.freeze(known)
 	signalAll(pids, syscall.SIGKILL)
 	if left := survivors(pids, killTimeout); len(left) > 0 {
 		return fmt.Errorf("cannot end the machine's processes %v", left)
