@@ -64,9 +64,10 @@ test:
 	$(MAKE) package bin/afterboot-faults
 	$(BLACK_BOX) -tags integration -timeout 15m ./integration-test/...
 
-# The fault points and the model, at more length than in `make test`.
+# The walk, the fault points and the model, at more length than in `make test`.
 test-faults: LIVES ?= 200
 test-faults: bin/afterboot-faults
+	go test -count=1 -timeout 1h -v ./internal/walk -deep
 	integration-test/components.sh
 	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -lives $(LIVES)
 

@@ -95,11 +95,17 @@ func (t *transition) recognize(r *Record, boot string) bool {
 	case repeats(t.Displaced), t.Displaced.hasEnvelopeOf(r):
 		t.renew(t.Displaced, r)
 		t.clearStatusFor(t.Displaced)
+		if t.Waiting != nil && t.Waiting.Agent != nil { // the agent has moved on from those settings
+			t.overtake(r)
+		}
 	case repeats(t.Refused) && t.Refused.Agent != nil:
 		t.renew(t.Refused, r)
 	case repeats(t.Waiting):
-		t.renew(t.Waiting, r)
-		t.setRefused(nil)
+		waiting := t.Waiting
+		t.Waiting = nil
+		t.overtake(r) // whatever was refused in between
+		t.Waiting = waiting
+		t.renew(waiting, r)
 	case !repeats(t.Current):
 		return false
 	case r.Files != nil && t.Current.Verdict != Open:
@@ -123,8 +129,8 @@ func (t *transition) renew(known, repeat *Record) {
 
 // clearStatusFor forgets later requests under the same number, which the guest agent has taken back.
 func (t *transition) clearStatusFor(r *Record) {
-	for _, place := range []**Record{&t.Waiting, &t.Refused, &t.Displaced} {
-		if *place != nil && *place != r && (*place).SharesStatus(r.Request) {
+	for _, place := range []**Record{&t.Waiting, &t.Refused} {
+		if *place != nil && (*place).SharesStatus(r.Request) {
 			*place = nil
 		}
 	}
@@ -137,9 +143,11 @@ func (t *transition) repeatCurrent(repeat *Record, boot string) {
 	} else {
 		t.overtake(repeat)
 	}
+	if repeat.Agent != nil { // these are the settings that the agent will repeat from now on
+		t.setDisplaced(nil)
+	}
 	joinsEarlyRun := current.Early != nil && repeat.Agent != nil
 	t.renew(current, repeat)
-	t.clearStatusFor(current)
 
 	final, why := current.Ending()
 	succeeded := final && why == nil

@@ -243,12 +243,12 @@ type GaveUp struct {
 }
 
 func (e GaveUp) apply(t *transition) error {
-	switch r := t.Find(e.ID); {
-	case r == nil:
-	case r == t.Waiting:
+	switch r := t.Find(e.ID); r {
+	case nil:
+	case t.Waiting:
 		r.Digest = "" // so that a repeat is not taken for the same refusal
 		return Refused{e.Why}.apply(t)
-	case r == t.Current:
+	case t.Current:
 		r.Obstacle = nil
 		r.Setback = e.Why
 		r.Untold = true

@@ -104,7 +104,6 @@ func (v *vm) pick(usual event, others ...event) event {
 		}
 	}
 	picked := ways[v.route.choose(len(ways))]
-	v.happened |= setOf(picked)
 	if picked != runnerGoesOn && picked != goesWell {
 		v.note("*", picked)
 	}

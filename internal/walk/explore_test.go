@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// This file has the search. It knows nothing of Afterboot.
+// This file has the search. It plays every transition from every state, and tells states apart by their keys.
 
 // route holds the choices of one transition. A transition is played once for each route through its choices.
 type route struct {
@@ -53,8 +53,6 @@ type search struct {
 	scenario    *scenario
 	nodes       []node
 	transitions int
-	// happened has every event that has been played.
-	happened eventSet
 }
 
 // run returns the first rule that is broken, with the events that lead there.
@@ -75,7 +73,6 @@ func (s *search) run() error {
 			after = *before
 			after.play(&way, nil)
 			s.transitions++
-			s.happened |= after.happened
 			key := keys.of(&after)
 			to, known := seen[string(key)]
 			if !known {

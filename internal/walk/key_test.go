@@ -13,6 +13,7 @@ import (
 // Boots, requests, sequence numbers and runs are counted without end, but decisions only compare them.
 // So the key has the comparisons in place of the numbers, and a scenario has a finite number of keys.
 // It also leaves out what is only shown to a person, such as reasons and durations.
+// A new field on which a decision rests must be added here, or states that differ in it count as one.
 type keyWriter struct {
 	*vm
 	key       []byte
@@ -222,7 +223,7 @@ func (k *keyWriter) memory(r *runner) {
 func (k *keyWriter) past(h *history) {
 	k.text(h.stoppedAt)
 	k.numbers(h.inForce, h.latest, int(h.closure))
-	k.flags(h.disabled, h.gaveUp, h.hadItsTurn == k.azure.enabled, h.hadItsTurn == k.azure.platform, h.fetched == k.azure.platform, h.reportable, h.joinedInPass)
+	k.flags(h.disabled, h.gaveUp, h.hadItsTurn == k.azure.enabled, h.hadItsTurn == k.azure.platform, h.fetched == k.azure.platform, h.reportable, h.joinedInPass, h.outOfTime)
 	for _, s := range h.statuses {
 		k.goal(s.goal)
 		k.text(string(s.state))

@@ -20,6 +20,7 @@ const (
 	bootStepsRun           rule = "a boot step that has worked runs at every boot"
 	finishedStaysDone      rule = "what has finished is not repeated"
 	failedStaysAtRest      rule = "what has failed or was withdrawn stays at rest"
+	rebootComesFirst       rule = "a reboot that is due comes before any step"
 	checkGuards            rule = "a check guards its script"
 	statusIsTrue           rule = "the status says what happened"
 	azureHears             rule = "Azure hears how every request and step has ended"
@@ -45,6 +46,8 @@ func (v *vm) judgeStart(step plan.Step) {
 		v.breaks(failedStaysAtRest, step.Name, "starts although the extension is disabled")
 	case v.history.closure != open && !v.belongsToBoot(step):
 		v.breaks(failedStaysAtRest, step.Name, "starts although the status calls its request over")
+	case v.history.closure == open && v.isRebootDue():
+		v.breaks(rebootComesFirst, step.Name, "starts")
 	case h.hasDoneWork() && !h.isDueAgain(step):
 		v.breaks(finishedStaysDone, step.Name, "starts again")
 	case h.failures > step.Retries && !h.isDueAnew(step):
@@ -54,6 +57,11 @@ func (v *vm) judgeStart(step plan.Step) {
 	case step.Check != "" && h.probes[check] != fails && !byName && h.ending != halfDone:
 		v.breaks(checkGuards, step.Name, "starts although its check has not failed")
 	}
+}
+
+func (v *vm) isRebootDue() bool {
+	awaitsBoot := func(h stepHistory) bool { return h.ending == endedWell && h.needsBoot }
+	return !v.runner.defers && slices.ContainsFunc(v.history.steps[:], awaitsBoot)
 }
 
 // isDueAgain follows "When a step runs" in docs/reruns.md, for a step that has done its work.
@@ -88,6 +96,13 @@ func (v *vm) judgeReboot(name string) {
 		v.breaks(failedStaysAtRest, "the machine reboots for", name, "although the status calls its request over")
 	case v.runner.defers && !slices.Contains(v.settings().names, name):
 		v.breaks(waitsAreBounded, "settings without", name, "wait for its deferred reboot")
+	}
+}
+
+// judgeDeadline follows the start of a pass.
+func (v *vm) judgeDeadline() {
+	if v.history.outOfTime && !v.history.reportable && v.runner.deadline != passed {
+		v.breaks(waitsAreBounded, "a deadline that has passed starts over")
 	}
 }
 
@@ -221,15 +236,21 @@ func (v *vm) inspect() {
 		v.breaks(latestSettingsWin, "version", v.history.latest, "is not in force")
 	}
 	if v.queue.Current != nil {
-		v.inspectSteps()
+		view := v.view(v.queue.Current)
+		v.inspectVerdict(view)
+		v.inspectSteps(view)
 	}
 }
 
 // inspectFromScript judges what a script sees that calls `afterboot status`.
 func (v *vm) inspectFromScript() {
-	for i, row := range v.view(v.queue.Current).Steps[:v.runner.index] {
+	rows := v.view(v.queue.Current).Steps
+	if own := rows[v.runner.index]; own.State.Final() {
+		v.breaks(statusIsTrue, own.Name, "shows as", own.State, "while it runs")
+	}
+	for _, row := range rows[:v.runner.index] {
 		if row.State == report.Running && v.history.closure == open {
-			v.breaks(statusIsTrue, v.settings().names[i], "shows as", row.State, "during a later step")
+			v.breaks(statusIsTrue, row.Name, "shows as", row.State, "during a later step")
 		}
 	}
 }
@@ -254,17 +275,28 @@ func (v *vm) inspectStatuses() {
 	}
 }
 
-// inspectSteps judges the request in force by its scripts, once the runner rests.
-func (v *vm) inspectSteps() {
-	view := v.view(v.queue.Current)
-	if !view.State.Final() {
+// inspectVerdict judges how the request in force has ended, once the runner rests.
+func (v *vm) inspectVerdict(view report.Report) {
+	switch {
+	case !view.State.Final():
 		v.breaks(comesToRest, "it has left a request open")
-	}
-	if view.State == report.Succeeded {
+	case view.State == report.Succeeded:
 		v.judgeSuccess()
-	} else if view.Failure == machineError || view.Failure == noCertificate {
+	case view.Failure == machineError, view.Failure == noCertificate:
 		v.breaks(statusIsTrue, "a fault that is over still fails the request")
+	case v.history.closure == open && v.runner.at == down:
+		v.breaks(comesToRest, "it has not gone on with a request that it should")
 	}
+	vouchedFor := slices.Index(v.settings().names, view.SuccessAfter) + 1
+	for _, step := range v.settings().steps[:vouchedFor] {
+		if !step.ContinueOnError && !v.isDone(step) {
+			v.breaks(statusIsTrue, "Azure sees success, but", step.Name, "is not done")
+		}
+	}
+}
+
+// inspectSteps judges each step by its scripts, once the runner rests.
+func (v *vm) inspectSteps(view report.Report) {
 	for i, step := range v.settings().steps {
 		h := v.past(step)
 		if step.When == settings.EveryBoot && h.workedWith == inputsOf(step) && !h.triedInBoot {
@@ -273,8 +305,10 @@ func (v *vm) inspectSteps() {
 		shown := view.Steps[i].State
 		untroubled := v.isDone(step) && !h.hindered
 		untried := h.ending == neverRan && !h.hindered && !h.isDoubted()
+		mayBeRefused := step.Reboot == settings.RebootItself
+		mayShowAsFailed := mayBeRefused || h.asked || h.outdated || (!untroubled && !untried)
 		switch {
-		case shown == report.Failed && (untroubled || untried) && step.Reboot != settings.RebootItself: // which may be refused its start
+		case shown == report.Failed && !mayShowAsFailed:
 			v.breaks(statusIsTrue, step.Name, "shows as failed")
 		case shown.Final() && shown != report.Failed && !untroubled:
 			v.breaks(statusIsTrue, step.Name, "shows as", shown)

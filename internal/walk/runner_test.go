@@ -108,6 +108,7 @@ func (v *vm) work() {
 func (v *vm) record(events ...lifecycle.Event) {
 	v.flush()
 	if v.runner.deadline == passed {
+		v.history.outOfTime = true
 		events = append([]lifecycle.Event{lifecycle.TimePassed{Time: wholeDeadline}}, events...)
 	}
 	tell, _ := v.save(events...)
@@ -265,6 +266,7 @@ func (v *vm) beginPass() {
 	if request.SuccessAfter == "" && request.Spent >= wholeDeadline {
 		v.runner.deadline = passed
 	}
+	v.judgeDeadline()
 }
 
 // startWalk does what comes before the first step.

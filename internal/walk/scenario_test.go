@@ -40,7 +40,7 @@ type version struct {
 
 // complete fills in what follows from the versions.
 func (s *scenario) complete() {
-	s.events |= setOf(calledAway, skipsAreLost)
+	s.events |= setOf(calledAway, skipsAreLost) // which other events bring about
 	s.maxReboots = 1
 	s.followers = map[string][]string{}
 	s.versions = slices.Clone(s.versions)

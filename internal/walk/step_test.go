@@ -102,7 +102,9 @@ func (v *vm) fetch(step plan.Step) error {
 	}
 	allowance := plan.AllowanceOf(step, v.runner.deadline != noDeadline)
 	v.judgeAllowance(step, allowance)
-	switch v.pick(goesWell, fetchFails, when(allowance.Limit > 0, allowanceEnds), when(v.runner.deadline == ahead, deadline), when(v.isCalledAway(), calledAway)) {
+	switch v.pick(goesWell, fetchFails,
+		when(allowance.Limit > 0, allowanceEnds), when(v.runner.deadline == ahead, deadline), when(v.isCalledAway(), calledAway),
+	) {
 	case fetchFails:
 		return notFound
 	case allowanceEnds:

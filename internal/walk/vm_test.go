@@ -38,9 +38,8 @@ type vm struct {
 
 // transition is what matters only while one transition is played.
 type transition struct {
-	route    *route
-	story    *strings.Builder
-	happened eventSet
+	route *route
+	story *strings.Builder
 	// prompted says that the transition was not the runner's own doing.
 	prompted bool
 	broken   error

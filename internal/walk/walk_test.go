@@ -17,7 +17,7 @@ import (
 var deep = flag.Bool("deep", false, "let more events meet in each scenario")
 
 func TestEveryReachableStateKeepsTheRules(t *testing.T) {
-	gc := debug.SetGCPercent(400)
+	gc := debug.SetGCPercent(400) // most states are garbage at once
 	t.Cleanup(func() { debug.SetGCPercent(gc) })
 	var states, transitions atomic.Int64
 	t.Cleanup(func() { t.Logf("%d states and %d transitions in all", states.Load(), transitions.Load()) })
@@ -52,10 +52,11 @@ func walks() (all []scenario) {
 	return all
 }
 
-// life is what happens in most scenarios, and mishaps is what -deep adds to it.
+// life is what happens in most scenarios, and the others are what -deep adds to it.
 var (
 	life    = setOf(update, boot, scriptFails)
-	mishaps = []eventSet{setOf(crash, deadline), setOf(crash, fetchFails), setOf(rerun), setOf(enableAgain, disable)}
+	mishaps = []eventSet{setOf(crash, deadline), setOf(rerun)}
+	pauses  = []eventSet{setOf(enableAgain, disable)}
 )
 
 var (
@@ -71,13 +72,13 @@ func shapesOfAStep() []scenario {
 	files := list(shape{Name: "a", Files: []settings.File{{URI: "one"}}})
 	return []scenario{{
 		name: "a script", versions: list(a).andEdited(),
-		events: life | setOf(crash, deadline), deeper: []eventSet{setOf(rerun, fetchFails), setOf(enableAgain, disable, fault)},
+		events: life | setOf(crash, deadline), deeper: []eventSet{setOf(fetchFails), setOf(disable, enableAgain)},
 	}, {
 		name: "a rerun", versions: list(a).andEdited(),
 		events: life | setOf(rerun), deeper: []eventSet{setOf(apply, enableAgain)},
 	}, {
 		name: "retries", versions: list(shape{Name: "a", Retries: 1, Verify: "verify"}).alone(),
-		events: life | setOf(probeFails, probeTimesOut), deeper: mishaps,
+		events: life | setOf(probeFails, deadline), deeper: mishaps,
 	}, {
 		name: "once", versions: once.andEdited(),
 		events: life | setOf(probeFails), deeper: mishaps,
@@ -92,10 +93,10 @@ func shapesOfAStep() []scenario {
 		events: life, deeper: mishaps,
 	}, {
 		name: "a rerun of a boot step", versions: list(bootA).alone(),
-		events: life | setOf(rerun), deeper: mishaps[:2],
+		events: life | setOf(rerun), deeper: []eventSet{setOf(crash, fetchFails)},
 	}, {
 		name: "files", versions: []version{files, files.with(newFiles)},
-		events: life | setOf(fetchFails), deeper: mishaps,
+		events: life | setOf(fetchFails), deeper: []eventSet{setOf(crash, deadline)},
 	}, {
 		name: "check", versions: guarded.andEdited(),
 		events: life | setOf(probeFails), deeper: mishaps,
@@ -104,7 +105,7 @@ func shapesOfAStep() []scenario {
 		events: setOf(update, scriptFails, probeFails), deeper: mishaps,
 	}, {
 		name: "check, verify and waitFor", versions: list(shape{Name: "a", Check: "check", Verify: "verify", WaitFor: []string{"/run/x"}}).alone(),
-		events: life | setOf(probeFails, probeTimesOut, pathIsMissing, deadline), deeper: mishaps,
+		events: life | setOf(probeFails, probeTimesOut, pathIsMissing, deadline), deeper: []eventSet{setOf(crash, fetchFails)},
 	}, {
 		name: "onInterrupt", versions: list(shape{Name: "a", OnInterrupt: settings.InterruptFail}).alone(),
 		events: life | setOf(crash), deeper: mishaps,
@@ -131,7 +132,7 @@ func reboots() []scenario {
 		events: setOf(update, boot, rebootFails), deeper: mishaps,
 	}, {
 		name: "a deferred reboot", versions: []version{after.deferring(), list(b).deferring()},
-		events: setOf(update, boot, deadline, rebootFails), deeper: mishaps[1:],
+		events: setOf(update, boot, deadline, rebootFails), deeper: pauses,
 	}, {
 		name: "a reboot and a check", versions: list(shape{Name: "a", Reboot: settings.RebootAfter, Check: "check"}).alone(),
 		events: life | setOf(rebootFails, probeFails), deeper: mishaps,
@@ -143,13 +144,16 @@ func reboots() []scenario {
 		events: life | setOf(rebootFails, shutdownInScript, shutdownCalledOff, deadline), deeper: mishaps,
 	}, {
 		name: "reboot itself, with a verify", versions: list(itself).with(withVerify).andEdited(),
-		events: setOf(update, boot, shutdownInScript, probeFails), deeper: append(mishaps, setOf(scriptFails, rebootFails)),
+		events: setOf(update, boot, shutdownInScript, probeFails), deeper: []eventSet{setOf(scriptFails, rebootFails), setOf(deadline)},
+	}, {
+		name: "reboot itself, after a boot step", versions: list(bootA, shape{Name: "b", Reboot: settings.RebootItself}).alone(),
+		events: setOf(boot, deadline, shutdownInScript), deeper: []eventSet{setOf(scriptFails, rebootFails)},
 	}, {
 		name: "exit code 194", versions: guarded.alone(),
 		events: life | setOf(scriptAsksForReboot, rebootFails, probeFails), deeper: mishaps,
 	}, {
 		name: "exit code 194, with an edit", versions: list(a).andEdited(),
-		events: setOf(update, boot, scriptAsksForReboot), deeper: append(mishaps, setOf(scriptFails, rebootFails)),
+		events: setOf(update, boot, scriptAsksForReboot), deeper: []eventSet{setOf(scriptFails, rebootFails)},
 	}, {
 		name: "a boot step that exits with 194", versions: list(bootA).alone(),
 		events: life | setOf(scriptAsksForReboot, rebootFails), deeper: mishaps,
@@ -161,34 +165,40 @@ func listsOfSteps() []scenario {
 	optional := shape{Name: "a", ContinueOnError: true}
 	return []scenario{{
 		name: "a boot step after a step", versions: list(a, bootB).andEdited(),
-		events: life, deeper: mishaps,
+		events: life, deeper: pauses,
 	}, {
 		name: "a boot step after a reboot", versions: list(shape{Name: "a", Reboot: settings.RebootAfter}, bootB).alone(),
 		events: life | setOf(rebootFails), deeper: mishaps,
 	}, {
 		name: "two boot steps", versions: list(bootA, bootB).alone(),
-		events: setOf(boot, deadline, scriptFails), deeper: []eventSet{setOf(rerun)},
+		events: setOf(boot, deadline), deeper: []eventSet{setOf(scriptFails)},
 	}, {
 		name: "a boot step that may fail", versions: list(shape{Name: "a", When: settings.EveryBoot, ContinueOnError: true}, b).alone(),
-		events: life, deeper: append(mishaps, setOf(allowanceEnds)),
+		events: life, deeper: []eventSet{setOf(deadline, allowanceEnds), setOf(rerun)},
 	}, {
 		name: "rerunAfter", versions: list(a, follower).andEdited(),
-		events: setOf(update, crash, scriptFails), deeper: mishaps,
+		events: setOf(update, crash, scriptFails), deeper: pauses,
+	}, {
+		name: "a rerun with a follower", versions: list(a, follower).alone(),
+		events: setOf(rerun, scriptFails), deeper: []eventSet{setOf(crash, fetchFails)},
+	}, {
+		name: "a rerun before a boot step", versions: list(a, bootB).alone(),
+		events: setOf(rerun, boot), deeper: []eventSet{setOf(scriptFails)},
 	}, {
 		name: "rerunAfter a boot step", versions: list(bootA, follower).alone(),
-		events: life, deeper: mishaps[2:],
+		events: life, deeper: []eventSet{setOf(crash)},
 	}, {
 		name: "reportSuccessAfter", versions: list(optional, b).reportingEarly().alone(),
-		events: life | setOf(deadline, allowanceEnds), deeper: mishaps,
+		events: life | setOf(deadline, allowanceEnds), deeper: pauses,
 	}, {
 		name: "reportSuccessAfter a boot step", versions: list(bootA, b).reportingEarly().alone(),
-		events: life, deeper: mishaps,
+		events: life, deeper: []eventSet{setOf(crash, deadline)},
 	}, {
 		name: "a hold", versions: list(a).holding().alone(),
 		events: life | setOf(clusterChanges), deeper: mishaps,
 	}, {
 		name: "a hold and a boot step", versions: list(bootA).holding().alone(),
-		events: setOf(update, boot, clusterChanges), deeper: append(mishaps, setOf(scriptFails)),
+		events: setOf(update, boot, clusterChanges), deeper: []eventSet{setOf(deadline), setOf(scriptFails)},
 	}}
 }
 
@@ -201,7 +211,7 @@ func requests() []scenario {
 		events: setOf(update, apply, enableAgain, crash, crashAfterStatus), deeper: []eventSet{setOf(disable, scriptFails)},
 	}, {
 		name: "a number that restarts", versions: append(list(a).andEdited(), version{invalid: true}),
-		events: setOf(update, updateUnderSameNumber, enableAgain), deeper: []eventSet{setOf(apply, crash)},
+		events: setOf(updateUnderSameNumber, apply, enableAgain), deeper: []eventSet{setOf(update, crash)},
 	}, {
 		name: "a missing certificate", versions: list(a).alone(),
 		events: setOf(update, apply, boot, enableAgain, certificateIsMissing), deeper: []eventSet{setOf(scriptFails, disable)},
