@@ -36,7 +36,8 @@ func (a *cli) validateCommand() *cobra.Command {
 		}
 		problems, listed := errors.AsType[settings.Problems](err)
 		if !listed {
-			return conclude(a, verdict{Problems: settings.Problems{{Message: failure.From(err).Cause}}}, exitUsage, func() { a.explain(err) })
+			problems = settings.Problems{{Message: failure.From(err).Cause}}
+			return conclude(a, verdict{Problems: problems}, exitUsage, func() { _ = a.explain(err) })
 		}
 		return conclude(a, verdict{Problems: problems}, exitUsage, func() { a.listProblems(args[0], problems) })
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/sim"
@@ -29,6 +30,17 @@ type Outcome struct {
 	Status   status.Status `json:"status"`
 	// NotSimulated lists what was left undone or unanswered up to here, in earlier goals too.
 	NotSimulated []string `json:"notSimulated,omitempty"`
+}
+
+// simulation is one machine, from its first goal to its last.
+type simulation struct {
+	config  Config
+	story   *narrator
+	machine *sim.Machine
+	agent   *sim.Agent
+
+	summaries       map[string]string // by step, as last seen
+	shown, attended map[string]bool   // by waitId
 }
 
 // Run delivers each goal in turn, once the one before it has a final status, be that an error.
@@ -66,11 +78,13 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		return nil, err
 	}
 
-	waits := newWaits(machine, config, story)
+	s := &simulation{
+		config: config, story: story, machine: machine, agent: agent,
+		summaries: map[string]string{}, shown: map[string]bool{}, attended: map[string]bool{},
+	}
 	defer story.close()
 	for sequence, goal := range config.Goals {
-		story.deliver(goal, sequence, agent.Tenant.Thumbprint())
-		outcome, err := pursue(ctx, agent, config.Handler, goal, waits)
+		outcome, err := s.pursue(ctx, sequence, goal)
 		if ctx.Err() != nil {
 			err = fmt.Errorf("%w: interrupted", ErrUnfinished)
 		}
@@ -114,23 +128,23 @@ func protectComputer(machine *sim.Machine, config Config, story *narrator) error
 }
 
 // pursue delivers one goal and stays with it, through reboots, until its run is over.
-func pursue(ctx context.Context, agent *sim.Agent, handler string, goal Goal, waits *waits) (Outcome, error) {
-	story := waits.story
-	if err := deliver(ctx, agent, handler, goal, story); err != nil {
+func (s *simulation) pursue(ctx context.Context, sequence int, goal Goal) (Outcome, error) {
+	if err := s.deliver(ctx, sequence, goal); err != nil {
 		return Outcome{}, err
 	}
-	outcome := Outcome{File: goal.File, Sequence: agent.Sequence}
-	var toldSuccess bool
+	outcome := Outcome{File: goal.File, Sequence: sequence}
+	tellSuccess := sync.OnceFunc(func() {
+		s.story.tell("azure", "the deployment has succeeded, because of reportSuccessAfter; the steps go on")
+	})
 	for ; ; outcome.Reboots++ {
-		idle := idleness{machine: agent.Machine}
-		current, request, err := agent.Watch(ctx, func(s status.Status) bool {
-			story.catchUp()
-			waits.attend(ctx, s)
-			if goesOn(s) && !toldSuccess {
-				toldSuccess = true
-				story.tell("azure", "the deployment has succeeded, because of reportSuccessAfter; the steps go on")
+		idle := idleness{machine: s.machine}
+		current, request, err := s.agent.Watch(ctx, func(current status.Status) bool {
+			s.story.catchUp()
+			s.attend(ctx, current)
+			if goesOn(current) {
+				tellSuccess()
 			}
-			return sim.Final(s) && !goesOn(s) || defersReboot(s) || idle.lasts()
+			return (sim.Final(current) && !goesOn(current)) || defersReboot(current) || idle.lasts()
 		})
 		outcome.Status = current
 		switch {
@@ -139,18 +153,18 @@ func pursue(ctx context.Context, agent *sim.Agent, handler string, goal Goal, wa
 		case request == sim.PowerOffRequest:
 			return outcome, fmt.Errorf("%w: the machine was powered off, and nothing would switch it on again", ErrUnfinished)
 		case request == sim.NoRequest && defersReboot(current):
-			story.tell("kured", "takes up the deferred reboot")
+			s.story.tell("kured", "takes up the deferred reboot")
 		case request == sim.NoRequest && sim.Final(current):
 			return outcome, nil
 		case request == sim.NoRequest:
 			return outcome, fmt.Errorf("%w: the handler stopped without a final status; --keep saves its logs", ErrUnfinished)
 		}
-		if err := agent.Machine.Reboot(); err != nil {
+		if err := s.machine.Reboot(); err != nil {
 			return outcome, err
 		}
-		story.rebooted()
-		story.tell("agent", fmt.Sprintf("enable, with sequence number %d again", agent.Sequence))
-		if err := agent.Enable(ctx); err != nil {
+		s.story.rebooted()
+		s.story.tell("agent", fmt.Sprintf("enable, with sequence number %d again", sequence))
+		if err := s.agent.Enable(ctx); err != nil {
 			return outcome, err
 		}
 	}
@@ -172,24 +186,22 @@ func defersReboot(s status.Status) bool {
 	})
 }
 
-func deliver(ctx context.Context, agent *sim.Agent, handler string, goal Goal, story *narrator) error {
+func (s *simulation) deliver(ctx context.Context, sequence int, goal Goal) error {
+	s.story.deliver(goal, sequence, s.agent.Tenant.Thumbprint())
 	if id := goal.settings.ManagedIdentity; id != nil && sim.Identity(*id) != (sim.Identity{}) {
-		agent.Machine.Metadata.Assign(sim.Identity(*id))
+		s.machine.Metadata.Assign(sim.Identity(*id))
 	}
-	file, err := agent.Tenant.SettingsFile(goal.sections.Public, goal.sections.Protected)
+	file, err := s.agent.Tenant.SettingsFile(goal.sections.Public, goal.sections.Protected)
 	if err != nil {
 		return err
 	}
-	sequence, command := agent.Sequence+1, "enable"
-	if agent.Handler == nil {
-		sequence, command = 0, "install and enable"
+	s.story.follow(s.agent.HandlerFor(handlerVersion).StatusPath(sequence), s.machine.Path("var/lib/afterboot"))
+	if sequence == 0 {
+		s.story.tell("agent", "install and enable, with sequence number 0")
+		return s.agent.Install(ctx, s.config.Handler, handlerVersion, file)
 	}
-	story.tell("agent", fmt.Sprintf("%s, with sequence number %d", command, sequence))
-	story.follow(agent.HandlerFor(handlerVersion).StatusPath(sequence), agent.Machine.Path("var/lib/afterboot"))
-	if agent.Handler == nil {
-		return agent.Install(ctx, handler, handlerVersion, file)
-	}
-	return agent.Configure(ctx, file)
+	s.story.tell("agent", fmt.Sprintf("enable, with sequence number %d", sequence))
+	return s.agent.Configure(ctx, file)
 }
 
 // idleness notices a machine on which nothing is left to finish the job.
