@@ -171,7 +171,7 @@ func (j *Journal) Write(change Records) error {
 		whole.apply(change)
 		return j.Replace(whole)
 	}
-	batch := j.formatBatch(change, j.number+1)
+	batch := j.formatBatch(laterBatch, change, j.number+1)
 	if err := durable.WriteAt(j.path, batch, j.size); err != nil {
 		return err
 	}
@@ -198,7 +198,7 @@ func (j *Journal) Compact() error {
 // Replace makes these the only records, in one move.
 func (j *Journal) Replace(records Records) error {
 	number := max(j.number, j.readWitness()) + 1
-	batch := j.formatBatch(records, number)
+	batch := j.formatBatch(firstBatch, records, number)
 	if err := durable.WriteFile(j.path, batch, 0o600); err != nil {
 		return err
 	}
@@ -210,14 +210,11 @@ func (j *Journal) Replace(records Records) error {
 
 func (j *Journal) witnessPath() string { return j.path + ".witness" }
 
-// witnessOf is never a batch, so a witness in the journal's place is damage.
-func (j *Journal) witnessOf(number int) []byte { return j.sealOf([]byte("witness"), number) }
-
 // readWitness returns zero if the witness is missing, damaged or another journal's.
 func (j *Journal) readWitness() int {
 	text, _ := os.ReadFile(j.witnessPath())
 	var number int
-	if _, err := fmt.Sscanf(string(text), "=%d ", &number); err != nil || !bytes.HasPrefix(text, j.witnessOf(number)) {
+	if _, err := fmt.Sscanf(string(text), "=%d ", &number); err != nil || !bytes.HasPrefix(text, j.sealOf(witness, nil, number)) {
 		return 0
 	}
 	return number
@@ -226,7 +223,7 @@ func (j *Journal) readWitness() int {
 // writeWitness does not wait for the disk, and may fail: a witness that is behind only proves less.
 func (j *Journal) writeWitness() {
 	if file, err := os.OpenFile(j.witnessPath(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_, _ = file.Write(j.witnessOf(j.number))
+		_, _ = file.Write(j.sealOf(witness, nil, j.number))
 		file.Close()
 	}
 }

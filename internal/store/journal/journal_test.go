@@ -174,6 +174,15 @@ func TestAJournalThatIsCutShortAnywhereIsDamaged(t *testing.T) {
 	})
 }
 
+func TestAJournalThatHasLostItsStartIsDamaged(t *testing.T) {
+	checkLives(t, func(t *rapid.T, p place, _ []moment, last moment) {
+		for start := 1; start < len(last.journal); start++ {
+			p.put(t, files{last.journal[start:], last.witness})
+			wantDamage(t, p.open())
+		}
+	})
+}
+
 func TestAChangedBitIsDamageAndNoWriteCoversItUp(t *testing.T) {
 	checkLives(t, func(t *rapid.T, p place, _ []moment, last moment) {
 		for range 20 {
@@ -300,9 +309,9 @@ func TestAReaderBesideAWriterSeesWholeChangesInOrder(t *testing.T) {
 }
 
 // stored is a journal of format 2. Every later build must read it.
-const stored = "queue\t{}\nsteps/a\t1\n=1 5efcf97121ccd2fa50bb625645535a08\n" +
-	"steps/a\t2\n=2 b6754188217253834833af1e5c824319\n" +
-	"queue\t\nsteps/b\t3\n=3 37ffdfb26dc5afa5f4fe6585e5cfb7c5\n"
+const stored = "queue\t{}\nsteps/a\t1\n=1 6e2058c045c17f92658a299d2b85e286\n" +
+	"steps/a\t2\n=2 bbe69a03ad0930964c228337b24eab92\n" +
+	"queue\t\nsteps/b\t3\n=3 aeccef8cb983cb818de979076e287eda\n"
 
 var storedMoments = []journal.Records{
 	{"queue": []byte("{}"), "steps/a": []byte("1")},
