@@ -2,6 +2,8 @@
 package durable
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -44,6 +46,23 @@ func WriteAt(path string, data []byte, offset int64) error {
 		return errors.Join(err, file.Truncate(offset))
 	}
 	return nil
+}
+
+// WriteNote is for a small value that changes at every step, and that a power cut may take.
+// It writes over the earlier text, since to replace the file would cost more than the rest of a short step.
+func WriteNote[T any](path string, note T) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(note), file.Close())
+}
+
+// ReadNote returns what WriteNote has written, or else the zero value.
+func ReadNote[T any](path string) (note T) {
+	text, _ := os.ReadFile(path)
+	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&note) // which stops before the end of an earlier, longer text
+	return note
 }
 
 // RemoveLeftovers deletes the temporary files that crashes in WriteFile have left in a folder. Nobody may be writing there.

@@ -5,13 +5,12 @@
 package reporter
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"os"
 	"reflect"
 	"sync"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
@@ -110,11 +109,7 @@ func (r *Reporter) View(q lifecycle.Queue, record *lifecycle.Record) (report.Rep
 			return kept, err
 		}
 	}
-	var progress report.Progress
-	if text, err := os.ReadFile(r.Progress()); err == nil {
-		_ = json.NewDecoder(bytes.NewReader(text)).Decode(&progress) // without it, the report only says less
-	}
-	return r.view(q, record, progress)
+	return r.view(q, record, durable.ReadNote[report.Progress](r.Progress()))
 }
 
 func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress report.Progress) (report.Report, error) {
@@ -161,7 +156,7 @@ func (r *Reporter) Show(progress report.Progress) error {
 		if err != nil || reflect.DeepEqual(view, r.setDelivered(view)) {
 			return err
 		}
-		r.writeProgress(progress)
+		_ = durable.WriteNote(r.Progress(), progress) // a report can do without
 		if q.OwnsStatus(record) {
 			err = r.deliver(record.Request, view)
 		}
@@ -174,18 +169,7 @@ func (r *Reporter) Show(progress report.Progress) error {
 
 // Note is Show for the command line alone, which is cheap enough for every step.
 func (r *Reporter) Note(progress report.Progress) {
-	_ = r.Locked(func() error {
-		r.writeProgress(progress)
-		return nil
-	})
-}
-
-// writeProgress may fail, since a report can do without. It writes over the earlier text, whose end no reader comes to.
-func (r *Reporter) writeProgress(progress report.Progress) {
-	if file, err := os.OpenFile(r.Progress(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
-		_ = json.NewEncoder(file).Encode(progress)
-		file.Close()
-	}
+	_ = r.Locked(func() error { return durable.WriteNote(r.Progress(), progress) }) // a report can do without
 }
 
 func (r *Reporter) setDelivered(view report.Report) (earlier report.Report) {

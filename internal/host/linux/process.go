@@ -4,7 +4,6 @@ package linux
 
 import (
 	"bytes"
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,23 +33,17 @@ type family struct {
 
 func (m *machine) familyFile() string { return filepath.Join(m.RunDir(), "command.json") }
 
+// remember notes the family of the command that is running, or with a zero one that there is none.
 func (m *machine) remember(f family) error {
-	data, err := json.Marshal(f)
-	if err != nil {
-		return err
-	}
 	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
 		return err
 	}
-	if err := os.WriteFile(m.familyFile()+".new", data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(m.familyFile()+".new", m.familyFile())
+	return durable.WriteNote(m.familyFile(), f)
 }
 
 func (m *machine) EndLeftovers() {
-	var f family
-	if data, err := os.ReadFile(m.familyFile()); err == nil && json.Unmarshal(data, &f) == nil && f.Tag != "" {
+	f := durable.ReadNote[family](m.familyFile())
+	if f.Tag != "" {
 		if leader, _ := inspect(f.Leader); f.Born != "" && leader.born == f.Born {
 			f.end(f.Leader)
 		} else {
