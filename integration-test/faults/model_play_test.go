@@ -211,7 +211,7 @@ func (p *player) reportsAsModelled() error {
 	case m.refused:
 		state, code = status.Error, failure.SettingsInvalid
 	case m.next != nil:
-	case m.standing == succeeded, m.mayEndWhilePaused() && s.State == status.Success:
+	case m.standing == succeeded:
 		state = status.Success
 	case m.standing == failed:
 		state, code = status.Error, failure.CommandFailed

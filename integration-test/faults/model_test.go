@@ -151,11 +151,6 @@ func (m *model) isDue(s modelStep) bool {
 	return s.when != "once" && last.version != s.version
 }
 
-// mayEndWhilePaused reports whether all steps that are left are to be skipped. A `disable` stops only work.
-func (m *model) mayEndWhilePaused() bool {
-	return m.standing == between && m.firewallWorked && !slices.ContainsFunc(m.current.steps[m.at:], m.isDue)
-}
-
 func (m *model) complete(s modelStep) {
 	if s.name == plainStep {
 		m.plainRuns++

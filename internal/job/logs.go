@@ -39,6 +39,9 @@ func (l Logs) of(step string) (stdout, stderr output.Log) {
 // Clear removes a step's logs, before it starts over.
 func (l Logs) Clear(step string) error {
 	stdout, stderr := l.of(step)
+	if !stdout.Exists() { // which is the first to be made
+		return nil
+	}
 	return errors.Join(stdout.Clear(), stderr.Clear())
 }
 

@@ -25,7 +25,7 @@ type Arrived struct {
 // IsRefused reports whether the settings will never be usable.
 func (e Arrived) IsRefused() bool { return e.Why != nil && e.Why.Code != failure.CertificateMissing }
 
-func (e Arrived) apply(t *transition) error {
+func (e Arrived) apply(t *transition) {
 	t.Paused = false
 	t.Early = nil
 	r := &Record{Request: e.Request, Digest: e.Digest, Style: e.Style, Obstacle: e.Why, SavedAt: e.Request.Received}
@@ -36,19 +36,18 @@ func (e Arrived) apply(t *transition) error {
 		t.number(r)
 		r.end(Failed, e.Why)
 		t.setRefused(r)
-		return nil
+		return
 	}
 	if e.Why != nil {
 		r.Digest = t.digestOfEnvelope(r.EnvelopeDigest)
 	}
 	if t.recognize(r, e.Boot) {
-		return nil
+		return
 	}
 	t.number(r)
 	t.overtake(r)
 	t.Waiting = r
 	t.tell(r)
-	return nil
 }
 
 func (t *transition) number(r *Record) {
@@ -212,7 +211,7 @@ type Opened struct {
 	Style  request.Style
 }
 
-func (e Opened) apply(t *transition) error {
+func (e Opened) apply(t *transition) {
 	r := t.Waiting
 	r.Digest = e.Digest
 	r.Style = e.Style
@@ -227,7 +226,6 @@ func (e Opened) apply(t *transition) error {
 		t.Waiting = r
 	}
 	t.Refused = refused // which came later, and so stays the latest
-	return nil
 }
 
 // Obstructed says that a request's settings cannot be used yet, and are tried again.
@@ -236,19 +234,18 @@ type Obstructed struct {
 	Why *failure.Error
 }
 
-func (e Obstructed) apply(t *transition) error {
+func (e Obstructed) apply(t *transition) {
 	if r := t.Find(e.ID); r != nil && r.Verdict == Open {
 		r.Obstacle = e.Why
 		r.Setback = nil
 		t.tell(r)
 	}
-	return nil
 }
 
 // Refused says that the waiting request will never be usable. The guest agent's repeats of it get the same status.
 type Refused struct{ Why *failure.Error }
 
-func (e Refused) apply(t *transition) error {
+func (e Refused) apply(t *transition) {
 	r := t.Waiting
 	t.Waiting = nil
 	r.end(Failed, e.Why)
@@ -257,7 +254,6 @@ func (e Refused) apply(t *transition) error {
 	} else {
 		t.drop(r)
 	}
-	return nil
 }
 
 // TookOver says that the waiting request is put in force. Steps is nil if its list is still to be fetched.
@@ -269,7 +265,7 @@ type TookOver struct {
 	Waited time.Duration
 }
 
-func (e TookOver) apply(t *transition) error {
+func (e TookOver) apply(t *transition) {
 	earlier := t.Current
 	r := t.Waiting
 	t.Waiting = nil
@@ -284,7 +280,7 @@ func (e TookOver) apply(t *transition) error {
 		t.setDisplaced(nil)
 	}
 	if earlier == nil {
-		return nil
+		return
 	}
 
 	if final, _ := earlier.Ending(); !final {
@@ -295,27 +291,22 @@ func (e TookOver) apply(t *transition) error {
 		t.Displaced = earlier
 	}
 	t.drop(earlier)
-	return nil
 }
 
 // EarlyOrdered says that `afterboot early` wants the settings fetched.
 type EarlyOrdered struct{ Order Order }
 
-func (e EarlyOrdered) apply(t *transition) error {
+func (e EarlyOrdered) apply(t *transition) {
 	personHasTakenOver := t.Current != nil && t.Current.Files != nil
 	if !personHasTakenOver {
 		t.Early = &e.Order
 	}
-	return nil
 }
 
 // EarlyDropped says that an early start leaves the settings to the guest agent.
 type EarlyDropped struct{}
 
-func (EarlyDropped) apply(t *transition) error {
-	t.Early = nil
-	return nil
-}
+func (EarlyDropped) apply(t *transition) { t.Early = nil }
 
 // CheckEarly returns why settings that an early start has fetched under this number are not to be used, or nil.
 // The platform's answer may be stale, and a number that has restarted is for `enable` to judge.

@@ -21,20 +21,17 @@ func NoSuchStep(name string) error {
 // Disabled says that the guest agent has disabled the extension. That does not pause what `afterboot apply` has brought.
 type Disabled struct{}
 
-func (Disabled) apply(t *transition) error {
-	t.Paused = t.Latest() != nil && t.Latest().Files == nil
-	return nil
-}
+func (Disabled) apply(t *transition) { t.Paused = t.Latest() != nil && t.Latest().Files == nil }
 
 // RerunAsked says that a person wants a step run again.
 type RerunAsked struct{ Step string }
 
-func (e RerunAsked) apply(t *transition) error {
-	r := t.Current
+func (e RerunAsked) check(q Queue) error {
+	r := q.Current
 	switch {
-	case t.Paused:
+	case q.Paused:
 		return errors.New("the extension is disabled; enable it first")
-	case t.Waiting != nil:
+	case q.Waiting != nil:
 		return errors.New("newer settings are about to take over; wait for them with `afterboot status --wait`")
 	case r == nil || !slices.Contains(r.Steps, e.Step):
 		return NoSuchStep(e.Step)
@@ -43,24 +40,30 @@ func (e RerunAsked) apply(t *transition) error {
 	if _, why := r.Ending(); why != nil && slices.Contains(before, why.Step) {
 		return fmt.Errorf("step %q comes before it and has failed; run that one again first", why.Step)
 	}
-	r.reopen()
-	r.Reruns = append(slices.Clip(r.Reruns), e.Step)
-	t.tell(r)
 	return nil
+}
+
+func (e RerunAsked) apply(t *transition) {
+	t.Current.reopen()
+	t.Current.Reruns = append(slices.Clip(t.Current.Reruns), e.Step)
+	t.tell(t.Current)
 }
 
 // Adopted says that the steps' records from a backup are now this VM's own. A request that stopped for that goes on.
 type Adopted struct{}
 
-func (Adopted) apply(t *transition) error {
-	if t.Current != nil && t.Current.UnderWay() {
+func (Adopted) check(q Queue) error {
+	if q.Current != nil && q.Current.UnderWay() {
 		return errors.New("a run is under way; wait for it with `afterboot status --wait`")
 	}
+	return nil
+}
+
+func (Adopted) apply(t *transition) {
 	if t.AwaitsAdoption() {
 		t.Current.retry()
 		t.tell(t.Current)
 	}
-	return nil
 }
 
 // AwaitsAdoption reports whether the request in force has stopped at the state of a backup.

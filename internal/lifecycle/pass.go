@@ -48,7 +48,7 @@ type PassBegan struct {
 	Rebooted bool
 }
 
-func (e PassBegan) apply(t *transition) error {
+func (e PassBegan) apply(t *transition) {
 	r := t.Current
 	newBoot := r.Boot != e.Boot
 	switch {
@@ -79,7 +79,6 @@ func (e PassBegan) apply(t *transition) error {
 	r.Retry = ""
 	r.Boot = e.Boot
 	r.SavedAt = e.Now
-	return nil
 }
 
 // TimePassed says how long the runner has worked since it last said so.
@@ -88,10 +87,7 @@ type TimePassed struct {
 	Time time.Duration
 }
 
-func (e TimePassed) apply(t *transition) error {
-	t.spend(e.Time, e.Now)
-	return nil
-}
+func (e TimePassed) apply(t *transition) { t.spend(e.Time, e.Now) }
 
 // spend counts powered-on time against the deadlines. A waiting request is charged from its arrival.
 func (t *transition) spend(d time.Duration, now time.Time) {
@@ -112,44 +108,33 @@ type RunnerDied struct {
 	Now  time.Time
 }
 
-func (e RunnerDied) apply(t *transition) error {
+func (e RunnerDied) apply(t *transition) {
 	if r := t.Current; r != nil && r.UnderWay() && r.Boot == e.Boot {
 		t.spend(min(max(e.Now.Sub(r.SavedAt), 0), Heartbeat), e.Now)
 	}
-	return nil
 }
 
 // Listed says what the steps are.
 type Listed struct{ Steps []string }
 
-func (e Listed) apply(t *transition) error {
-	t.Current.Steps = e.Steps
-	return nil
-}
+func (e Listed) apply(t *transition) { t.Current.Steps = e.Steps }
 
 // SucceededEarly says that the step which reportSuccessAfter names has ended well.
 type SucceededEarly struct{ Step string }
 
-func (e SucceededEarly) apply(t *transition) error {
-	t.Current.SuccessAfter = e.Step
-	return nil
-}
+func (e SucceededEarly) apply(t *transition) { t.Current.SuccessAfter = e.Step }
 
 // CutOff says that a reboot has given up waiting for other work.
 type CutOff struct{ Warning string }
 
-func (e CutOff) apply(t *transition) error {
-	t.Current.CutOff = e.Warning
-	return nil
-}
+func (e CutOff) apply(t *transition) { t.Current.CutOff = e.Warning }
 
 // RebootBegan says that the runner asks for a step's reboot, or waits for someone else to make it.
 type RebootBegan struct{ Step string }
 
-func (e RebootBegan) apply(t *transition) error {
+func (e RebootBegan) apply(t *transition) {
 	t.Current.Activity = Rebooting
 	t.Current.RebootFor = e.Step
-	return nil
 }
 
 // PassEnded says that a pass has come to the end of the list, or to a failure.
@@ -164,13 +149,13 @@ type PassEnded struct {
 	Warnings  []string
 }
 
-func (e PassEnded) apply(t *transition) error {
+func (e PassEnded) apply(t *transition) {
 	r := t.Current
 	if r.Next == Now { // someone has asked for more meanwhile, so this is not the end
 		if e.Failure != nil && len(r.Reruns) == 0 { // the guest agent has joined an early run just as that failed
 			r.Retry = cmp.Or(r.Retry, e.Failure.Step)
 		}
-		return nil
+		return
 	}
 	leftBootSteps := e.Steps.MissedBootSteps && (r.Verdict == Open || e.OutOfTime)
 	switch {
@@ -191,14 +176,13 @@ func (e PassEnded) apply(t *transition) error {
 	switch {
 	case leftBootSteps:
 		r.Next = Now
-		return nil
+		return
 	case e.Steps.HasBootSteps, e.Hold.Wanted, r.Verdict == Blocked:
 		r.Next = NextBoot
 	}
 	if e.Hold.Unsettled {
 		r.Activity = Settling
 	}
-	return nil
 }
 
 // endForBoot ends a pass for boot steps. Azure hears of it only if something has turned out differently.
@@ -228,11 +212,10 @@ func sameFailure(a, b *failure.Error) bool {
 // NodeSettled says that a hold which the pass left unplaced has been placed, or refused for good.
 type NodeSettled struct{ Hold Hold }
 
-func (e NodeSettled) apply(t *transition) error {
+func (e NodeSettled) apply(t *transition) {
 	t.Current.Activity = Idle
 	t.Current.Hold = Hold{Placed: e.Hold.Placed, Obstacle: e.Hold.Obstacle}
 	t.Current.Untold = true
-	return nil
 }
 
 // GaveUp says that the runner cannot work on a request, for a fault of the machine or of Afterboot.
@@ -242,12 +225,12 @@ type GaveUp struct {
 	Why *failure.Error
 }
 
-func (e GaveUp) apply(t *transition) error {
+func (e GaveUp) apply(t *transition) {
 	switch r := t.Find(e.ID); r {
 	case nil:
 	case t.Waiting:
 		r.Digest = "" // so that a repeat is not taken for the same refusal
-		return Refused{e.Why}.apply(t)
+		Refused{e.Why}.apply(t)
 	case t.Current:
 		r.Obstacle = nil
 		r.Setback = e.Why
@@ -256,7 +239,6 @@ func (e GaveUp) apply(t *transition) error {
 			r.Next = Now
 		}
 	}
-	return nil
 }
 
 // GivingUp returns the events of a runner that stops for a fault. No request may be left without a final status.
@@ -272,22 +254,20 @@ func (q Queue) GivingUp(why *failure.Error) (events []Event) {
 // RunnerLeft says that the runner has no work left. A request that is open has been paused.
 type RunnerLeft struct{}
 
-func (RunnerLeft) apply(t *transition) error {
+func (RunnerLeft) apply(t *transition) {
 	if t.Paused && t.Current != nil && t.Current.Verdict == Open {
 		t.tell(t.Current)
 	}
-	return nil
 }
 
 // Told says that every final status has been written.
 type Told struct{}
 
-func (Told) apply(t *transition) error {
+func (Told) apply(t *transition) {
 	t.Leaving = nil
 	for _, r := range t.Records() {
 		r.Untold = false
 	}
-	return nil
 }
 
 // HasUntold reports whether a final status may not have been written yet.

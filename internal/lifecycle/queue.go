@@ -37,17 +37,21 @@ type Order struct {
 }
 
 // Event is something that has happened to the queue.
-type Event interface {
-	apply(t *transition) error
-}
+type Event interface{ apply(t *transition) }
+
+// wish is an event that a person asks for, and that the queue may have to refuse.
+type wish interface{ check(q Queue) error }
 
 // Next returns the queue after some events, and the requests whose status is then to be written. It leaves q as it was.
 func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
 	t := transition{Queue: q.clone()}
 	for _, event := range events {
-		if err := event.apply(&t); err != nil {
-			return q, nil, err
+		if asked, ok := event.(wish); ok {
+			if err := asked.check(t.Queue); err != nil {
+				return q, nil, err
+			}
 		}
+		event.apply(&t)
 	}
 	for _, r := range t.Records() {
 		hasNews := r.Untold || slices.Contains(t.news, r.ID)

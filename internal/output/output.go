@@ -44,6 +44,13 @@ func (l Log) isCut() bool {
 	return err == nil
 }
 
+// Exists reports whether any part of the log is there.
+func (l Log) Exists() bool {
+	_, present := os.Lstat(string(l))
+	_, earlier := os.Lstat(l.earlier())
+	return present == nil || earlier == nil
+}
+
 // Clear removes the log. No daemon that wrote to it writes to the next.
 func (l Log) Clear() error {
 	defer l.lock()()

@@ -25,6 +25,9 @@ const resumeGrace = time.Minute
 // resolve finds out what the step's result depends on.
 func (v *visit) resolve(recheck bool) error {
 	v.progress.enter(v.step.Name, "about to start")
+	if err := v.mayGoOn(); err != nil {
+		return err
+	}
 	if recheck {
 		v.job.Downloads.DoubtFilesOf(v.step, v.world, v.steps)
 	}

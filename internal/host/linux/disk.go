@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/moby/sys/mountinfo"
@@ -22,14 +23,36 @@ import (
 // Flush, unlike sync(2), leaves network file systems alone, where one dead server would block it for ever.
 func (m *machine) Flush() error {
 	defer fault.Around("flush", "")()
-	mounts, err := mountinfo.GetMounts(nil)
+	mounts, err := m.mounts.read()
 	if err != nil {
 		return err
 	}
 	return m.flush(mounts, syncfs)
 }
 
-func (m *machine) flush(mounts []*mountinfo.Info, sync func(point string) (opened bool, err error)) (other error) {
+// mountTable reads the mounts again only if they have changed, as a node can have thousands.
+type mountTable struct {
+	mu     sync.Mutex
+	watch  int // a descriptor on which the kernel signals a change
+	mounts []*mountinfo.Info
+}
+
+func (t *mountTable) read() (_ []*mountinfo.Info, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.watch <= 0 {
+		if t.watch, err = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+			return nil, err
+		}
+	}
+	changes, err := unix.Poll([]unix.PollFd{{Fd: int32(t.watch), Events: unix.POLLPRI}}, 0)
+	if t.mounts == nil || changes != 0 || err != nil {
+		t.mounts, err = mountinfo.GetMounts(nil)
+	}
+	return t.mounts, err
+}
+
+func (m *machine) flush(mounts []*mountinfo.Info, flushOne func(point string) (opened bool, err error)) (other error) {
 	type device struct{ major, minor int }
 	flushed := map[device]bool{}
 	for _, mount := range mounts {
@@ -37,7 +60,7 @@ func (m *machine) flush(mounts []*mountinfo.Info, sync func(point string) (opene
 		if !onLocalDisk(mount) || flushed[disk] {
 			continue
 		}
-		opened, err := sync(mount.Mountpoint)
+		opened, err := flushOne(mount.Mountpoint)
 		flushed[disk] = opened
 		if err == nil || errors.Is(err, unix.EROFS) {
 			continue

@@ -24,6 +24,7 @@ type machine struct {
 	env  host.Env
 	// systemd is its own socket, which needs no other service to be up.
 	systemd, systemBus bus
+	mounts             mountTable
 }
 
 // New returns the machine as seen by a process with these variables.
