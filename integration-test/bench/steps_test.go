@@ -14,8 +14,12 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 )
 
-// shellLoop does what 100 trivial steps must do at the least: start each command, and put its writes on the disk.
-const shellLoop = `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; done`
+// shellLoops stand for 100 trivial steps. Each starts the commands, and puts their writes on the disk.
+var shellLoops = []struct{ name, script string }{
+	// This one could go on after a power cut, as Afterboot does.
+	{"checkpointing", `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; echo $i >done; sync done; done`},
+	{"bare", `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; done`},
+}
 
 func trivialSteps(length int) *section {
 	var public section
@@ -48,10 +52,16 @@ func BenchmarkSteps(b *testing.B) {
 }
 
 func BenchmarkStepsAgainstShell(b *testing.B) {
+	for _, loop := range shellLoops {
+		b.Run(loop.name, func(b *testing.B) { againstLoop(b, loop.script) })
+	}
+}
+
+func againstLoop(b *testing.B, script string) {
 	b.Run("plain", func(b *testing.B) {
 		dir := diskDir(b)
 		loop := func() time.Duration {
-			shell := exec.Command("sh", "-ec", shellLoop)
+			shell := exec.Command("sh", "-ec", script)
 			shell.Dir = dir
 			flush(b, dir)
 			start := time.Now()
@@ -73,7 +83,7 @@ func BenchmarkStepsAgainstShell(b *testing.B) {
 		loop := func() time.Duration {
 			flush(b, g.Root)
 			start := time.Now()
-			g.Run(shellLoop)
+			g.Run("cd /root; " + script)
 			return time.Since(start)
 		}
 		measureAgainst(b, 7, steps, loop)

@@ -36,8 +36,11 @@ func HasShebang(head []byte) bool {
 // a NUL is returned as it is: it carries a binary payload, which conversion would corrupt.
 func Unix(data []byte) []byte {
 	// Neither call can fail on bytes in memory.
-	r, _ := UnixReader(bytes.NewReader(data))
-	converted, _ := io.ReadAll(r)
+	decoded, _, _ := transform.Bytes(decoder(), data)
+	if bytes.IndexByte(decoded, 0) >= 0 {
+		return data
+	}
+	converted, _, _ := transform.Bytes(lineFeeds{}, decoded)
 	return converted
 }
 

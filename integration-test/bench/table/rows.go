@@ -48,8 +48,10 @@ func rows(r results) []row {
 		changed,
 		image,
 		{work: "One protected command", afterboot: duration(command), goal: "under 45 ms", met: command < 45},
-		atMost("100 trivial steps", "StepsAgainstShell/plain", "a shell loop", 1.25),
-		atMost("100 trivial steps, under systemd", "StepsAgainstShell/systemd", "a shell loop", 1.25),
+		atMost("100 trivial steps", "StepsAgainstShell/checkpointing/plain", "a loop with a checkpoint", 1.25),
+		atMost("100 trivial steps, under systemd", "StepsAgainstShell/checkpointing/systemd", "a loop with a checkpoint", 1.25),
+		atMost("100 trivial steps", "StepsAgainstShell/bare/plain", "a bare loop", 1.25),
+		atMost("100 trivial steps, under systemd", "StepsAgainstShell/bare/systemd", "a bare loop", 1.25),
 		atMost("An update in which 100 steps are unchanged", "StepsUnchanged", "an update of one step", 1.5),
 		{work: "Each further step, at 100", afterboot: duration(at100), goal: "under 10 ms", met: at100 < 10},
 		{
