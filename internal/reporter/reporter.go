@@ -112,12 +112,12 @@ func (r *Reporter) View(q lifecycle.Queue, record *lifecycle.Record) (report.Rep
 	return r.view(q, record, durable.ReadNote[report.Progress](r.Progress()))
 }
 
-func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress report.Progress) (report.Report, error) {
-	steps, err := r.Steps()
-	if err != nil {
-		return report.Report{}, err
+func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress report.Progress) (_ report.Report, err error) {
+	facts := report.Facts{Queue: q, Progress: progress, AddOutput: r.addOutput}
+	if len(record.Steps) > 0 {
+		facts.Steps, err = r.Steps()
 	}
-	return report.Facts{Queue: q, Steps: steps, Progress: progress, AddOutput: r.addOutput}.Of(record), nil
+	return facts.Of(record), err
 }
 
 func (r *Reporter) addOutput(row *report.Step, style request.Style) {

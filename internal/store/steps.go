@@ -49,7 +49,11 @@ func (s *Store) SaveStart(name string, record plan.Record) error {
 
 // StageStep has a step's record go to the disk with the next write. If that fails, the record stays staged.
 func (s *Store) StageStep(name string, record plan.Record) {
-	s.Stage(StepChange(map[string]plan.Record{name: record}))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	name = stepsPrefix + name
+	Put(s.staged, name, record)
+	s.decoded[name] = decoded{s.staged[name], record}
 }
 
 // Adoption returns the change that makes the inherited records this VM's own. It is empty if there are none.

@@ -196,13 +196,6 @@ func (s *Store) commit(change Change, need reserve.Need) error {
 	return nil
 }
 
-// Stage has a change go to the disk with the next write.
-func (s *Store) Stage(change Change) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	maps.Copy(s.staged, change)
-}
-
 // Behind reports whether this process has staged something that is not on disk.
 func (s *Store) Behind() bool {
 	s.mu.Lock()
