@@ -2,10 +2,12 @@ package app_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/status"
 )
 
 func TestALaterBootRunsEveryBootStepsAndLeavesTheStatusAlone(t *testing.T) {
@@ -115,5 +117,18 @@ func TestABadBootAfterOneThatStalledIsStillOnlyOneBadBoot(t *testing.T) {
 		m.put("disk", true)
 		m.boot("a", "z")
 		m.expect(0)
+	})
+}
+
+func TestAStepThatAFailedRequestNeverCameBackToIsNotShownAsRunning(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("disk", true)
+		m.send(steps("a when=everyBoot"+needsDisk, "b run=sleep_1h"))
+		time.Sleep(time.Minute)
+		m.put("disk", false)
+		m.expectRan("a", "b")
+		m.boot("a")
+		m.expect(failure.CommandFailed, `Step "a"`)
+		m.expectStep("b", status.Warning, status.Pending)
 	})
 }

@@ -145,9 +145,11 @@ const Working = "running"
 func (f Facts) row(record *lifecycle.Record, name string) Step {
 	step := f.Steps[name]
 	outcome := step.OutcomeIn(record.ID)
-	attempted := step.Attempt != nil && step.Attempt.Request == record.ID && !step.Is(plan.Ended)
+	// A request can fail before it comes back to a step that a reboot has cut off.
+	gaveUp := record.Verdict == lifecycle.Failed && record.Failure.Code != failure.Superseded && !record.UnderWay()
+	atWork := step.Attempt != nil && step.Attempt.Request == record.ID && !step.Is(plan.Ended) && !gaveUp
 	awaitsRerun := step.RerunIn == record.ID || slices.Contains(record.Reruns, name)
-	if awaitsRerun || (outcome == nil && !attempted) {
+	if awaitsRerun || (outcome == nil && !atWork) {
 		return Step{Name: name, State: Pending}
 	}
 

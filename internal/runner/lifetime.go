@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -193,4 +194,27 @@ func overdue(s *settings.Settings, activity string, obstacle *failure.Error) *fa
 	}
 	return failure.New(failure.DeadlineExceeded, "Find out what took so long, or raise `deadline`; Azure itself waits 90 minutes.",
 		"the deadline of %s passed while it was %s", deadline, activity)
+}
+
+// record saves the time spent so far, and some events.
+func (p *pass) record(events ...lifecycle.Event) (lifecycle.Queue, error) {
+	p.clock.Lock()
+	defer p.clock.Unlock()
+	now := time.Now()
+	passed := lifecycle.TimePassed{Now: now, Time: now.Sub(p.timeSaved)}
+	q, err := p.state.Record(append([]lifecycle.Event{passed}, events...)...)
+	if err == nil {
+		p.timeSaved = now
+	}
+	return q, unrecorded(err)
+}
+
+// errUnrecorded marks a record that could not be saved. That is never a step's failure, and nothing may run after it.
+var errUnrecorded = errors.New("progress cannot be recorded")
+
+func unrecorded(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", errUnrecorded, err)
 }

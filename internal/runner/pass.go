@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,9 +14,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/reboot"
-	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
@@ -194,23 +190,6 @@ func (p *pass) reportEarly(step plan.Step) error {
 	return err
 }
 
-// release puts the node into service, which comes before success is reported.
-func (p *pass) release() error {
-	if !p.node.Hold().Wanted || p.request.Failure != nil { // a pass for boot steps mends no failure
-		return nil
-	}
-	p.progress.set(report.Progress{Activity: releasing})
-	// Newer settings may have more to do first, and a node that is going down is not ready.
-	if err := p.mayAct(); err != nil {
-		return err
-	}
-	if err := p.node.Release(p.life.waits); err != nil {
-		return err
-	}
-	p.log.WithField(EventField, "Release").Info("the node is released")
-	return nil
-}
-
 // end records how the pass has ended, which writes the final status. Why is nil after success.
 func (p *pass) end(ctx context.Context, why *failure.Error) error {
 	if err := p.Machine.CanRunPrograms(); err != nil {
@@ -236,59 +215,4 @@ func (p *pass) end(ctx context.Context, why *failure.Error) error {
 		return p.settleNode(ctx)
 	}
 	return nil
-}
-
-// announce tells the log and the cluster of the request's end.
-func (p *pass) announce(final report.Report) {
-	log := p.log.WithField(EventField, "Enable")
-	headline, _, _ := strings.Cut(final.Headline(), "\n")
-	if final.State == report.Failed {
-		log.WithField("code", final.Failure.Code).Error(final.Headline())
-		p.node.Tell(final.Failure.Code.String(), headline, true)
-		return
-	}
-	log.Info(final.Headline())
-	if p.world.Scope == plan.AllSteps {
-		p.node.Tell("Succeeded", headline, false)
-	}
-}
-
-// settleNode stays after a failure for as long as the hold is unsettled, or until the runner is called away.
-// Otherwise a node that registers late would take pods although its steps failed, and one
-// whose steps succeeded would stay held although the API server came back.
-func (p *pass) settleNode(ctx context.Context) error {
-	waits, release := poll.Context(ctx, tick, errYield, func() (bool, error) { return p.calledAway(ctx) })
-	defer release()
-	if p.node.Hold().Lifting {
-		_ = p.node.Release(waits) // the request is blocked, so the next pass takes it up and reports how this went
-		return nil
-	}
-	if poll.Until(waits, tick, 0, func() (bool, error) { return !p.node.Hold().Unsettled, nil }) != nil {
-		return nil
-	}
-	_, err := p.record(lifecycle.NodeSettled{Hold: p.snapshot().Hold})
-	return err
-}
-
-// record saves the time spent so far, and some events.
-func (p *pass) record(events ...lifecycle.Event) (lifecycle.Queue, error) {
-	p.clock.Lock()
-	defer p.clock.Unlock()
-	now := time.Now()
-	passed := lifecycle.TimePassed{Now: now, Time: now.Sub(p.timeSaved)}
-	q, err := p.state.Record(append([]lifecycle.Event{passed}, events...)...)
-	if err == nil {
-		p.timeSaved = now
-	}
-	return q, unrecorded(err)
-}
-
-// errUnrecorded marks a record that could not be saved. That is never a step's failure, and nothing may run after it.
-var errUnrecorded = errors.New("progress cannot be recorded")
-
-func unrecorded(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w: %w", errUnrecorded, err)
 }

@@ -1,20 +1,14 @@
 package runner
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/poll"
-	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -132,42 +126,6 @@ func (v *visit) take(record plan.Record) {
 	}
 }
 
-// probe runs the step's check or its verify. One that fails during a shutdown has found out nothing.
-func (v *visit) probe(probe step.Probe, move plan.Move) (*plan.ProbeResult, error) {
-	v.progress.enter(v.step.Name, "running its "+probe.Key)
-	gate := v.mayAct
-	if move.Proves { // newer settings let a step finish
-		gate = v.goingDown
-	}
-	if err := gate(); err != nil {
-		return nil, err
-	}
-	if err := v.state.Flush(); err != nil {
-		return nil, unrecorded(err)
-	}
-	v.state.Note(v.snapshot())
-
-	record := v.world.Records[v.step.Name]
-	run := func(attempt step.Attempt) error {
-		return v.action.(step.Scripted).Probe(v.life.commands, probe, v.world.Folder(v.step.Name, v.found.Inputs), attempt)
-	}
-	var err error
-	if move.Proves {
-		err = v.logged(run)
-	} else { // the step's log may be an earlier run's
-		err = run(step.Attempt{Number: move.Try, Stdout: io.Discard})
-	}
-	if failure.Has(err, failure.CheckFailed) || failure.Has(err, failure.TimedOut) {
-		return &plan.ProbeResult{Failure: failure.From(err).Redacted(v.job.Secrets.Hidden())}, v.goingDown()
-	}
-	v.found.RebootRequired = err == nil && !move.Proves && record.Attempt != nil && v.rebootRequired()
-	return &plan.ProbeResult{}, err
-}
-
-func (v *visit) rebootRequired() bool {
-	return v.step.Reboot == settings.RebootIfRequired && v.Machine.RebootRequired(v.request.Env)
-}
-
 // run makes one attempt: save its start, run, flush what the step wrote, save how it ended.
 // An attempt that is cut off leaves its start as the record, which is how the next pass knows.
 func (v *visit) run(d plan.Decision) error {
@@ -209,79 +167,4 @@ func (v *visit) run(d plan.Decision) error {
 func (v *visit) seesShutdown() bool {
 	signalled := v.life.runner.Err() != nil
 	return v.Machine.ShuttingDown() || (signalled && !v.Machine.StaysUp())
-}
-
-// runScript runs the step's action, for as long as its kind allows.
-func (v *visit) runScript() (took time.Duration, err error) {
-	ctx := v.life.commands
-	now := report.Progress{Step: v.step.Name, Activity: report.Working}
-	switch {
-	case !v.step.Kind.EndsAtDeadline:
-		var done func()
-		ctx, done = v.outliveDeadline()
-		defer done()
-	case v.step.Kind.Interruptible:
-		ctx = v.life.waits
-		now.Awaits = report.AwaitsOthers
-		defer v.job.Downloads.AskAgain() // files may change while it waits
-	}
-	began := time.Now()
-	v.progress.set(now)
-	v.progress.change(func() { v.progress.started = began })
-	defer v.progress.change(func() { v.progress.started = time.Time{} })
-	v.state.Note(v.snapshot())
-
-	err = v.logged(func(attempt step.Attempt) error {
-		if attempt.Number > 1 && attempt.Stderr == nil && !v.step.Kind.Interruptible && output.Stdout(v.Place.StateDir, v.step.Name).Tail(1) != "" {
-			_ = output.Say(attempt.Stdout, fmt.Sprintf("--- attempt %d ---\n", attempt.Number)) // the script runs all the same
-		}
-		return v.action.Run(ctx, attempt)
-	})
-	return time.Since(began), err
-}
-
-// logged calls fn with the step's current attempt, whose output goes to the step's log.
-func (v *visit) logged(fn func(step.Attempt) error) error {
-	send, err := v.logs.Expect(v.step.Name)
-	if err != nil {
-		return unrecorded(err)
-	}
-	defer send()
-	stdout, stderr, done, err := v.logs.Open(v.step)
-	if err != nil {
-		return err
-	}
-	defer done()
-	record := v.world.Records[v.step.Name]
-	return fn(step.Attempt{
-		Number: record.Attempt.Tries, Request: record.Attempt.Request, Serial: record.Serial,
-		Tell: v.progress.tell, Stdout: stdout, Stderr: stderr,
-	})
-}
-
-// outliveDeadline returns the lifetime of a script that the deadline does not end. The status then becomes
-// an error, until the script ends by itself. From then on newer settings go ahead beside it.
-func (v *visit) outliveDeadline() (ctx context.Context, done func()) {
-	ctx, cancel := context.WithCancelCause(v.life.runner)
-	ended := make(chan struct{})
-	stop := context.AfterFunc(v.life.commands, func() {
-		defer close(ended)
-		if v.life.runner.Err() != nil {
-			return
-		}
-		why := v.overdue()
-		why.Step = v.step.Name
-		v.logs.SendSoFar(v.step.Name)
-		v.progress.change(func() { v.progress.overdue = why })
-		defer v.progress.change(func() { v.progress.overdue = nil })
-		if poll.Until(ctx, tick, 0, func() (bool, error) { return v.admission.isReady(ctx) }) == nil {
-			cancel(host.ErrAbandoned)
-		}
-	})
-	return ctx, func() {
-		cancel(nil)
-		if !stop() {
-			<-ended
-		}
-	}
 }

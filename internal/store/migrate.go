@@ -48,9 +48,6 @@ func (s *Store) readFormat1() (journal.Records, error) {
 		return nil, err
 	}
 	records := StepChange(state.Steps)
-	for name, record := range state.Inherited {
-		Put(records, inheritedPrefix+name, record)
-	}
 	for name, record := range state.Others {
 		Put(records, name, record)
 	}

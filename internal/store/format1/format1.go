@@ -18,8 +18,8 @@ import (
 
 // State is a whole checkpoint.
 type State struct {
-	Queue            lifecycle.Queue
-	Steps, Inherited map[string]plan.Record
+	Queue lifecycle.Queue
+	Steps map[string]plan.Record
 	// Others has the records whose shape has not changed, by name.
 	Others map[string]json.RawMessage
 }
@@ -74,21 +74,16 @@ func (r *reader) names(folder string) (names []string) {
 // Read returns the checkpoint in dir, as it is after all that Postpone has put aside.
 func Read(dir string) (State, error) {
 	r := &reader{dir: dir}
-	state := State{Steps: map[string]plan.Record{}, Inherited: map[string]plan.Record{}, Others: map[string]json.RawMessage{}}
+	state := State{Steps: map[string]plan.Record{}, Others: map[string]json.RawMessage{}}
 	run := load[run](r, "run")
 	state.Queue = r.queue(run)
 
-	lastInherited := load[struct{ Inherited int }](r, "header").Inherited
 	for _, name := range r.names("steps") {
 		old := load[step](r, "steps/"+name)
 		if old.Phase == "" && old.Forced == 0 {
 			r.damaged("steps/"+name, errors.New("it has no phase"))
 		}
-		if old.Request > 0 && old.Request <= lastInherited {
-			state.Inherited[name] = old.convert(run)
-		} else {
-			state.Steps[name] = old.convert(run)
-		}
+		state.Steps[name] = old.convert(run)
 		state.Queue.LastID = max(state.Queue.LastID, old.Request, old.Forced)
 	}
 
@@ -153,9 +148,7 @@ func write[T any](dir, name string, record T) error {
 
 // Remove deletes the files of this format, but for the header.
 func Remove(dir string) (err error) {
-	for _, name := range []string{
-		"queue.json", "run.json", "report.json", "steps", "waits", "hold.json", "list.json", "uploads.json", "cutoff.json", postponedName + ".json",
-	} {
+	for _, name := range []string{"queue.json", "run.json", "report.json", "steps", "waits", "hold.json", "list.json", "uploads.json", postponedName + ".json"} {
 		path := filepath.Join(dir, name)
 		if _, missing := os.Lstat(path); missing == nil {
 			err = errors.Join(err, os.RemoveAll(path))

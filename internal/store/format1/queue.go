@@ -152,10 +152,4 @@ func (r *reader) addFromReport(record *lifecycle.Record) {
 	if record.Verdict == lifecycle.Succeeded {
 		record.Setback = shown.Failure
 	}
-	if cutOff := load[struct {
-		Request int
-		Warning string
-	}](expendable, "cutoff"); cutOff.Request == record.ID {
-		record.CutOff = cutOff.Warning
-	}
 }
