@@ -95,6 +95,9 @@ func (h *Handler) Disable(ctx context.Context) error {
 
 // Update tells the Uninstall that follows it that this is a change of version, and not a removal.
 func (h *Handler) Update(context.Context) error {
+	if err := h.app.KeepSettings(); err != nil {
+		h.log.WithError(err).Warn("cannot keep a copy of the settings in force")
+	}
 	err := durable.MkdirAll(h.app.Machine.StateDir(), 0o711)
 	if err == nil {
 		err = h.app.Place.Locked(func() error { // or a runner that tidies up could take the half-written file

@@ -80,6 +80,7 @@ func (c Control) enqueue(state *reporter.Reporter, req request.Request, opened *
 	if opened != nil {
 		arrived.Digest = state.Key().Sum(opened.Content)
 		arrived.Style = opened.Style
+		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
 	if !arrived.IsRefused() {
 		if arrived.Request, err = c.Origins.Keep(state.Store, req, opened); err != nil {
@@ -97,6 +98,21 @@ func (c Control) enqueue(state *reporter.Reporter, req request.Request, opened *
 		}
 	}
 	return id, nil
+}
+
+// KeepSettings copies the guest agent's settings in force, before an upgrade deletes them. Format 1 kept no copy.
+func (c Control) KeepSettings() error {
+	state, err := c.open()
+	if err != nil || !state.AwaitsMigration() {
+		return nil // `enable` says what is wrong with the state
+	}
+	return state.Locked(func() error {
+		q, err := state.Queue()
+		if err == nil && q.Current != nil && q.Current.Agent != nil {
+			_, err = c.Origins.Keep(state.Store, q.Current.Request, nil)
+		}
+		return err
+	})
 }
 
 // TidyAgentFolder empties the guest agent's older settings files.

@@ -62,7 +62,7 @@ func (c Control) observe(state *reporter.Reporter) (latest report.Report, err er
 		if err != nil {
 			return err
 		}
-		for _, record := range []*lifecycle.Record{q.Current, q.Waiting, q.Refused} {
+		for _, record := range []*lifecycle.Record{q.Current, q.Waiting, q.Following, q.Refused} {
 			if record == nil {
 				continue
 			}

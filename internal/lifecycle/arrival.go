@@ -18,6 +18,8 @@ type Arrived struct {
 	// Digest and Style are set if the settings could be opened.
 	Digest string        `json:"digest,omitempty"`
 	Style  request.Style `json:"style,omitempty"`
+	// NeedsList says that their steps have yet to be fetched.
+	NeedsList bool `json:"needsList,omitempty"`
 	// Otherwise Why says why not. Only a missing certificate is waited for.
 	Why *failure.Error `json:"why,omitempty"`
 }
@@ -26,7 +28,9 @@ type Arrived struct {
 func (e Arrived) IsRefused() bool { return e.Why != nil && e.Why.Code != failure.CertificateMissing }
 
 func (e Arrived) apply(t *transition) {
-	t.Paused = false
+	if e.Request.Files == nil { // an `apply` ends a pause only when it takes over
+		t.Paused = false
+	}
 	t.Early = nil
 	r := &Record{Request: e.Request, Digest: e.Digest, Style: e.Style, Obstacle: e.Why, SavedAt: e.Request.Received}
 	t.keepCarrier(r)
@@ -45,9 +49,15 @@ func (e Arrived) apply(t *transition) {
 		return
 	}
 	t.number(r)
-	t.overtake(r)
-	t.Waiting = r
 	t.tell(r)
+	r.Usable = e.Why == nil && !e.NeedsList
+	if t.Waiting != nil && t.Waiting.Usable && !r.Usable && !r.SharesStatus(t.Waiting.Request) {
+		t.overtake(r, &t.Following, &t.Refused)
+		t.Following = r
+		return
+	}
+	t.overtake(r, &t.Waiting, &t.Following, &t.Refused)
+	t.Waiting = r
 }
 
 func (t *transition) number(r *Record) {
@@ -94,17 +104,16 @@ func (t *transition) recognize(r *Record, boot string) bool {
 	case repeats(t.Displaced), t.Displaced.hasEnvelopeOf(r):
 		t.renew(t.Displaced, r)
 		t.clearStatusFor(t.Displaced)
-		if t.Waiting != nil && t.Waiting.Agent != nil { // the agent has moved on from those settings
-			t.overtake(r)
-		}
+		t.overtakeByRepeat(r, &t.Waiting, &t.Following)
 	case repeats(t.Refused) && t.Refused.Agent != nil:
 		t.renew(t.Refused, r)
+	case repeats(t.Following):
+		t.overtake(r, &t.Refused)
+		t.renew(t.Following, r)
 	case repeats(t.Waiting):
-		waiting := t.Waiting
-		t.Waiting = nil
-		t.overtake(r) // whatever was refused in between
-		t.Waiting = waiting
-		t.renew(waiting, r)
+		t.overtakeByRepeat(r, &t.Following)
+		t.overtake(r, &t.Refused)
+		t.renew(t.Waiting, r)
 	case !repeats(t.Current):
 		return false
 	case r.Files != nil && t.Current.Verdict != Open:
@@ -128,7 +137,7 @@ func (t *transition) renew(known, repeat *Record) {
 
 // clearStatusFor forgets later requests under the same number, which the guest agent has taken back.
 func (t *transition) clearStatusFor(r *Record) {
-	for _, place := range []**Record{&t.Waiting, &t.Refused} {
+	for _, place := range []**Record{&t.Waiting, &t.Following, &t.Refused} {
 		if *place != nil && (*place).SharesStatus(r.Request) {
 			*place = nil
 		}
@@ -137,11 +146,8 @@ func (t *transition) clearStatusFor(r *Record) {
 
 func (t *transition) repeatCurrent(repeat *Record, boot string) {
 	current := t.Current
-	if repeat.Agent != nil && t.Waiting != nil && t.Waiting.Files != nil {
-		t.setRefused(nil) // the agent only repeats itself, so the `apply` keeps its turn
-	} else {
-		t.overtake(repeat)
-	}
+	t.overtakeByRepeat(repeat, &t.Waiting, &t.Following)
+	t.overtake(repeat, &t.Refused)
 	if repeat.Agent != nil { // these are the settings that the agent will repeat from now on
 		t.setDisplaced(nil)
 	}
@@ -179,21 +185,29 @@ func (t *transition) setRefused(r *Record) {
 	t.drop(earlier)
 }
 
-// overtake makes way for a later request. One that never had its turn gets a final status.
-func (t *transition) overtake(later *Record) {
-	if t.Waiting != nil {
-		t.Waiting.end(Failed, Superseded())
-	}
-	overtaken := []*Record{t.Waiting, t.Refused}
-	t.Waiting = nil
-	t.Refused = nil
-	for _, r := range overtaken {
+// overtake empties some places for a later request. One that never had its turn gets a final status.
+func (t *transition) overtake(later *Record, places ...**Record) {
+	for _, place := range places {
+		r := *place
+		*place = nil
+		if r != nil && r.Verdict == Open {
+			r.end(Failed, Superseded())
+		}
 		switch {
 		case r == nil || r.SharesStatus(later.Request):
 		case r.Agent != nil && later.Files != nil:
 			t.setDisplaced(r)
 		default:
 			t.drop(r)
+		}
+	}
+}
+
+// overtakeByRepeat is overtake for a repeat. If the guest agent only repeats itself, an `apply` keeps its turn.
+func (t *transition) overtakeByRepeat(repeat *Record, places ...**Record) {
+	for _, place := range places {
+		if *place != nil && ((*place).Files == nil || repeat.Files != nil) {
+			t.overtake(repeat, place)
 		}
 	}
 }
@@ -228,6 +242,17 @@ func (e Opened) apply(t *transition) {
 	t.Refused = refused // which came later, and so stays the latest
 }
 
+// Waited says how long the waiting request has waited with the power on, and whether it is known to be usable by now.
+type Waited struct {
+	Time   time.Duration
+	Usable bool
+}
+
+func (e Waited) apply(t *transition) {
+	t.Waiting.Spent = max(t.Waiting.Spent, e.Time)
+	t.Waiting.Usable = t.Waiting.Usable || e.Usable
+}
+
 // Obstructed says that a request's settings cannot be used yet, and are tried again.
 type Obstructed struct {
 	ID  int
@@ -249,7 +274,7 @@ func (e Refused) apply(t *transition) {
 	r := t.Waiting
 	t.Waiting = nil
 	r.end(Failed, e.Why)
-	if t.Refused == nil {
+	if t.Refused == nil && t.Following == nil {
 		t.Refused = r
 	} else {
 		t.drop(r)
@@ -276,6 +301,7 @@ func (e TookOver) apply(t *transition) {
 	r.Boot = e.Boot
 	r.Spent = max(r.Spent, e.Waited)
 	r.SavedAt = e.Now
+	t.Paused = false
 	if r.Files == nil {
 		t.setDisplaced(nil)
 	}

@@ -21,7 +21,10 @@ func NoSuchStep(name string) error {
 // Disabled says that the guest agent has disabled the extension. That does not pause what `afterboot apply` has brought.
 type Disabled struct{}
 
-func (Disabled) apply(t *transition) { t.Paused = t.Latest() != nil && t.Latest().Files == nil }
+func (Disabled) apply(t *transition) {
+	fromAzure := func(r *Record) bool { return r != nil && r.Files == nil }
+	t.Paused = fromAzure(t.Current) || fromAzure(t.Waiting)
+}
 
 // RerunAsked says that a person wants a step run again.
 type RerunAsked struct{ Step string }

@@ -119,7 +119,7 @@ type Listed struct{ Steps []string }
 
 func (e Listed) apply(t *transition) { t.Current.Steps = e.Steps }
 
-// SucceededEarly says that the step which reportSuccessAfter names has ended well.
+// SucceededEarly says that the step which reportSuccessAfter names has ended well, or with "" that it has failed since.
 type SucceededEarly struct{ Step string }
 
 func (e SucceededEarly) apply(t *transition) { t.Current.SuccessAfter = e.Step }
@@ -157,7 +157,9 @@ func (e PassEnded) apply(t *transition) {
 		}
 		return
 	}
-	leftBootSteps := e.Steps.MissedBootSteps && (r.Verdict == Open || e.OutOfTime)
+	// A pass for boot steps is followed by another only if it has recorded a failure, so that the next gets further.
+	gotFurther := e.OutOfTime && !e.WantsReboot
+	leftBootSteps := e.Steps.MissedBootSteps && (r.Verdict == Open || gotFurther)
 	switch {
 	case r.Verdict != Open:
 		e.endForBoot(r)
@@ -243,7 +245,7 @@ func (e GaveUp) apply(t *transition) {
 
 // GivingUp returns the events of a runner that stops for a fault. No request may be left without a final status.
 func (q Queue) GivingUp(why *failure.Error) (events []Event) {
-	for _, r := range []*Record{q.Current, q.Waiting} {
+	for _, r := range []*Record{q.Current, q.Waiting, q.Following} {
 		if r != nil && (r == q.Latest() || r.Verdict == Open || r.UnderWay()) {
 			events = append(events, GaveUp{ID: r.ID, Why: why})
 		}

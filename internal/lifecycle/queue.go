@@ -15,7 +15,9 @@ type Queue struct {
 	Current *Record `json:"current,omitempty"`
 	// Waiting is a newer request. It takes over at a step boundary, once its settings are known to be usable.
 	Waiting *Record `json:"waiting,omitempty"`
-	// Refused is the latest request, if it was refused. It disturbs neither of those above.
+	// Following is a still newer request that is not known to be usable, and so lets the waiting one go first.
+	Following *Record `json:"following,omitempty"`
+	// Refused is the latest request, if it was refused. It disturbs none of those above.
 	Refused *Record `json:"refused,omitempty"`
 	// Displaced is the guest agent's request once `afterboot apply` has come after it.
 	// The agent repeats its `enable` at every boot, which must not take the machine back.
@@ -52,6 +54,10 @@ func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
 			}
 		}
 		event.apply(&t)
+		if t.Waiting == nil { // the request behind it moves up
+			t.Waiting = t.Following
+			t.Following = nil
+		}
 	}
 	for _, r := range t.Records() {
 		hasNews := r.Untold || slices.Contains(t.news, r.ID)
@@ -80,7 +86,7 @@ func (t *transition) drop(r *Record) {
 
 func (q Queue) clone() Queue {
 	q.Leaving = slices.Clone(q.Leaving)
-	places := []**Record{&q.Current, &q.Waiting, &q.Refused, &q.Displaced}
+	places := []**Record{&q.Current, &q.Waiting, &q.Following, &q.Refused, &q.Displaced}
 	for i := range q.Leaving {
 		places = append(places, &q.Leaving[i])
 	}
@@ -94,7 +100,7 @@ func (q Queue) clone() Queue {
 
 // Records returns every request in the queue.
 func (q Queue) Records() []*Record {
-	records := append(slices.Clone(q.Leaving), q.Displaced, q.Current, q.Waiting, q.Refused)
+	records := append(slices.Clone(q.Leaving), q.Displaced, q.Current, q.Waiting, q.Following, q.Refused)
 	return slices.DeleteFunc(records, func(r *Record) bool { return r == nil })
 }
 
@@ -138,10 +144,7 @@ const (
 
 // Task returns the runner's next task.
 func (q Queue) Task(boot string) Task {
-	switch {
-	case q.Paused:
-		return Rest
-	case q.Current != nil && q.Current.NeedsPass(boot):
+	if !q.Paused && q.Current != nil && q.Current.NeedsPass(boot) {
 		return Pass
 	}
 	return q.TaskBesidesPass(boot)
@@ -150,15 +153,16 @@ func (q Queue) Task(boot string) Task {
 // TaskBesidesPass is Task for a runner that cannot open the settings in force.
 func (q Queue) TaskBesidesPass(boot string) Task {
 	switch {
-	case q.Paused:
-		return Rest
-	case q.Waiting != nil:
+	case q.Admits():
 		return Admit
-	case q.Early != nil && q.Early.Boot == boot:
+	case !q.Paused && q.Early != nil && q.Early.Boot == boot:
 		return FetchEarly
 	}
 	return Rest
 }
+
+// Admits reports whether a request waits, and may take over. A pause does not hold for `afterboot apply`.
+func (q Queue) Admits() bool { return q.Waiting != nil && (!q.Paused || q.Waiting.Files != nil) }
 
 // Interrupts reports whether the pass under way should end at its next boundary, whatever request is waiting.
 func (q Queue) Interrupts() bool { return q.Paused || q.Current.Next == Now }

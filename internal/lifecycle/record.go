@@ -18,6 +18,8 @@ type Record struct {
 	// Digest is a keyed hash of the sequence number and the decrypted settings, once those have been opened.
 	Digest string        `json:"digest,omitempty"`
 	Style  request.Style `json:"style,omitempty"`
+	// Usable says that a waiting request's settings are open, and its steps known.
+	Usable bool `json:"usable,omitempty"`
 	// Steps names the steps in order, once they are known.
 	Steps []string `json:"steps,omitempty"`
 

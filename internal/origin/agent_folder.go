@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +27,7 @@ func (Origins) TidyAgentFolder(q lifecycle.Queue) error {
 		if latest == nil || record.Received.After(latest.Received) {
 			latest = &record.Request
 		}
-		if record == q.Current || record == q.Waiting || record == q.Refused {
+		if record != q.Displaced && !slices.Contains(q.Leaving, record) {
 			needed[record.Agent.SettingsFile] = true
 		}
 	}

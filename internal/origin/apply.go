@@ -118,21 +118,22 @@ func (o Origins) Keep(s *store.Store, req request.Request, opened *Settings) (re
 		kept := o.agent(req)
 		content, digest := kept.envelope(s)
 		var err error
-		kept.Copy, err = s.KeepCopy(content)
+		kept.Copy, err = s.KeepCopy(digest, content)
 		req.Agent = &kept.Agent
 		req.EnvelopeDigest = digest
 		return req, err
 	}
 
+	keep := func(content []byte) (string, error) { return s.KeepCopy(s.Key().Sum(string(content)), content) }
 	files := *req.Files
 	req.Files = &files
 	var publicErr, protectedErr error
 	public, protected := opened.Settings.Confidential(opened.canonical)
 	if public == nil {
-		files.Public, publicErr = s.KeepCopy(opened.written.Public)
+		files.Public, publicErr = keep(opened.written.Public)
 	}
 	if protected == nil && files.Protected != "" {
-		files.Protected, protectedErr = s.KeepCopy(opened.canonical.Protected) // without its comments, which could say anything
+		files.Protected, protectedErr = keep(opened.canonical.Protected) // without its comments, which could say anything
 	}
 	return req, errors.Join(publicErr, protectedErr)
 }

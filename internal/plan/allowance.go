@@ -8,6 +8,8 @@ import (
 const (
 	// optionalAllowance is for a step that may fail. A new role can take 30 minutes to come into force.
 	optionalAllowance = 35 * time.Minute
+	// behindFailureAllowance is for a boot step behind a failure, which must not hold up the others for long.
+	behindFailureAllowance = 5 * time.Minute
 	// openEndedAllowance is for a step that no deadline bounds. It is the default deadline.
 	openEndedAllowance = 85 * time.Minute
 )
@@ -38,6 +40,14 @@ func (a Allowance) String() string {
 		return fmt.Sprintf("%s without progress", a.Limit)
 	}
 	return fmt.Sprintf("its timeout of %s", a.Limit)
+}
+
+// BehindFailure returns the allowance for finding out whether a boot step behind a failure is still the one that has worked.
+func (a Allowance) BehindFailure() Allowance {
+	if a.Limit > 0 && a.Limit < behindFailureAllowance {
+		return a
+	}
+	return Allowance{Limit: behindFailureAllowance, Renewed: true}
 }
 
 // ComesToItsOwnEnd reports whether a step goes on even after the deadline: it has begun in this request, and its kind is never ended.

@@ -195,7 +195,7 @@ func interruption(step Step, attempt *Attempt) *failure.Error {
 		if step.Reboot == settings.RebootItself {
 			advice = `Have the script ask for an orderly reboot, not a forced one, or use "reboot": "after".`
 		}
-		return failure.New(failure.Interrupted, advice, "a reboot or a crash cut it off %d times", attempt.Interruptions+1)
+		return failure.New(failure.Interrupted, advice, "a reboot or a crash cut it off %d times", maxInterruptions+1)
 	}
 	return nil
 }

@@ -34,8 +34,7 @@ func (w World) missedThisBoot(step Step) bool {
 	if step.When != settings.EveryBoot || record.Success == nil {
 		return false
 	}
-	failedInThisBoot := record.Outcome != nil && record.Outcome.Boot == w.Boot
-	return record.Latest().Boot != w.Boot && !failedInThisBoot
+	return record.Latest().Boot != w.Boot && !record.FailedInBoot(w.Boot)
 }
 
 // staysFailed reports whether a step has failed in this request, and nothing gives it another try.

@@ -169,6 +169,14 @@ func (w World) onlyInterrupted(name string) Record {
 	return record
 }
 
+// provedAgain counts the passes that start with a step's proof still to come, since a probe can take the machine down too.
+func (w World) provedAgain(name string) Record {
+	record := w.Records[name]
+	record.Attempt = new(*record.Attempt)
+	record.Attempt.Interruptions = min(record.Attempt.Interruptions+1, maxInterruptions+1)
+	return record
+}
+
 // disproved says that a check or a verify has failed after the step's work. Changed says that the inputs are not that work's.
 func (w World) disproved(step Step, why *failure.Error, changed bool) Record {
 	attempt := w.Records[step.Name].Attempt

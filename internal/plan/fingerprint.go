@@ -61,3 +61,11 @@ func changes(before, now Fingerprint) string {
 		return strings.Join(changed[:last], ", ") + " and " + changed[last] + " changed"
 	}
 }
+
+// sameButForTimestamp compares what a step works with. A new timestamp only asks for another run.
+func sameButForTimestamp(before, now Fingerprint) bool {
+	before, now = maps.Clone(before), maps.Clone(now)
+	delete(before, timestampPart)
+	delete(now, timestampPart)
+	return maps.Equal(before, now)
+}

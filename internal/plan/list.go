@@ -25,6 +25,9 @@ func (w World) AtStart(reruns []string, retry string) map[string]Record {
 		if record.cutOffIn(w.Boot) {
 			set(name, w.onlyInterrupted(name))
 		}
+		if record.needsProof(w.Boot) && record.Outcome == nil {
+			set(name, w.provedAgain(name))
+		}
 	}
 	if record := w.Records[retry]; record.FailedIn(w.Request) && record.Outcome.Tries == 0 {
 		record.Outcome = nil
@@ -60,8 +63,8 @@ func (w World) OwedReboot(steps []Step) (name string, first bool) {
 	if w.Scope == BootSteps {
 		return "", false
 	}
-	for owed, record := range w.Records {
-		if !record.OwesReboot(w.Boot) {
+	for _, owed := range slices.Sorted(maps.Keys(w.Records)) {
+		if !w.Records[owed].OwesReboot(w.Boot) {
 			continue
 		}
 		listed := slices.ContainsFunc(steps, func(step Step) bool { return step.Name == owed })
@@ -85,7 +88,7 @@ func (w World) BroughtReboot(boot string) bool {
 
 // Review is what the request's state machine needs to know of the steps at the end of a pass.
 type Review struct {
-	// HasBootSteps says that a new boot has steps to run.
+	// HasBootSteps says that a new boot has something to do.
 	HasBootSteps bool
 	// MissedBootSteps says that a boot step which has worked has not had its run in this boot.
 	MissedBootSteps bool
@@ -97,8 +100,13 @@ type Review struct {
 
 // Review sums the steps up.
 func (w World) Review(steps []Step) Review {
-	review := Review{AllDone: true}
+	// A reboot that is still deferred is a warning in the status, which a pass after that reboot takes back.
+	owed, _ := w.OwedReboot(steps)
+	review := Review{AllDone: true, HasBootSteps: owed != ""}
 	var outcomes []string
+	if owed != "" {
+		outcomes = append(outcomes, "owes a reboot")
+	}
 	for _, step := range steps {
 		record := w.Records[step.Name]
 		if step.When == settings.EveryBoot {

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"time"
@@ -61,6 +60,8 @@ type Move struct {
 	Record  Record
 	// Flush says that the step's own writes must reach the disk before Record does.
 	Flush bool
+	// Last says that the reboot may take days, so that the other boot steps come first.
+	Last bool
 	// Recheck says that the sources of the step's files are to be asked whether those have changed.
 	Recheck bool
 	Delay   time.Duration
@@ -79,8 +80,8 @@ func (w World) Next(step Step, found Findings) Move {
 	case w.rests(step, found.Halted) && !w.owesBootRun(step):
 		return w.leave(step)
 	case record.OwesReboot(w.Boot):
-		return Move{Verb: Reboot}
-	case record.needsProof(w.Boot):
+		return Move{Verb: Reboot, Last: w.Scope == BootSteps && w.DefersReboots}
+	case record.needsProof(w.Boot) && !w.isAskedFor(step.Name):
 		return w.prove(step, found)
 	case w.isSettled(step):
 		return Move{Verb: GoOn}
@@ -88,7 +89,7 @@ func (w World) Next(step Step, found Findings) Move {
 		return save(w.kept(step, ReasonOnce))
 	case found.Inputs == nil:
 		return Move{Verb: Resolve, Recheck: w.rechecks(step, found.Halted)}
-	case w.rests(step, found.Halted) && !maps.Equal(record.Success.Fingerprint, found.Inputs):
+	case w.rests(step, found.Halted) && !sameButForTimestamp(record.Success.Fingerprint, found.Inputs):
 		return w.leave(step) // a boot step, but not the one that has worked
 	}
 	return w.examine(step, found)
@@ -203,6 +204,9 @@ func (w World) prove(step Step, found Findings) Move {
 	probedLater := newer && seenToEnd && step.When != settings.Once
 	if probedLater || !hasProbes(step) {
 		return save(w.completed(step))
+	}
+	if attempt.Interruptions > maxInterruptions {
+		return save(w.onlyInterrupted(step.Name))
 	}
 	if found.Inputs == nil {
 		return Move{Verb: Resolve}

@@ -143,6 +143,9 @@ func (r Record) FailedIn(request int) bool {
 	return outcome != nil && outcome.Result == Failed
 }
 
+// FailedInBoot reports whether the step's latest outcome is a failure in this boot.
+func (r Record) FailedInBoot(boot string) bool { return r.Outcome != nil && r.Outcome.Boot == boot }
+
 // Account returns that of the step's outcome, or else that of its attempt. It must have one of them.
 func (r Record) Account() Account {
 	if r.Outcome != nil {

@@ -89,7 +89,7 @@ func (r *Report) note(hold lifecycle.Hold, warnings []string) {
 // withoutProgress says from the records what an open request is at.
 func (f Facts) withoutProgress(record *lifecycle.Record, rows []Step) Progress {
 	p := Progress{Obstacle: record.Obstacle, Hold: record.Hold}
-	waits := record == f.Queue.Waiting
+	waits := record != f.Queue.Current
 	begun := slices.ContainsFunc(rows, func(row Step) bool { return row.State != Pending })
 	switch {
 	case waits && record.Digest == "":

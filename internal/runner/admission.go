@@ -13,8 +13,12 @@ import (
 	"github.com/afterboot/afterboot/internal/request"
 )
 
-// agentLag is how long the guest agent may be a goal state behind an early start.
-const agentLag = time.Minute
+const (
+	// agentLag is how long the guest agent may be a goal state behind an early start.
+	agentLag = time.Minute
+	// savesEvery is the most that a reboot can lose of the time that a request has waited.
+	savesEvery = 10 * time.Second
+)
 
 // admission finds out whether the waiting request is usable: its settings open, and its list can be had.
 // Only then is it let through, so that no other disturbs the settings in force. It is safe for concurrent use.
@@ -85,7 +89,7 @@ func (a *admission) admit(ctx context.Context) error {
 	}
 	return a.state.Locked(func() error {
 		q, err := a.state.Queue()
-		if err != nil || q.Paused || q.Waiting == nil || !a.next.concerns(q.Waiting) {
+		if err != nil || !q.Admits() || !a.next.concerns(q.Waiting) {
 			return err
 		}
 		if q, err = a.state.RecordLocked(a.state.KeepList(ready.ID, a.next.opened.Content, list), event); err != nil {
@@ -113,13 +117,19 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 		return nil, err
 	}
 	waiting := q.Waiting
-	if waiting == nil || q.Paused {
+	if !q.Admits() {
 		a.reset()
 		return nil, nil
 	}
 	if !a.next.concerns(waiting) {
 		a.reset()
-		a.next = opening{received: waiting.Received, since: time.Now()}
+		a.next = opening{received: waiting.Received, since: time.Now().Add(-waiting.Spent)}
+	}
+	waited := time.Since(a.next.since)
+	if waited >= waiting.Spent+savesEvery {
+		if err := a.recordFor(waiting, lifecycle.Waited{Time: waited}); err != nil {
+			return nil, err
+		}
 	}
 	if a.next.opened == nil {
 		if err := a.open(ctx, waiting); a.next.opened == nil || err != nil {
@@ -134,7 +144,6 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 		return a.examine(ctx)
 	}
 
-	waited := time.Since(a.next.since)
 	late := q.Current != nil && waited >= time.Duration(a.next.opened.Settings.Deadline)
 	listed, err := a.hasList(ctx, q)
 	switch {
@@ -151,6 +160,8 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 		return nil, a.recordFor(waiting, lifecycle.Refused{Why: why})
 	case !listed, q.WaitingMayBeStale() && waited < agentLag:
 		return nil, nil
+	case !waiting.Usable && a.list != nil:
+		return waiting, a.recordFor(waiting, lifecycle.Waited{Usable: true})
 	}
 	return waiting, nil
 }
@@ -212,6 +223,7 @@ func (a *admission) startFetch(ctx context.Context, waiting *lifecycle.Record) *
 		defer a.wake()
 		defer close(list.done)
 		defer job.Close()
+		defer a.recoverPanic(&list.err)
 		list.content, list.err = job.Steps.FetchList(ctx, showObstacle)
 		if list.err == nil {
 			list.steps, list.err = job.Steps.List(list.content)

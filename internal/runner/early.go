@@ -49,7 +49,9 @@ func (r *runner) startEarly(ctx context.Context, order lifecycle.Order) error {
 			return err
 		}
 		log.WithField("sequence", opened.Sequence).Info("early start has the settings")
-		_, err = r.state.RecordLocked(nil, lifecycle.Arrived{Request: req, Boot: r.boot, Digest: r.state.Key().Sum(opened.Content), Style: opened.Style})
+		_, err = r.state.RecordLocked(nil, lifecycle.Arrived{
+			Request: req, Boot: r.boot, Digest: r.state.Key().Sum(opened.Content), Style: opened.Style, NeedsList: opened.Settings.StepsFrom != nil,
+		})
 		return err
 	})
 }

@@ -76,7 +76,8 @@ func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request
 func (r *runner) recordFor(record *lifecycle.Record, event lifecycle.Event) error {
 	return r.state.Locked(func() error {
 		q, err := r.state.Queue()
-		if now := q.Find(record.ID); err != nil || now == nil || !now.Received.Equal(record.Received) {
+		now := q.Find(record.ID)
+		if err != nil || now == nil || now.Verdict != record.Verdict || !now.Received.Equal(record.Received) {
 			return err
 		}
 		_, err = r.state.RecordLocked(nil, event)

@@ -38,6 +38,8 @@ type pass struct {
 	deadline   *time.Timer // nil if there is none to come
 	deadlineAt time.Time
 	progress   progress
+	// rebootsLast names a step whose reboot comes after the walk.
+	rebootsLast string
 	// wantsReboot says that the pass has failed for want of a reboot.
 	wantsReboot bool
 
@@ -112,6 +114,9 @@ func (p *pass) begin() error {
 func (p *pass) walk() error {
 	// A pass for boot steps goes on after a failure, and ends with the first.
 	var failed error
+	if setback := p.request.Setback; setback != nil && p.world.Records[setback.Step].FailedInBoot(p.boot) {
+		failed = setback // this pass follows one that ran out of time
+	}
 	goesOnAfter := func(err error) bool {
 		failed = cmp.Or(failed, err)
 		return p.world.Scope == plan.BootSteps && requestFailure(err) != nil && p.life.commands.Err() == nil
@@ -131,13 +136,16 @@ func (p *pass) walk() error {
 
 	defer p.job.Downloads.Prefetch(p.life.waits, p.world, p.steps)()
 	for _, step := range p.steps {
-		err := p.visit(step, failed != nil)
+		err := p.visit(step, failed != nil || p.rebootsLast != "")
 		if err == nil {
 			err = p.reportEarly(step)
 		}
 		if err != nil && !goesOnAfter(err) {
 			return err
 		}
+	}
+	if p.rebootsLast != "" {
+		return p.reboot(p.rebootsLast)
 	}
 	if failed != nil {
 		return failed
@@ -175,18 +183,23 @@ func (p *pass) listSteps() error {
 
 // reportEarly follows a step that is settled. If reportSuccessAfter names it and it has ended well, Azure waits for nothing more.
 func (p *pass) reportEarly(step plan.Step) error {
-	if step.Name != p.settings.ReportSuccessAfter || p.world.Records[step.Name].FailedIn(p.world.Request) {
+	if step.Name != p.settings.ReportSuccessAfter {
 		return nil
 	}
-	if p.request.SuccessAfter != "" {
+	after := step.Name
+	if p.world.Records[step.Name].FailedIn(p.world.Request) {
+		after = ""
+	}
+	if p.world.Scope == plan.BootSteps && after != p.request.SuccessAfter { // which changes no verdict
+		return nil
+	}
+	if after != "" {
 		p.stopDeadline()
+	}
+	if after == p.request.SuccessAfter {
 		return nil
 	}
-	if p.world.Scope == plan.BootSteps { // the request failed before it got here, which a new boot does not mend
-		return nil
-	}
-	p.stopDeadline()
-	_, err := p.record(lifecycle.SucceededEarly{Step: step.Name})
+	_, err := p.record(lifecycle.SucceededEarly{Step: after})
 	return err
 }
 

@@ -163,6 +163,9 @@ func (v *visit) withinAllowance(fn func(context.Context, func(activity.Update)) 
 		return err
 	}
 	allowance := plan.AllowanceOf(v.step, v.hasDeadline())
+	if v.found.Halted && v.found.Inputs == nil {
+		allowance = allowance.BehindFailure()
+	}
 	if allowance.Limit == 0 {
 		return fn(parent, v.progress.update)
 	}

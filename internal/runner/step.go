@@ -37,6 +37,10 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 			p.progress.leave()
 			return move.Failure
 		case plan.Reboot:
+			if move.Last {
+				p.rebootsLast = s.Name
+				return nil
+			}
 			return p.reboot(s.Name)
 		case plan.Save:
 			err = v.save(move.Record, move.Flush)

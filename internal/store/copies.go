@@ -27,19 +27,20 @@ func (p Place) ReadCopy(path string) ([]byte, error) {
 		content, err = h.Key.Decrypt(name, content)
 	}
 	if err != nil {
-		return nil, Damaged(path, err)
+		why := Damaged(path, err)
+		why.Advice = "Send the settings again, which repeats no finished step. " + why.Advice
+		return nil, why
 	}
 	return content, nil
 }
 
-// KeepCopy stores a settings file, or returns "" for an empty one. It is encrypted, since even
+// KeepCopy stores a settings file under a digest of it, or returns "" for an empty one. It is encrypted, since even
 // public settings may hold a SAS. The caller must keep the lock until the queue names it.
-func (s *Store) KeepCopy(content []byte) (path string, err error) {
+func (s *Store) KeepCopy(digest string, content []byte) (path string, err error) {
 	if len(content) == 0 {
 		return "", nil
 	}
-	name := s.Key().Sum(string(content))
-	path = filepath.Join(s.copiesDir(), name)
+	path = filepath.Join(s.copiesDir(), digest)
 	if _, err := s.ReadCopy(path); err == nil {
 		return path, nil
 	}
@@ -47,7 +48,7 @@ func (s *Store) KeepCopy(content []byte) (path string, err error) {
 		if err := durable.MkdirAll(s.copiesDir(), 0o700); err != nil {
 			return err
 		}
-		return durable.WriteFile(path, s.Key().Encrypt(name, content), 0o600)
+		return durable.WriteFile(path, s.Key().Encrypt(digest, content), 0o600)
 	})
 }
 
@@ -57,7 +58,7 @@ func (s *Store) DropUnusedCopies(q lifecycle.Queue) {
 		return
 	}
 	var needed []string
-	for _, record := range []*lifecycle.Record{q.Current, q.Waiting} {
+	for _, record := range []*lifecycle.Record{q.Current, q.Waiting, q.Following} {
 		if record != nil {
 			needed = append(needed, record.Paths()...)
 		}

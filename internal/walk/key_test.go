@@ -114,7 +114,7 @@ func (k *keyWriter) requests(q lifecycle.Queue) {
 	for _, r := range q.Leaving {
 		k.request(r)
 	}
-	for _, r := range [...]*lifecycle.Record{q.Waiting, q.Refused, q.Displaced} {
+	for _, r := range [...]*lifecycle.Record{q.Waiting, q.Following, q.Refused, q.Displaced} {
 		if k.present(r != nil) {
 			k.request(r)
 		}
@@ -140,7 +140,7 @@ func (k *keyWriter) requests(q lifecycle.Queue) {
 // request writes what matters of a request wherever it stands in the queue.
 func (k *keyWriter) request(r *lifecycle.Record) {
 	k.goal(goalOf(r))
-	k.flags(r.Early != nil, r.Digest != "", r.Untold, r.Obstacle != nil, k.queue.OwnsStatus(r))
+	k.flags(r.Early != nil, r.Digest != "", r.Untold, r.Obstacle != nil, k.queue.OwnsStatus(r), r.Usable && r != k.queue.Current)
 	k.text(string(r.Verdict))
 	k.failure(r.Failure)
 	k.failure(r.Setback)

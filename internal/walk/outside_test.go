@@ -139,6 +139,7 @@ func (v *vm) enable(g goal) {
 		arrived.Why = noCertificate
 	default:
 		arrived.Digest = g.digest()
+		arrived.NeedsList = v.versions[g.version].listIsLost
 	}
 	before := v.queue
 	v.agentEnabled(g)
@@ -156,7 +157,7 @@ func (v *vm) apply(version int) {
 	}
 	files := &request.Files{Public: strconv.Itoa(version)}
 	v.personApplied(version)
-	v.command(lifecycle.Arrived{Request: request.Request{Files: files}, Boot: v.bootID, Digest: goal{version: version}.digest()})
+	v.command(lifecycle.Arrived{Request: request.Request{Files: files}, Boot: v.bootID, Digest: goal{version: version}.digest(), NeedsList: v.versions[version].listIsLost})
 	v.runner.gaveUp = false
 }
 

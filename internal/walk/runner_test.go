@@ -135,7 +135,7 @@ func (v *vm) writeStatus() {
 }
 
 func (v *vm) loop() {
-	if v.queue.Waiting != nil && !v.queue.Paused {
+	if v.queue.Admits() {
 		v.admit()
 		return
 	}
@@ -159,7 +159,7 @@ func (v *vm) loop() {
 // isReady reports whether a waiting request can take over.
 func (v *vm) isReady() bool {
 	waiting := v.queue.Waiting
-	if waiting == nil || waiting.Digest == "" || v.queue.Paused {
+	if !v.queue.Admits() || waiting.Digest == "" {
 		return false
 	}
 	return !v.versions[goalOf(waiting).version].listIsLost || !v.queue.HasGoodSettings()

@@ -166,7 +166,6 @@ func TestEachFlagOfTheRequestInForceIsConverted(t *testing.T) {
 		"a rerun":               {checkpoint{"run": failed, "queue": `"rerun":["a"]`}, record{Reruns: []string{"a"}, Next: lifecycle.Now}},
 		"the agent has joined":  {checkpoint{"run": failed, "queue": `"joined":true`}, record{Retry: "a", Next: lifecycle.Now}},
 		"Custom Script":         {checkpoint{"report": `"customScript":true`}, record{Style: request.CustomScriptStyle}},
-		"a reboot has cut off":  {checkpoint{"cutoff": `"request":2,"warning":"w"`}, record{CutOff: "w"}},
 		"it took over, crashed": {checkpoint{"queue": `"current":{"id":1},"waiting":{"request":{"id":2}}`}, record{}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -191,11 +190,9 @@ func TestTheOtherRequestsAndRecordsAreConverted(t *testing.T) {
 		"queue": `"paused":true,"early":{"extension":"e"},"waiting":{"request":{"id":3},"digest":"w","arrivedAt":4},` +
 			`"refused":{"request":{"id":4},"report":{"state":"failed",` + failureText + `}},` +
 			`"displaced":{"request":{"id":1},"report":{"state":"succeeded"}}`,
-		"header":       `"inherited":1`,
-		"steps/theirs": `"phase":"succeeded","request":1`,
-		"steps/later":  `"phase":"succeeded","request":7`,
-		"hold":         `"releasedIn":1`,
-		"waits/gate":   `"id":"x"`,
+		"steps/later": `"phase":"succeeded","request":7`,
+		"hold":        `"releasedIn":1`,
+		"waits/gate":  `"id":"x"`,
 	}.write(t))
 	want(t, state.Queue, lifecycle.Queue{
 		LastID: 7, Paused: true, Early: &lifecycle.Order{Extension: "e"}, Current: state.Queue.Current,
@@ -203,7 +200,6 @@ func TestTheOtherRequestsAndRecordsAreConverted(t *testing.T) {
 		Refused:   &lifecycle.Record{Request: request.Request{ID: 4}, Verdict: lifecycle.Failed, Failure: why},
 		Displaced: &lifecycle.Record{Request: request.Request{ID: 1}, Verdict: lifecycle.Succeeded},
 	})
-	want(t, state.Inherited, map[string]plan.Record{"theirs": {Outcome: &plan.Outcome{Result: plan.Succeeded, Request: 1}}})
 	want(t, len(state.Steps), 1)
 	for name, text := range map[string]string{"hold": `{"releasedIn":1}`, "waits/gate": `{"id":"x"}`, "displaced": `{"state":"succeeded"}`} {
 		want(t, string(state.Others[name]), text)

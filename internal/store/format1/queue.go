@@ -3,6 +3,8 @@ package format1
 import (
 	"encoding/json"
 	"errors"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -97,6 +99,10 @@ func (r *reader) current(old queue, run run) *lifecycle.Record {
 	record := &lifecycle.Record{
 		Request: *old.Current, Digest: run.Digest, Failure: run.Failure, Reruns: old.Rerun,
 		Boot: run.Boot, Reboots: run.Reboots, Spent: run.Spent, SavedAt: run.SavedAt,
+	}
+	kept := filepath.Join(r.dir, "settings", record.EnvelopeDigest)
+	if info, err := os.Stat(kept); err == nil && !info.IsDir() && record.Agent != nil { // the upgrade's `update` has made it
+		record.Agent.Copy = kept
 	}
 	switch {
 	case !run.Answered:

@@ -33,6 +33,9 @@ func (s step) convert(run run) plan.Record {
 	if s.Trying != nil && s.Done == nil {
 		record.Attempt = s.attempt(run)
 		record.Attempt.Account = account
+		if s.Runs > 0 && s.RanIn == s.Trying.Request { // it has worked under the very settings of this attempt
+			record.Success = new(*s.Trying)
+		}
 	}
 	if basis := record.Latest(); basis != nil && basis.Request == 0 {
 		basis.Request = s.Request
