@@ -244,12 +244,14 @@ func (e Opened) apply(t *transition) {
 
 // Waited says how long the waiting request has waited with the power on, and whether it is known to be usable by now.
 type Waited struct {
+	Now    time.Time
 	Time   time.Duration
 	Usable bool
 }
 
 func (e Waited) apply(t *transition) {
 	t.Waiting.Spent = max(t.Waiting.Spent, e.Time)
+	t.Waiting.SavedAt = e.Now
 	t.Waiting.Usable = t.Waiting.Usable || e.Usable
 }
 

@@ -127,7 +127,7 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 	}
 	waited := time.Since(a.next.since)
 	if waited >= waiting.Spent+savesEvery {
-		if err := a.recordFor(waiting, lifecycle.Waited{Time: waited}); err != nil {
+		if err := a.recordFor(waiting, lifecycle.Waited{Now: time.Now(), Time: waited}); err != nil {
 			return nil, err
 		}
 	}
@@ -161,7 +161,7 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 	case !listed, q.WaitingMayBeStale() && waited < agentLag:
 		return nil, nil
 	case !waiting.Usable && a.list != nil:
-		return waiting, a.recordFor(waiting, lifecycle.Waited{Usable: true})
+		return waiting, a.recordFor(waiting, lifecycle.Waited{Now: time.Now(), Time: waited, Usable: true})
 	}
 	return waiting, nil
 }

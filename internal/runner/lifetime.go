@@ -129,8 +129,8 @@ func (p *pass) goingDown() error {
 	return nil
 }
 
-// blame sorts an error into a reason to stop short, or a failure that is fit to record and show. Nil stays nil.
-func (p *pass) blame(err error) error {
+// classify sorts an error into a reason to stop short, or a failure that is fit to record and show. Nil stays nil.
+func (p *pass) classify(err error) error {
 	_, known := errors.AsType[*failure.Error](err)
 	outOfTime := p.life.commands.Err() != nil
 	gaveWay := errors.Is(context.Cause(p.life.waits), errYield) && !outOfTime

@@ -68,7 +68,7 @@ func (r *runner) pass(ctx context.Context, req request.Request, opened *request.
 
 	err = p.watched(ctx, p.walk)
 	if errors.Is(err, errYield) && !r.Machine.ShuttingDown() && p.refusal() != nil {
-		err = p.blame(p.refusal())
+		err = p.classify(p.refusal())
 	}
 	if why := requestFailure(err); err == nil || why != nil {
 		return p.end(ctx, why)
@@ -121,10 +121,10 @@ func (p *pass) walk() error {
 		failed = cmp.Or(failed, err)
 		return p.world.Scope == plan.BootSteps && requestFailure(err) != nil && p.life.commands.Err() == nil
 	}
-	if err := p.blame(p.node.Start(p.life.waits)); err != nil && !goesOnAfter(err) {
+	if err := p.classify(p.node.Start(p.life.waits)); err != nil && !goesOnAfter(err) {
 		return err
 	}
-	if err := p.blame(p.listSteps()); err != nil {
+	if err := p.classify(p.listSteps()); err != nil {
 		return err
 	}
 	if why := p.world.Restored(p.steps); why != nil {
@@ -150,7 +150,7 @@ func (p *pass) walk() error {
 	if failed != nil {
 		return failed
 	}
-	return p.blame(p.release())
+	return p.classify(p.release())
 }
 
 // listSteps finds the steps. A list that is in a file is fetched once for each request.

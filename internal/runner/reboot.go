@@ -35,7 +35,7 @@ func (p *pass) keepOwedReboot() error {
 		return nil
 	case !first:
 		p.progress.warn(fmt.Sprintf("the reboot that step %q of earlier settings needs is still deferred", name))
-		return p.blame(p.Machine.FlagReboot())
+		return p.classify(p.Machine.FlagReboot())
 	case p.request.SuccessAfter != "" && !p.request.Vouches(name):
 		p.stopDeadline()
 	}
@@ -51,7 +51,7 @@ func (p *pass) reboot(name string) error {
 	} else if err == nil {
 		err = p.makeReboot(name)
 	}
-	err = p.blame(err)
+	err = p.classify(err)
 	if why := requestFailure(err); why != nil {
 		// The step's work is done and its record stays, so a reboot by any other means completes it.
 		why.Step = name

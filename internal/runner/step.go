@@ -56,7 +56,7 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 			err = v.run(move.Decision)
 		}
 		if err != nil {
-			if err := v.fail(p.blame(err)); err != nil {
+			if err := v.fail(p.classify(err)); err != nil {
 				return err
 			}
 		}
@@ -160,7 +160,7 @@ func (v *visit) run(d plan.Decision) error {
 			return err
 		}
 	}
-	err = v.blame(err)
+	err = v.classify(err)
 	if why := requestFailure(err); why != nil && v.life.commands.Err() == nil {
 		return v.save(v.world.AttemptFailed(v.step, why), false)
 	}
