@@ -3,6 +3,7 @@
 package agent
 
 import (
+	"os"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -132,4 +133,37 @@ func TestADueRebootOutlastsAnUpdateThatCannotStart(t *testing.T) {
 		r.wantRefused(r.RebootOnce())
 		r.WantMarks("kernel", "driver")
 	})
+}
+
+func TestAHotfixThatWaitsOutlastsAnUpdateThatCannotStart(t *testing.T) {
+	t.Parallel()
+	for name, update := range unusableUpdates {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			v := bed.NewVM(t)
+			r := refusal{VM: v, store: bed.NewBlobStore(t, v.Machine.Metadata), update: update}
+			r.Send(bed.Settings{Public: "steps: [{name: slow, run: 'mark; hold'}, {name: harmful, run: mark}]"})
+			r.AwaitMarks("slow")
+			r.Send(bed.Settings{Public: "steps: [{name: fix, run: mark}]"})
+			r.Send(bed.Settings{Public: update.settings(r.store)})
+			r.Release()
+			r.wantRefused(r.Finish())
+			r.WantMarks("slow", "fix")
+		})
+	}
+}
+
+func TestAnApplyThatCannotStartLeavesADisabledExtensionPaused(t *testing.T) {
+	t.Parallel()
+	v := bed.NewVM(t)
+	store := bed.NewBlobStore(t, v.Machine.Metadata)
+	file := v.Machine.Path("own.yaml")
+	v.Send(bed.Settings{Public: "steps: [{name: a, run: mark}, {name: b, waitFor: " + file + ", run: mark}]"})
+	v.AwaitMarks("a")
+	bed.Must(t, v.Agent.Disable(t.Context()))
+
+	bed.Must(t, os.WriteFile(file, []byte(unusableUpdates["a list that is missing"].settings(store)), 0o600))
+	v.WantCommand(1, "FileNotFound", "apply", file)
+	v.AwaitIdle(0)
+	v.WantMarks("a")
 }

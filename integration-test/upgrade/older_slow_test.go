@@ -51,6 +51,20 @@ func TestStressTheRealOlderVersionPassesEachMomentAndIsUpgraded(t *testing.T) {
 	wantRest(v, "enrol", "long", "kernel", "last")
 }
 
+func TestStressBootStepsOutlastAnUpgradeWhileTheLatestSettingsAreInvalid(t *testing.T) {
+	t.Parallel()
+	v := bed.NewVM(t)
+	good := bed.Settings{Public: "steps: [{name: app, run: mark}, {name: mount, when: everyBoot, run: mark}]"}
+	bed.Must(t, v.Agent.Install(t.Context(), older.Binary(t), "1.0.0", good.File(t, v.Agent.Tenant)))
+	bed.WantSuccess(t, v.Finish())
+	bed.WantFailure(t, v.Deploy(bed.Settings{Public: "steps: [{name: app, rnu: mark}]"}), failure.SettingsInvalid)
+
+	upgrade(v)
+	v.Finish()
+	bed.WantFailure(t, v.RebootOnce(), failure.SettingsInvalid)
+	v.WantMarks("app", "mount", "mount")
+}
+
 func TestStressGoingBackToTheOlderVersionNeedsItsClean(t *testing.T) {
 	t.Parallel()
 	const steps = "steps: [{name: enrol, run: mark, when: once}]"

@@ -208,3 +208,26 @@ func TestACheckSpeaksForARerunOfAFailedStepThatWasCutOff(t *testing.T) {
 		})
 	}
 }
+
+func TestAVerifyThatIsAlwaysCutOffEndsItsStep(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("there", true)
+		m.send(steps("a verify=test_there;sleep_1m"))
+		for range 10 {
+			time.Sleep(10 * time.Second)
+			m.restart(0)
+		}
+		m.settle()
+		m.expect(failure.Interrupted)
+	})
+}
+
+func TestARerunAfterAVerifyWasCutOffRunsTheScript(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("there", true)
+		m.update(with(`"deadline":"1m"`, "a verify=test_there;sleep_2m"), "a")
+		m.rerun("a")
+		m.settle()
+		m.expectRan("a")
+	})
+}

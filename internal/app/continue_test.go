@@ -100,3 +100,16 @@ func TestAStepForEveryUpdateStartsOverAlsoAfterAFailureBeforeItsAttempt(t *testi
 		m.expectRan("a", "x", "boot", "x")
 	})
 }
+
+func TestARerunThatFailsTakesBackTheEarlySuccessThatItsStepGave(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("disk", true)
+		m.update(`{"reportSuccessAfter":"a","steps":[
+			{"name":"a","continueOnError":true,"run":"true;test disk"},
+			{"name":"b","run":"exit 1"}]}`, "a", "b")
+		m.put("disk", false)
+		m.rerun("a")
+		m.settle()
+		m.expect(failure.CommandFailed, `Step "b"`)
+	})
+}

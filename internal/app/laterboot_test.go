@@ -132,3 +132,29 @@ func TestAStepThatAFailedRequestNeverCameBackToIsNotShownAsRunning(t *testing.T)
 		m.expectStep("b", status.Warning, status.Pending)
 	})
 }
+
+func TestABootStepsDeferredRebootKeepsNoOtherBootStepFromRunning(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(with(`"reboots":"defer"`, "a when=everyBoot reboot=ifRequired", "b when=everyBoot"), "a", "b")
+		m.set(func() { m.onFlush = func() { m.put("reboot-required", true) } })
+		m.boot("a", "b")
+	})
+}
+
+func TestABootStepThatRunsOutOfTimeStaysReportedWhenTheOthersHaveRun(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("fast", true)
+		m.update(with(`"deadline":"1m"`, "a when=everyBoot run=sleep_2m check=test_fast", "b when=everyBoot"), "b")
+		m.put("fast", false)
+		m.boot("a", "b")
+		m.expect(failure.DeadlineExceeded, `"a"`)
+	})
+}
+
+func TestAFailedUpdateWithANewTimestampStopsNoBootStep(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(with(`"timestamp":1`, "app", "mount when=everyBoot"), "app", "mount")
+		m.update(with(`"timestamp":2`, "app run=exit_1", "mount when=everyBoot"), "app")
+		m.boot("mount")
+	})
+}

@@ -1,6 +1,8 @@
 package app_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -256,5 +258,21 @@ func TestADeferredRebootIsAwaitedAndResumesEvenAfterTheDeadline(t *testing.T) {
 		m.settle()
 		m.expectRan("boot", "y")
 		m.expect(0)
+	})
+}
+
+func TestTheWarningOfADeferredRebootGoesWithThatReboot(t *testing.T) {
+	test(t, func(m *vm) {
+		m.send(with(`"reboots":"defer"`, "kernel reboot=after"))
+		time.Sleep(time.Minute)
+		m.update(with(`"reboots":"defer"`, "fix"), "kernel", "fix")
+		warns := func() bool { return strings.Contains(fmt.Sprint(m.status(m.sequence)), "kernel") }
+		if !warns() {
+			t.Errorf("no word of the reboot: %+v", m.status(m.sequence))
+		}
+		m.boot()
+		if warns() {
+			t.Errorf("the warning outlasts the reboot: %+v", m.status(m.sequence))
+		}
 	})
 }

@@ -112,6 +112,12 @@ func TestEachPhaseAndFlagOfAnAttemptIsConverted(t *testing.T) {
 	}
 }
 
+// Format 1 forgets a success when the next attempt starts, as at a later boot.
+func TestABootStepThatHasWorkedAndThenFailedKeepsItsSuccess(t *testing.T) {
+	files := checkpoint{"steps/a": `"request":2,"boot":"b","runs":1,"ranIn":2,"phase":"failed","trying":` + basisText}
+	want(t, read(t, files.write(t)).Steps["a"].Success, &basis)
+}
+
 func TestEachOutcomeIsConverted(t *testing.T) {
 	const done = `"done":` + basisText + ","
 	for step, record := range map[string]plan.Record{
