@@ -135,16 +135,23 @@ func TestAStepThatAFailedRequestNeverCameBackToIsNotShownAsRunning(t *testing.T)
 
 func TestABootStepsDeferredRebootKeepsNoOtherBootStepFromRunning(t *testing.T) {
 	test(t, func(m *vm) {
-		m.update(with(`"reboots":"defer"`, "a when=everyBoot reboot=ifRequired", "b when=everyBoot"), "a", "b")
-		m.set(func() { m.onFlush = func() { m.put("reboot-required", true) } })
-		m.boot("a", "b")
+		m.put("fine", true)
+		m.update(with(`"reboots":"defer"`, "a when=everyBoot reboot=after check=test_fine", "b when=everyBoot"), "b")
+		m.put("fine", false)
+		m.restart(0)
+		time.Sleep(time.Minute)
+		m.expectRan("boot", "a", "b")
+		m.settle()
+		m.expect(failure.RebootDeferred)
 	})
 }
 
 func TestABootStepThatRunsOutOfTimeStaysReportedWhenTheOthersHaveRun(t *testing.T) {
 	test(t, func(m *vm) {
 		m.put("fast", true)
-		m.update(with(`"deadline":"1m"`, "a when=everyBoot run=sleep_2m check=test_fast", "b when=everyBoot"), "b")
+		m.update(`{"deadline":"1m","steps":[
+			{"name":"a","when":"everyBoot","continueOnError":true,"run":"sleep 2m","check":"test fast"},
+			{"name":"b","when":"everyBoot","run":"true"}]}`, "b")
 		m.put("fast", false)
 		m.boot("a", "b")
 		m.expect(failure.DeadlineExceeded, `"a"`)

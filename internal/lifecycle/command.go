@@ -21,9 +21,11 @@ func NoSuchStep(name string) error {
 // Disabled says that the guest agent has disabled the extension. That does not pause what `afterboot apply` has brought.
 type Disabled struct{}
 
-func (Disabled) apply(t *transition) {
+func (Disabled) apply(t *transition) { t.Paused = t.hasWorkFromAzure() }
+
+func (q Queue) hasWorkFromAzure() bool {
 	fromAzure := func(r *Record) bool { return r != nil && r.Files == nil }
-	t.Paused = fromAzure(t.Current) || fromAzure(t.Waiting)
+	return fromAzure(q.Current) || fromAzure(q.Waiting)
 }
 
 // RerunAsked says that a person wants a step run again.

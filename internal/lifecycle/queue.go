@@ -58,6 +58,7 @@ func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
 			t.Waiting = t.Following
 			t.Following = nil
 		}
+		t.Paused = t.Paused && t.hasWorkFromAzure()
 	}
 	for _, r := range t.Records() {
 		hasNews := r.Untold || slices.Contains(t.news, r.ID)

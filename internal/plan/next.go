@@ -81,7 +81,7 @@ func (w World) Next(step Step, found Findings) Move {
 		return w.leave(step)
 	case record.OwesReboot(w.Boot):
 		return Move{Verb: Reboot, Last: w.Scope == BootSteps && w.DefersReboots}
-	case record.needsProof(w.Boot) && !w.isAskedFor(step.Name):
+	case record.needsProof(w.Boot) && !w.rerunReplacesProof(step.Name):
 		return w.prove(step, found)
 	case w.isSettled(step):
 		return Move{Verb: GoOn}
@@ -93,6 +93,11 @@ func (w World) Next(step Step, found Findings) Move {
 		return w.leave(step) // a boot step, but not the one that has worked
 	}
 	return w.examine(step, found)
+}
+
+// rerunReplacesProof reports whether a person has asked for a step whose proof was cut off. Its work is then done again.
+func (w World) rerunReplacesProof(name string) bool {
+	return w.Records[name].Is(AwaitsProof) && w.isAskedFor(name)
 }
 
 func save(record Record) Move { return Move{Verb: Save, Record: record} }

@@ -146,9 +146,10 @@ func (v *vm) settingsFetched(g goal) {
 }
 
 func (v *vm) personApplied(version int) {
-	v.history.disabled = false
 	v.history.gaveUp = false
-	if v.azure.enabled == v.azure.platform {
+	// Settings that cannot be used take no turn from usable ones that wait.
+	follows := v.versions[version].listIsLost && v.queue.Waiting != nil && v.queue.Waiting.Usable
+	if v.azure.enabled == v.azure.platform && !follows {
 		v.history.hadItsTurn = v.azure.enabled
 	}
 	v.settingsCame(version)
@@ -184,6 +185,8 @@ func (v *vm) settingsTookOver(g goal) {
 	h.outOfTime = false
 	if g.sequence != 0 {
 		h.hadItsTurn = g
+	} else {
+		h.disabled = false
 	}
 	v.reopened()
 	for i := range h.steps {
