@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/afterboot/afterboot/internal/sim"
 )
@@ -47,7 +48,7 @@ func (a Agent) Upgrade(ctx context.Context, source, version string) error {
 				"AZURE_GUEST_AGENT_UPDATING_FROM_VERSION="+from, "AZURE_GUEST_AGENT_DISABLE_CMD_EXIT_CODE=0")
 		},
 		func() error { return a.Run(ctx, old, "uninstall") },
-		func() error { a.Handler = next; return os.RemoveAll(old.Dir) },
+		func() error { a.Handler = next; return removeFolder(old.Dir) },
 		func() error {
 			if !next.InstallsOnUpdate() {
 				return nil
@@ -60,6 +61,14 @@ func (a Agent) Upgrade(ctx context.Context, source, version string) error {
 		if err := step(); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+// removeFolder goes on, as the real agent does, if a runner writes a status into the folder meanwhile.
+func removeFolder(dir string) error {
+	if err := os.RemoveAll(dir); !errors.Is(err, syscall.ENOTEMPTY) {
+		return err
 	}
 	return nil
 }
