@@ -17,15 +17,7 @@ var otherWork = map[string]string{
 }
 
 func TestEveryKindOfRebootWaitsForOtherWork(t *testing.T) {
-	for name, c := range map[string]struct {
-		settings      string
-		before, after []string
-	}{
-		"after":    {steps("a reboot=after", "b"), []string{"a"}, []string{"boot", "b"}},
-		"exit 194": {steps("a run=exit_194_on_1", "b"), []string{"a"}, []string{"boot", "a", "b"}},
-		"itself":   {steps("a run=reboot reboot=itself", "b"), nil, []string{"a", "boot", "b"}},
-		"deferred": {with(`"reboots":"defer"`, "a reboot=after", "b"), []string{"a"}, []string{"boot", "b"}},
-	} {
+	for name, c := range kindsOfReboot {
 		for work, activity := range otherWork {
 			t.Run(name+"/"+work, func(t *testing.T) {
 				test(t, func(m *vm) {

@@ -276,3 +276,14 @@ func TestTheWarningOfADeferredRebootGoesWithThatReboot(t *testing.T) {
 		}
 	})
 }
+
+// kindsOfReboot has settings for each way to a reboot, with what runs before that is let through and what after.
+var kindsOfReboot = map[string]struct {
+	settings      string
+	before, after []string
+}{
+	"after":    {steps("a reboot=after", "b"), []string{"a"}, []string{"boot", "b"}},
+	"exit 194": {steps("a run=exit_194_on_1", "b"), []string{"a"}, []string{"boot", "a", "b"}},
+	"itself":   {steps("a run=reboot reboot=itself", "b"), nil, []string{"a", "boot", "b"}},
+	"deferred": {with(`"reboots":"defer"`, "a reboot=after", "b"), []string{"a"}, []string{"boot", "b"}},
+}
