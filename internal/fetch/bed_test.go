@@ -151,7 +151,7 @@ func (b *bed) getenv(name string) string { return b.env[name] }
 // fetcher returns a new Fetcher that records its pauses instead of taking them,
 // and that can reach no server but the bed's.
 func (b *bed) fetcher() *Fetcher {
-	outside := web.Outside(b.settings, b.getenv, func() []byte { return nil })
+	outside := web.Outside(b.settings, b.getenv, func() (string, []string) { return "", nil })
 	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Web: outside, Metadata: identity.NewService(b.getenv)})
 	b.Cleanup(outside.Close)
 	f.pause = func(_ context.Context, d time.Duration) {

@@ -60,9 +60,9 @@ type Identity interface {
 type Network interface {
 	// AgentProxy returns the URL of the guest agent's proxy. It is "" if there is none, or if env names a proxy.
 	AgentProxy(env Env) string
-	// Authorities returns the system's certificate authorities as they are now, in PEM.
-	// It is nil on a system that verifies certificates itself.
-	Authorities() []byte
+	// Authorities says where the system keeps its certificate authorities now, in PEM:
+	// the file that has them all, or "" if there is none, and the folders that may hold more.
+	Authorities() (bundle string, folders []string)
 }
 
 // Keys has the private keys that the guest agent has been given.

@@ -79,7 +79,7 @@ func newBed(t *testing.T) *bed {
 		Registries: map[string]settings.Registry{other: {Username: "me", Password: password}},
 	}
 	getenv := func(name string) string { return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": metadata.URL}[name] }
-	b.Client = New(Config{Settings: s, Web: web.Outside(s, getenv, func() []byte { return nil }), Metadata: identity.NewService(getenv)})
+	b.Client = New(Config{Settings: s, Web: web.Outside(s, getenv, func() (string, []string) { return "", nil }), Metadata: identity.NewService(getenv)})
 	t.Cleanup(b.config.Web.Close)
 	b.pause = func(_ context.Context, d time.Duration) {
 		b.mu.Lock()

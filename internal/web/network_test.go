@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -36,7 +37,9 @@ type network struct {
 	authority *sim.Authority
 	port      string
 	proxy     string // its URL, if there is one
+	bundle    string // the machine's authorities
 	listen    func()
+	trust     func()
 
 	mu                    sync.Mutex
 	faulted, healed       time.Time // zero until then
@@ -74,6 +77,11 @@ func newNetwork(t *testing.T, c caller, f fault) *network {
 	if !f.refusesConnections {
 		n.listen()
 	}
+	n.bundle = filepath.Join(t.TempDir(), "bundle.pem")
+	n.trust = sync.OnceFunc(func() { check(os.WriteFile(n.bundle, n.authority.PEM(), 0o600)) })
+	if !f.isDistrusted {
+		n.trust()
+	}
 	if f.hasProxy {
 		proxy := httptest.NewServer(http.HandlerFunc(n.tunnel))
 		t.Cleanup(proxy.Close)
@@ -90,16 +98,11 @@ func (n *network) dial(ctx context.Context, kind, address string) (net.Conn, err
 	return new(net.Dialer).DialContext(ctx, kind, address)
 }
 
-// systemAuthorities is the machine's bundle.
-func (n *network) systemAuthorities() []byte {
-	if n.fault.isDistrusted && !n.healedBy(time.Now()) {
-		return nil
-	}
-	return n.authority.PEM()
-}
+func (n *network) systemAuthorities() (string, []string) { return n.bundle, nil }
 
 func (n *network) heal() {
 	n.note(&n.healed)
+	n.trust()
 	n.listen()
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"net/http"
@@ -37,7 +38,7 @@ func (c *Client) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	resp, err := c.send(used, req)
 	canRepeat := req.Body == nil || req.GetBody != nil
-	if !isDistrusted(err) || !canRepeat || !c.rereadAuthorities(used) {
+	if !isDistrusted(err) || !canRepeat || !c.hasOtherAuthorities(used) {
 		return resp, err
 	}
 	again := req.Clone(req.Context())
@@ -79,21 +80,27 @@ func (c *Client) send(transport *http.Transport, req *http.Request) (*http.Respo
 // Prepare reads the authorities, which takes a while, so that a request that is soon to come need not wait.
 func (c *Client) Prepare() { _, _ = c.transportFor("") }
 
-// transportFor remembers no failure: a step may yet write a file that caCertificates names.
+// transportFor returns a transport that trusts what the authorities' files hold now. So a connection
+// is not used again once they have changed, as the authority that vouched for it may be gone.
 func (c *Client) transportFor(host string) (_ *http.Transport, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.roots == nil && c.authorities != nil {
-		if c.roots, err = c.authorities.readUsual(); err != nil {
+	var roots *x509.CertPool
+	if c.authorities != nil {
+		if roots, err = c.authorities.current(); err != nil {
 			return nil, err
 		}
+	}
+	if kept := c.transports[host]; kept != nil && kept.TLSClientConfig.RootCAs != roots {
+		kept.CloseIdleConnections()
+		delete(c.transports, host)
 	}
 	if c.transports[host] == nil {
 		c.transports[host] = &http.Transport{
 			Proxy:                  c.proxy,
 			OnProxyConnectResponse: checkTunnel,
 			DialContext:            c.Dial,
-			TLSClientConfig:        &tls.Config{RootCAs: c.roots, MinVersion: tls.VersionTLS12},
+			TLSClientConfig:        &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12},
 			TLSHandshakeTimeout:    handshakeTimeout,
 			ResponseHeaderTimeout:  c.HeaderTimeout,
 			DisableKeepAlives:      !c.keepsConnections,
@@ -115,22 +122,16 @@ func (c *Client) retire(host string) {
 	}
 }
 
-// rereadAuthorities reports whether there are other authorities by now than a transport has, as when a step adds one.
-func (c *Client) rereadAuthorities(used *http.Transport) bool {
+// hasOtherAuthorities looks everywhere, and reports whether there are other authorities than a transport has.
+func (c *Client) hasOtherAuthorities(used *http.Transport) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.roots != used.TLSClientConfig.RootCAs {
-		return true
-	}
 	if c.authorities == nil {
 		return false
 	}
-	roots, err := c.authorities.readAll()
-	if err != nil || roots.Equal(c.roots) {
-		return false
-	}
-	c.roots = roots
-	return true
+	c.authorities.widen()
+	roots, err := c.authorities.current()
+	return err == nil && !roots.Equal(used.TLSClientConfig.RootCAs)
 }
 
 // Close drops idle connections.

@@ -5,7 +5,6 @@ package web
 import (
 	"bytes"
 	"context"
-	"crypto/x509"
 	"io"
 	"net"
 	"net/http"
@@ -29,11 +28,10 @@ type Client struct {
 
 	keepsConnections bool
 	proxy            func(*http.Request) (*url.URL, error)
-	authorities      *authorities // nil leaves them to Go
 
-	mu         sync.Mutex
-	roots      *x509.CertPool             // nil until the first request
-	transports map[string]*http.Transport // by host
+	mu          sync.Mutex
+	authorities *authorities               // nil leaves them to Go
+	transports  map[string]*http.Transport // by host
 }
 
 // Platform returns a client for the services of the VM's own host. It uses no proxy, and needs no Close.

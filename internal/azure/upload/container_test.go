@@ -45,7 +45,7 @@ func TestAnyTextInABlobsNameArrivesAsItIsAndLeavesTheSASAlone(t *testing.T) {
 		StorageEndpoints: []string{storage.URL},
 		CACertificates:   []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: storage.Certificate().Raw}))},
 	}
-	outside, service := web.Outside(s, getenv, func() []byte { return nil }), identity.NewService(getenv)
+	outside, service := web.Outside(s, getenv, func() (string, []string) { return "", nil }), identity.NewService(getenv)
 	defer outside.Close()
 	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), CacheDir: t.TempDir(), Settings: s, Web: outside, Metadata: service})
 

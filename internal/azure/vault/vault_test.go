@@ -75,7 +75,7 @@ func (b *bed) secrets() *vault.Secrets {
 }
 
 func (b *bed) config() vault.Config {
-	return vault.Config{Settings: b.settings, Web: web.Outside(b.settings, b.getenv, func() []byte { return nil }), Metadata: identity.NewService(b.getenv)}
+	return vault.Config{Settings: b.settings, Web: web.Outside(b.settings, b.getenv, func() (string, []string) { return "", nil }), Metadata: identity.NewService(b.getenv)}
 }
 
 func (b *bed) answer(handler http.HandlerFunc) { b.instead.Store(&handler) }

@@ -131,14 +131,14 @@ func within(dir, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
-// Authorities returns the system's bundle of certificate authorities as it is now. Go reads it once per process.
-func (*machine) Authorities() []byte {
+func (*machine) Authorities() (bundle string, folders []string) {
+	folders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
 	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
-		if pem, err := os.ReadFile(path); err == nil {
-			return pem
+		if exists(path) {
+			return path, folders
 		}
 	}
-	return nil
+	return "", folders
 }
 
 func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -82,20 +84,23 @@ func TestAnUnknownAuthorityIsNamed(t *testing.T) {
 	}
 }
 
-func TestAnAuthorityThatTheSystemGainsIsTrustedAtTheNextTry(t *testing.T) {
+func TestEachTryTrustsTheAuthoritiesThatTheSystemHasThen(t *testing.T) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") }))
 	defer server.Close()
 	address := "server: '" + server.URL + "'"
-	var bundle []byte
+	bundle := filepath.Join(t.TempDir(), "bundle.pem")
 	nodeOf := func(cluster string) *Node {
 		config := disk{aks: kubeconfig(cluster, "token: t")}.config(t)
-		config.Authorities = func() []byte { return bundle }
+		config.Authorities = func() (string, []string) { return bundle, nil }
 		return New(config)
 	}
 	n := nodeOf(address)
 	wantFailure(t, n.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
 
-	bundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(bundle, authority, 0o600); err != nil {
+		t.Fatal(err)
+	}
 	if err := n.Release(t.Context()); err != nil {
 		t.Errorf("with the authority installed: %v", err)
 	}
@@ -104,6 +109,11 @@ func TestAnAuthorityThatTheSystemGainsIsTrustedAtTheNextTry(t *testing.T) {
 	own := base64.StdEncoding.EncodeToString([]byte(certificateAndKey(t, "cluster")))
 	pinned := nodeOf(address + ", certificate-authority-data: " + own)
 	wantFailure(t, pinned.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
+
+	if err := os.Remove(bundle); err != nil {
+		t.Fatal(err)
+	}
+	wantFailure(t, n.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
 }
 
 func TestTheProxyVariablesApply(t *testing.T) {

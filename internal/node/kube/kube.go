@@ -13,6 +13,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -34,8 +35,8 @@ type Config struct {
 	Kubelet host.KubeletSetup
 	// Getenv gives the variables that name a proxy or authorities.
 	Getenv func(string) string
-	// Authorities gives the system's, for a kubeconfig that names none. See host.Network.
-	Authorities func() []byte
+	// Authorities gives the system's, for a kubeconfig that names none.
+	Authorities web.SystemFiles
 }
 
 // Node is this machine's Node. It is safe for concurrent use.

@@ -59,7 +59,9 @@ func systemRoots() []byte {
 	if roots, err := os.ReadFile(os.Getenv("SSL_CERT_FILE")); err == nil {
 		return roots
 	}
-	return linux.New(nil).Authorities()
+	bundle, _ := linux.New(nil).Authorities()
+	roots, _ := os.ReadFile(bundle) // there may be none
+	return roots
 }
 
 func isVault(origin *url.URL) bool {

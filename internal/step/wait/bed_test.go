@@ -152,7 +152,7 @@ func newBed(t *testing.T) *bed {
 	getenv := func(name string) string {
 		return map[string]string{"AFTERBOOT_METADATA_ENDPOINT": b.metadata.URL}[name]
 	}
-	b.Web, b.Metadata = web.Outside(b.Settings, getenv, func() []byte { return nil }), identity.NewService(getenv)
+	b.Web, b.Metadata = web.Outside(b.Settings, getenv, func() (string, []string) { return "", nil }), identity.NewService(getenv)
 	t.Cleanup(b.Web.Close)
 	b.Fetcher = fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
 	b.Secrets = vault.New(vault.Config{Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})

@@ -170,7 +170,7 @@ func TestAPrivateAuthorityMustBeInTheSettings(t *testing.T) {
 	r.awaitStatus("add its certificate to caCertificates")
 	r.reboot()
 	b.Settings.CACertificates = []string{string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))}
-	b.Web = web.Outside(b.Settings, func(string) string { return "" }, func() []byte { return nil })
+	b.Web = web.Outside(b.Settings, func(string) string { return "" }, func() (string, []string) { return "", nil })
 	t.Cleanup(b.Web.Close)
 	must(t, b.start(1).result())
 }
