@@ -8,7 +8,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/internal/redact"
-	"github.com/afterboot/afterboot/internal/reference"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -29,7 +29,7 @@ func namesVault(n document.Node) bool {
 func (c checker) checkVaults() {
 	for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 		if url := c.Secrets[name].KeyVault; url != "" && variableName.MatchString(name) {
-			if _, err := reference.Parse(url); err != nil {
+			if _, err := trust.ParseSecret(url); err != nil {
 				c.at("secrets").key(name).key("keyVault").failForm(url, "%v", err)
 			}
 		}

@@ -56,7 +56,7 @@ func (i Image) String() string {
 // RegistryHost returns a registry's host, with its port if it has one, in a form that can be compared.
 // A one-word host always has its port, without which it would read as an account on Docker Hub.
 func RegistryHost(host string) string {
-	host = strings.TrimSuffix(LowerASCII(host), ":443")
+	host = strings.TrimSuffix(lowerASCII(host), ":443")
 	switch {
 	case host == "index.docker.io":
 		return "docker.io"

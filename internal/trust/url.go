@@ -43,11 +43,11 @@ func Origin(u *url.URL) string {
 	if port == "" {
 		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
 	}
-	return u.Scheme + "://" + net.JoinHostPort(LowerASCII(u.Hostname()), port)
+	return u.Scheme + "://" + net.JoinHostPort(lowerASCII(u.Hostname()), port)
 }
 
-// LowerASCII folds only ASCII: other letters that fold to the same can name a different host.
-func LowerASCII(host string) string {
+// lowerASCII folds only ASCII: other letters that fold to the same can name a different host.
+func lowerASCII(host string) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r + 'a' - 'A'
@@ -94,7 +94,7 @@ var otherServices = lazy.Compile(`\.(dfs|file)\.` + azureClouds + `$`)
 
 // ServiceAdvice says what to do if u names a part of a storage account that is not its blob service. Otherwise it is empty.
 func ServiceAdvice(u *url.URL) string {
-	match := otherServices().FindStringSubmatch(LowerASCII(u.Hostname()))
+	match := otherServices().FindStringSubmatch(lowerASCII(u.Hostname()))
 	switch {
 	case match == nil:
 		return ""

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
 )
 
@@ -22,7 +22,7 @@ const (
 
 // read asks Key Vault once. The SDK is not used for this: it would let a challenge choose the token's audience.
 func (s *Secrets) read(ctx context.Context, name, url string) (string, error) {
-	ref, err := reference.Parse(url)
+	ref, err := trust.ParseSecret(url)
 	if err != nil {
 		return "", failure.New(failure.SettingsInvalid, "Correct the URL.", "the keyVault of the secret %s %v", name, err)
 	}

@@ -16,8 +16,8 @@ import (
 
 	"github.com/afterboot/afterboot/internal/blobdir"
 	"github.com/afterboot/afterboot/internal/host/linux"
-	"github.com/afterboot/afterboot/internal/reference"
 	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/internal/trust"
 )
 
 // connect puts the stand-ins behind every blob and vault URL that the machine may ask for.
@@ -65,7 +65,7 @@ func systemRoots() []byte {
 }
 
 func isVault(origin *url.URL) bool {
-	_, err := reference.Parse("https://" + origin.Host + "/secrets/any")
+	_, err := trust.ParseSecret("https://" + origin.Host + "/secrets/any")
 	return err == nil
 }
 

@@ -1,4 +1,4 @@
-package reference
+package trust
 
 import (
 	"strings"
@@ -12,7 +12,7 @@ func TestEachCloudHasItsOwnAudience(t *testing.T) {
 		"HTTPS://KV.Vault.Azure.CN:443/secrets/A-1/":              {"https://kv.vault.azure.cn", "https://vault.azure.cn", "a-1", ""},
 		"https://kv.vault.usgovcloudapi.net/secrets/a/" + version: {"https://kv.vault.usgovcloudapi.net", "https://vault.usgovcloudapi.net", "a", version},
 	} {
-		if got, err := Parse(url); got != want || err != nil {
+		if got, err := ParseSecret(url); got != want || err != nil {
 			t.Errorf("%s: got %+v, %v", url, got, err)
 		}
 	}
@@ -26,7 +26,7 @@ func TestNothingElseIsASecretsURL(t *testing.T) {
 		"https://kv.vault.azure.net/keys/a", "https://kv.vault.azure.net/secrets/", "https://kv.vault.azure.net/secrets/a/latest",
 		"https://kv.vault.azure.net/secrets/a?api-version=7.4", "https://kv.vault.azure.net/secrets/a\n",
 	} {
-		if got, err := Parse(url); err == nil {
+		if got, err := ParseSecret(url); err == nil {
 			t.Errorf("%q is taken for %v", url, got)
 		}
 	}

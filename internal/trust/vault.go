@@ -1,16 +1,13 @@
-// Package reference reads the URL of a Key Vault secret, and so decides which hosts may be sent a
-// vault token. It does no I/O, so settings can be judged offline by the rule that reads obey.
-package reference
+package trust
 
 import (
 	"errors"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/lazy"
-	"github.com/afterboot/afterboot/internal/trust"
 )
 
-// Secret is a secret in a vault of the public, US government or Chinese cloud.
+// Secret is a secret in a Key Vault of the public, US government or Chinese cloud.
 type Secret struct {
 	// Vault is the vault's origin.
 	Vault string
@@ -23,9 +20,9 @@ type Secret struct {
 var secretURL = lazy.Compile(`^https://([a-z0-9-]+)\.(vault\.azure\.net|vault\.usgovcloudapi\.net|vault\.azure\.cn)(?::443)?` +
 	`/secrets/([a-z0-9-]{1,127})(?:/([0-9a-f]{32}))?/?$`)
 
-// Parse reads a secret's URL. Its error does not quote it.
-func Parse(rawURL string) (Secret, error) {
-	parts := secretURL().FindStringSubmatch(trust.LowerASCII(rawURL)) // Key Vault ignores case
+// ParseSecret reads a secret's URL, and so decides which hosts may be sent a vault token. Its error does not quote it.
+func ParseSecret(rawURL string) (Secret, error) {
+	parts := secretURL().FindStringSubmatch(lowerASCII(rawURL)) // Key Vault ignores case
 	if parts == nil {
 		return Secret{}, errors.New("must be like https://VAULT.vault.azure.net/secrets/NAME, with or without /VERSION; " +
 			"the other clouds' hosts end in .vault.usgovcloudapi.net and .vault.azure.cn")
