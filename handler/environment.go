@@ -1,6 +1,7 @@
 package handler
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/durable"
-	"github.com/afterboot/afterboot/status"
 )
 
 const environmentFile = "HandlerEnvironment.json"
@@ -28,9 +28,9 @@ type Environment struct {
 	EventsFolder string `json:"eventsFolder"`
 }
 
-// FindEnvironment loads HandlerEnvironment.json from the working directory,
+// findEnvironment loads HandlerEnvironment.json from the working directory,
 // which the agent sets, or else from beside or above the executable.
-func FindEnvironment() (Environment, error) {
+func findEnvironment() (Environment, error) {
 	dirs := []string{"."}
 	if program, err := os.Executable(); err == nil {
 		dirs = append(dirs, filepath.Dir(program), filepath.Dir(filepath.Dir(program)))
@@ -71,17 +71,6 @@ func LoadEnvironment(dir string) (Environment, error) {
 	return env, nil
 }
 
-// SettingsFile is the path of a sequence number's settings.
-func (e Environment) SettingsFile(sequence int) string {
-	return filepath.Join(e.ConfigFolder, strconv.Itoa(sequence)+".settings")
-}
-
-// StatusFile is the path of a sequence number's status.
-func (e Environment) StatusFile(sequence int) string { return status.Path(e.StatusFolder, sequence) }
-
-// CertDir is the agent's own folder, where it keeps the keys to protected settings.
-func (e Environment) CertDir() string { return filepath.Dir(e.Dir) }
-
 // Sequence returns the number of the settings that the agent is asking about. That is
 // ConfigSequenceNumber or, failing it, the file written last: numbers need not increase.
 func (e Environment) Sequence(getenv func(string) string) (int, error) {
@@ -100,11 +89,13 @@ func (e Environment) Sequence(getenv func(string) string) (int, error) {
 	for _, entry := range entries {
 		name, isSettings := strings.CutSuffix(entry.Name(), ".settings")
 		sequence, err := strconv.Atoi(name)
-		if !isSettings || err != nil {
+		info, gone := entry.Info()
+		if !isSettings || err != nil || gone != nil {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && (info.ModTime().After(written) || info.ModTime().Equal(written) && sequence > latest) {
-			latest, written = sequence, info.ModTime()
+		if cmp.Or(info.ModTime().Compare(written), cmp.Compare(sequence, latest)) > 0 {
+			latest = sequence
+			written = info.ModTime()
 		}
 	}
 	return latest, nil

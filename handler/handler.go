@@ -5,9 +5,9 @@ package handler
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/sirupsen/logrus"
 
@@ -19,6 +19,7 @@ import (
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/runner"
+	"github.com/afterboot/afterboot/status"
 )
 
 // Handler carries out the guest agent's commands.
@@ -27,21 +28,38 @@ type Handler struct {
 	app      app.App
 	sequence int
 	log      *logrus.Entry
-	closeLog func()
 }
 
-// Open returns the handler for one command.
-func Open(env Environment, a app.App, version string) (*Handler, error) {
+// Do carries out one of the agent's commands, such as [Handler.Enable], for the settings that the agent is asking about.
+func Do(ctx context.Context, a app.App, version string, command func(*Handler, context.Context) error) error {
+	env, err := findEnvironment()
+	if err != nil {
+		return err
+	}
 	sequence, err := env.Sequence(a.Machine.Env().Get)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	log, closeLog := openLog(filepath.Join(env.LogFolder, "handler.log"), env.EventsFolder, version, sequence)
-	return &Handler{env, a, sequence, log.WithField("sequence", sequence), closeLog}, nil
+	defer closeLog()
+	return command(&Handler{env, a, sequence, log.WithField("sequence", sequence)}, ctx)
 }
 
-// Close closes the log.
-func (h *Handler) Close() { h.closeLog() }
+// Run is the process that Enable leaves behind. It does the steps, and
+// keeps its log and events where the agent that sent them looks for those.
+func Run(ctx context.Context, a app.App, version string) error {
+	err := a.Run(ctx, func(req request.Request) (logrus.FieldLogger, func()) {
+		if req.Agent == nil {
+			return openLog(filepath.Join(a.Machine.LogDir(), "runner.log"), "", version, 0)
+		}
+		log, closeLog := openLog(filepath.Join(req.Agent.LogDir, "runner.log"), req.Agent.EventsDir, version, req.Agent.Sequence)
+		return log.WithField("sequence", req.Agent.Sequence), closeLog
+	})
+	if errors.Is(err, runner.ErrReplaced) {
+		return a.Machine.BecomeInstalled()
+	}
+	return err
+}
 
 // Install sets up nothing that Enable does not renew anyway.
 // The agent skips it on a VM made from a captured image.
@@ -60,9 +78,9 @@ func (h *Handler) Install(context.Context) error {
 func (h *Handler) Enable(ctx context.Context) error {
 	agent := request.Agent{
 		Sequence:     h.sequence,
-		SettingsFile: h.env.SettingsFile(h.sequence),
-		CertDir:      h.env.CertDir(),
-		StatusFile:   h.env.StatusFile(h.sequence),
+		SettingsFile: filepath.Join(h.env.ConfigFolder, strconv.Itoa(h.sequence)+".settings"),
+		CertDir:      filepath.Dir(h.env.Dir), // the agent's own folder
+		StatusFile:   status.Path(h.env.StatusFolder, h.sequence),
 		LogDir:       h.env.LogFolder,
 		EventsDir:    h.env.EventsFolder,
 	}
@@ -121,7 +139,7 @@ func (h *Handler) upgradeMarker() string { return filepath.Join(h.app.Machine.St
 func (h *Handler) logged(task, success string, err error) error {
 	log := h.log.WithField(runner.EventField, task)
 	if err != nil {
-		log.Error(fmt.Sprintf("%s failed: %v", task, err))
+		log.Errorf("%s failed: %v", task, err)
 	} else {
 		log.Info(success)
 	}

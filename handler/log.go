@@ -1,12 +1,18 @@
 package handler
 
 import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
 	"gopkg.in/natefinch/lumberjack.v2"
 
 	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/runner"
 )
 
 // A log is moved aside at this size, and one such earlier file is kept.
@@ -31,4 +37,54 @@ type unsigned struct{ logrus.Formatter }
 func (u unsigned) Format(entry *logrus.Entry) ([]byte, error) {
 	line, err := u.Formatter.Format(entry)
 	return []byte(redact.Redactor{}.String(string(line))), err
+}
+
+// maxEventMessage keeps an event under the agent's limits of 3,072 characters
+// a message and 6 KiB in all, even when much of it is escaped.
+const maxEventMessage = 900
+
+// eventHook leaves events in the agent's folder. They are telemetry that leaves the VM, so they must hold no secret.
+type eventHook struct {
+	folder, version string
+	sequence        int
+}
+
+func (eventHook) Levels() []logrus.Level { return logrus.AllLevels }
+
+func (h eventHook) Fire(entry *logrus.Entry) error {
+	task, wanted := entry.Data[runner.EventField].(string)
+	if !wanted {
+		return nil
+	}
+	message := redact.Redactor{}.String(entry.Message)
+	if len(message) > maxEventMessage {
+		message = strings.ToValidUTF8(message[:maxEventMessage], "")
+	}
+	now := time.Now()
+	event, _ := json.Marshal(map[string]string{ // strings always encode
+		"Version":     h.version,
+		"TaskName":    task,
+		"EventLevel":  eventLevel(entry.Level),
+		"Message":     message,
+		"OperationId": strconv.Itoa(h.sequence),
+		"Timestamp":   now.UTC().Format(time.RFC3339Nano),
+		"EventPid":    strconv.Itoa(os.Getpid()),
+		"EventTid":    strconv.Itoa(os.Getpid()),
+	})
+	// The agent reads only <digits>.json, so it never sees half of one.
+	path := filepath.Join(h.folder, strconv.FormatInt(now.UnixNano(), 10)+".json")
+	if err := os.WriteFile(path+".tmp", event, 0o600); err == nil {
+		_ = os.Rename(path+".tmp", path)
+	}
+	return nil // the agent empties the folder at any moment, and the log has the entry too
+}
+
+func eventLevel(level logrus.Level) string {
+	switch {
+	case level < logrus.WarnLevel:
+		return "Error"
+	case level == logrus.WarnLevel:
+		return "Warning"
+	}
+	return "Informational"
 }

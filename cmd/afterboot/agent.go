@@ -18,16 +18,7 @@ import (
 func (a *cli) agentCommands() []*cobra.Command {
 	command := func(name, short string, do func(*handler.Handler, context.Context) error) *cobra.Command {
 		return &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-			env, err := handler.FindEnvironment()
-			if err != nil {
-				return err
-			}
-			h, err := handler.Open(env, a.app, version)
-			if err != nil {
-				return err
-			}
-			defer h.Close()
-			return do(h, cmd.Context())
+			return handler.Do(cmd.Context(), a.app, version, do)
 		}}
 	}
 	return []*cobra.Command{
