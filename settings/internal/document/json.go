@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"text/scanner"
 
 	"github.com/tailscale/hujson"
 
@@ -37,50 +38,38 @@ func (r *Reader) readJSON(data []byte) (Node, error) {
 	case errors.Is(err, io.ErrUnexpectedEOF) || unplaced != nil:
 		return Node{}, errors.New("is not valid JSON: it ends too soon")
 	}
-	for range line - 1 {
-		_, data, _ = bytes.Cut(data, []byte("\n"))
-	}
-	message := fmt.Sprintf("is not valid JSON at line %d, column %d", line, column)
-	if hint := jsonHint(string(data[min(column-1, len(data)):]), err.Error()); hint != "" {
-		message += ": " + hint
-	}
-	return Node{}, errors.New(message)
+	_, complaint, _ := strings.Cut(err.Error(), fmt.Sprintf("column %d: ", column))
+	return Node{}, fmt.Errorf("is not valid JSON at line %d, column %d%s", line, column, HintFor(complaint, jsonComplaints))
 }
 
 // survey guards the parser, which has no limits of its own on how deep it recurses and how much it builds.
 func (r *Reader) survey(data []byte) error {
-	depth, values := 0, r.values
-	for len(data) > 0 {
-		c := data[0]
-		data = data[1:]
-		if c == ',' || c == ':' || c == '[' {
-			if values++; values > maxValues {
-				return errTooMany
-			}
+	tokens := new(scanner.Scanner).Init(bytes.NewReader(data))
+	tokens.Mode = scanner.ScanStrings | scanner.ScanComments | scanner.SkipComments
+	tokens.Error = func(*scanner.Scanner, string) {} // that is for the parser to say
+	depth := 0
+	values := r.values
+	for token := tokens.Scan(); token != scanner.EOF; token = tokens.Scan() {
+		switch token {
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		}
+		if token == ',' || token == ':' || token == '[' {
+			values++
 		}
 		switch {
-		case c == '{' || c == '[':
-			if depth++; depth > MaxDepth {
-				return errTooDeep
-			}
-		case c == '}' || c == ']':
-			depth--
-		case c == '/' && bytes.HasPrefix(data, []byte("/")):
-			_, data, _ = bytes.Cut(data, []byte("\n"))
-		case c == '/' && bytes.HasPrefix(data, []byte("*")):
-			_, data, _ = bytes.Cut(data[1:], []byte("*/"))
-		case c == '"':
-			end := 0
-			for ; end < len(data) && data[end] != '"'; end++ {
-				if data[end] == '\\' {
-					end++
-				}
-			}
-			data = data[min(end+1, len(data)):]
+		case values > maxValues:
+			return errTooMany
+		case depth > MaxDepth:
+			return errTooDeep
 		}
 	}
 	return nil
 }
+
+var literalKinds = map[hujson.Kind]Kind{'"': String, '0': Number, 't': Bool, 'f': Bool}
 
 func (r *Reader) fromJSON(value hujson.Value) (Node, error) {
 	var node Node
@@ -109,15 +98,10 @@ func (r *Reader) fromJSON(value hujson.Value) (Node, error) {
 			node.Items = append(node.Items, child)
 		}
 	case hujson.Literal:
-		switch value.Kind() {
-		case '"':
-			node = Node{Kind: String, Text: value.String()}
-		case '0':
-			node = Node{Kind: Number, Text: value.String()}
-		case 't', 'f':
-			node = Node{Kind: Bool, Text: value.String()}
-		case 'n':
-			node = Node{unwritten: string(before) == leftEmpty}
+		if value.Kind() == 'n' {
+			node.unwritten = string(before) == leftEmpty
+		} else {
+			node = Node{Kind: literalKinds[value.Kind()], Text: value.String()}
 		}
 	}
 	return node, r.spend(len(node.Text))

@@ -1,7 +1,6 @@
 package document
 
 import (
-	"strings"
 	"unicode/utf8"
 
 	"github.com/afterboot/afterboot/internal/lazy"
@@ -56,30 +55,19 @@ var yamlComplaints = []Slip{
 	NewSlip("could not find expected ':'", "a key has no colon"),
 }
 
+// jsonComplaints do the same for JSON's parser, which quotes the character or the word at which it stopped.
+var jsonComplaints = []Slip{
+	NewSlip(`^invalid character '[`+curlyQuotes+`]`, hintCurly),
+	NewSlip(`^invalid character '\\u(00a0|200b|feff)`, hintUnseen),
+	NewSlip(`^invalid character '\\?''`, "text takes double quotes"),
+	NewSlip(`^invalid character '#`, "a comment starts with //"),
+	NewSlip(`^invalid character '["{\[]`, "a comma or a colon is missing, or a quote within text lacks its backslash"),
+	NewSlip(`^invalid literal: "`, `within quotes, write a line break as \n, a tab as \t and a backslash as \\`),
+	NewSlip(`^invalid literal: `, "what is not true, false, null or a plain number needs double quotes"),
+}
+
 // misleading matches an unquoted key or value that is valid YAML, but not what it looks like.
 var misleading = lazy.Compile(`^(-|[\w.-]+:)?[` + unseen + `]|(?s)^[` + curlyQuotes + `].*[` + curlyQuotes + `]$`)
-
-// jsonHint says what is wrong with the text at which the parser stopped, or returns "".
-func jsonHint(rest, complaint string) string {
-	opensWith := func(set string) bool { return strings.TrimLeft(rest, set) != rest }
-	switch isLiteral := strings.Contains(complaint, ": invalid literal: "); {
-	case opensWith(curlyQuotes):
-		return hintCurly
-	case opensWith(unseen):
-		return hintUnseen
-	case opensWith("'"):
-		return "text takes double quotes"
-	case opensWith("#"):
-		return "a comment starts with //"
-	case isLiteral && opensWith(`"`):
-		return `within quotes, write a line break as \n, a tab as \t and a backslash as \\`
-	case isLiteral:
-		return "what is not true, false, null or a plain number needs double quotes"
-	case opensWith(`"{[`):
-		return "a comma or a colon is missing, or a quote within text lacks its backslash"
-	}
-	return ""
-}
 
 // isASCII spares most values the patterns above, which are slow on a long one.
 func isASCII(text string) bool { return utf8.RuneCountInString(text) == len(text) }
