@@ -62,30 +62,22 @@ func (p Package) WriteZip(w io.Writer) error {
 // check makes sure that the guest agent would find its five commands, and real
 // booleans: agent 2.7 reads the string "false" as true.
 func check(manifest []byte) error {
-	var entries []struct {
-		Handler struct {
-			Install   string `json:"installCommand"`
-			Enable    string `json:"enableCommand"`
-			Disable   string `json:"disableCommand"`
-			Update    string `json:"updateCommand"`
-			Uninstall string `json:"uninstallCommand"`
-
-			ContinueOnUpdateFailure bool `json:"continueOnUpdateFailure"`
-			ReportHeartbeat         bool `json:"reportHeartbeat"`
-		} `json:"handlerManifest"`
-	}
+	var entries []struct{ HandlerManifest map[string]any }
 	if err := json.Unmarshal(manifest, &entries); err != nil {
 		return err
 	}
 	if len(entries) != 1 {
 		return errors.New("it must be a list of one entry")
 	}
-	h := entries[0].Handler
-	for name, command := range map[string]string{
-		"install": h.Install, "enable": h.Enable, "disable": h.Disable, "update": h.Update, "uninstall": h.Uninstall,
-	} {
-		if want := launcherPath + " " + name; command != want {
+	handler := entries[0].HandlerManifest
+	for _, name := range []string{"install", "enable", "disable", "update", "uninstall"} {
+		if command, want := handler[name+"Command"], launcherPath+" "+name; command != want {
 			return fmt.Errorf("%sCommand is %q, not %q", name, command, want)
+		}
+	}
+	for _, flag := range []string{"continueOnUpdateFailure", "reportHeartbeat"} {
+		if _, isBoolean := handler[flag].(bool); !isBoolean {
+			return fmt.Errorf("%s must be true or false, without quotes", flag)
 		}
 	}
 	return nil

@@ -15,7 +15,9 @@ import (
 )
 
 //go:embed templates
-var templates embed.FS
+var templateFiles embed.FS
+
+var templates = template.Must(template.ParseFS(templateFiles, "templates/*"))
 
 // ErrUnpublishable means that a package works, but that Azure has no way to name its version.
 var ErrUnpublishable = errors.New("a published version is three or four numbers, such as 1.2.0")
@@ -41,7 +43,7 @@ type Extension struct {
 // Templates returns two ARM templates by their file names: extension.json registers the publisher's
 // type, once, and version.json publishes this version of it.
 func (e Extension) Templates() (map[string][]byte, error) {
-	architectures, err := e.architectures()
+	_, err := e.Architectures()
 	if err := errors.Join(checkName("publisher", e.Publisher), checkName("type", e.Type), err); err != nil {
 		return nil, err
 	}
@@ -49,19 +51,10 @@ func (e Extension) Templates() (map[string][]byte, error) {
 		return nil, fmt.Errorf("%w, not %q", ErrUnpublishable, e.Version)
 	}
 	// The checks leave nothing that JSON or an ARM expression would need to have escaped.
-	values := struct {
-		Extension
-		Architectures string
-	}{e, architectures}
-
-	parsed, err := template.ParseFS(templates, "templates/*")
-	if err != nil {
-		return nil, err
-	}
 	files := map[string][]byte{}
-	for _, t := range parsed.Templates() {
+	for _, t := range templates.Templates() {
 		var text bytes.Buffer
-		if err := t.Execute(&text, values); err != nil {
+		if err := t.Execute(&text, e); err != nil {
 			return nil, err
 		}
 		files[strings.TrimSuffix(t.Name(), ".tmpl")] = text.Bytes()
@@ -76,8 +69,8 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// architectures returns Azure's names for e.Arches, as a JSON list.
-func (e Extension) architectures() (string, error) {
+// Architectures returns Azure's names for e.Arches, as a JSON list.
+func (e Extension) Architectures() (string, error) {
 	if len(e.Arches) == 0 {
 		return "", errors.New("the package needs at least one architecture")
 	}

@@ -35,18 +35,19 @@ func HasShebang(head []byte) bool {
 // Unix returns a script as UTF-8 with no byte order mark and with LF for CRLF. A script that holds
 // a NUL is returned as it is: it carries a binary payload, which conversion would corrupt.
 func Unix(data []byte) []byte {
-	// Neither call can fail on bytes in memory.
-	decoded, _, _ := transform.Bytes(decoder(), data)
+	decoded, _, _ := transform.Bytes(decoder(), data) // it cannot fail on bytes in memory
 	if bytes.IndexByte(decoded, 0) >= 0 {
 		return data
 	}
-	converted, _, _ := transform.Bytes(lineFeeds{}, decoded)
-	return converted
+	return bytes.ReplaceAll(decoded, []byte("\r\n"), []byte("\n"))
 }
 
-// UnixReader is [Unix] for a script of any size. It reads r twice, each time from the start.
+// UnixReader is [Unix] for a script of any size. It reads r twice, so r must be at its start.
 func UnixReader(r io.ReadSeeker) (io.Reader, error) {
-	binary, err := isBinary(r)
+	binary, err := hasNUL(transform.NewReader(r, decoder()))
+	if err == nil {
+		_, err = r.Seek(0, io.SeekStart)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the script: %w", err)
 	}
@@ -54,19 +55,6 @@ func UnixReader(r io.ReadSeeker) (io.Reader, error) {
 		return r, nil
 	}
 	return transform.NewReader(r, transform.Chain(decoder(), lineFeeds{})), nil
-}
-
-// isBinary reports whether the text has a NUL, and leaves r at its start.
-func isBinary(r io.ReadSeeker) (bool, error) {
-	if _, err := r.Seek(0, io.SeekStart); err != nil {
-		return false, err
-	}
-	binary, err := hasNUL(transform.NewReader(r, decoder()))
-	if err != nil {
-		return false, err
-	}
-	_, err = r.Seek(0, io.SeekStart)
-	return binary, err
 }
 
 // decoder turns text into UTF-8, as its byte order mark says.
