@@ -19,6 +19,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/node/kube"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -67,7 +68,10 @@ func (k *kubeClient) release() {
 func (k *kubeClient) wantHoldToFail(code failure.Code, phrases ...string) {
 	k.TB.Helper()
 	_, err := k.node().Hold(k.TB.Context())
-	if got, ok := err.(*failure.Error); !ok || got.Code != code || !bed.ContainsAll(got.Cause+" "+got.Advice, phrases...) { //nolint:errorlint // it must not be wrapped
+	if !failure.Has(err, code) || retry.MayPass(err) != (code == failure.KubernetesUnavailable) {
+		k.TB.Fatalf("want %s, as an obstacle only if it may pass; got %#v", code, err)
+	}
+	if got := failure.From(err); !bed.ContainsAll(got.Cause+" "+got.Advice, phrases...) {
 		k.TB.Fatalf("want %s with %q, got %#v", code, phrases, err)
 	}
 }

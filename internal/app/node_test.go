@@ -11,6 +11,7 @@ import (
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/settings"
 	"github.com/afterboot/afterboot/status"
@@ -22,7 +23,10 @@ type cluster struct {
 	vm      *vm
 	trouble failure.Code
 	latency time.Duration
-	held    map[settings.Hold]bool
+	// retryAfter, if it is set, comes with the trouble.
+	retryAfter time.Duration
+	calls      int
+	held       map[settings.Hold]bool
 }
 
 func (c *cluster) connect(config kube.Config) node.Node { return fakeNode{c, config.Settings.Hold} }
@@ -47,8 +51,13 @@ type fakeNode struct {
 func (n fakeNode) call(held bool) error {
 	time.Sleep(n.latency)
 	return get(n.vm, func() error {
+		n.calls++
 		if n.trouble != 0 {
-			return failure.New(n.trouble, "Mend it.", "the cluster has trouble")
+			why := failure.New(n.trouble, "Mend it.", "the cluster has trouble")
+			if n.retryAfter > 0 {
+				return &retry.Obstacle{Failure: why, Wait: n.retryAfter}
+			}
+			return why
 		}
 		if n.kind != settings.HoldKubelet {
 			n.change(n.kind, held)
@@ -125,6 +134,28 @@ func TestStepsGoOnWithoutAClusterAndSuccessWaitsForIt(t *testing.T) {
 		m.cluster.fail(0)
 		m.settle()
 		m.expectRan("a", "+cordon", "b", "-cordon")
+		m.expect(0)
+	})
+}
+
+func TestNeitherHoldNorReleaseAsksAgainBeforeRetryAfter(t *testing.T) {
+	test(t, func(m *vm) {
+		expectCalls := func(after time.Duration, want int) {
+			time.Sleep(after)
+			if got := get(m, func() int { return m.cluster.calls }); got != want {
+				m.t.Fatalf("got %d calls, want %d", got, want)
+			}
+		}
+		m.cluster.retryAfter = 20 * time.Second
+		m.cluster.fail(failure.KubernetesUnavailable)
+		m.send(with(cordon, "a run=sleep_30s"))
+		expectCalls(15*time.Second, 1)
+		m.expectState(status.Transitioning, 0, "not held yet (KubernetesUnavailable): the cluster has trouble")
+		expectCalls(20*time.Second, 2)
+		m.expectState(status.Transitioning, 0, "Releasing the node. Still trying (KubernetesUnavailable)")
+		expectCalls(20*time.Second, 3)
+		m.cluster.fail(0)
+		m.settle()
 		m.expect(0)
 	})
 }

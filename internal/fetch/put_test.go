@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 func TestARefusedUploadSaysWhatItTakesToWrite(t *testing.T) {
@@ -31,7 +32,7 @@ func TestARefusedUploadSaysWhatItTakesToWrite(t *testing.T) {
 		})
 		b.web.answer(func(http.ResponseWriter, *http.Request) { t.Error("a redirect was followed") })
 		err := b.fetcher().PutText(t.Context(), must(url.Parse(b.blobs.URL+"/acct/logs/a.log"+c.query)), strings.NewReader("text"))
-		if b.wantFailure(err, c.code, c.phrase); isObstacle(err) != c.mayPass || strings.Contains(err.Error(), "SECRET") {
+		if b.wantFailure(err, c.code, c.phrase); retry.MayPass(err) != c.mayPass || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%+v: got %#v", c, err)
 		}
 	}

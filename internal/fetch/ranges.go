@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/web"
 )
 
@@ -67,7 +68,7 @@ func (t *transfer) fetchPieces(ctx context.Context, cancel context.CancelCauseFu
 		pieces.Go(func() error {
 			defer release()
 			err := t.fetchPiece(ctx, s, pieceOf(t.etag, piece))
-			if _, cut := errors.AsType[web.Broken](err); err != nil && !cut && !isObstacle(err) {
+			if _, cut := errors.AsType[web.Broken](err); err != nil && !cut && !retry.MayPass(err) {
 				cancel(err)
 			}
 			return err

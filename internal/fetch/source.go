@@ -8,7 +8,6 @@ import (
 	"net/http"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -75,11 +74,6 @@ func (f *Fetcher) sourceOf(file settings.File) (source, error) {
 	}
 	w, err := f.webSourceOf(file)
 	return w.openOrFallBack, err
-}
-
-func isObstacle(err error) bool {
-	_, ok := errors.AsType[*retry.Obstacle](err)
-	return ok
 }
 
 // isFailure reports whether err is a failure or an obstacle, and not the disk's or the context's error.

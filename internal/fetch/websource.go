@@ -101,7 +101,7 @@ func (w *webSource) openOrFallBack(ctx context.Context, r request) (*stream, err
 	if second == nil {
 		w.isPublic.Store(true)
 	}
-	onlySecondMayPass := isObstacle(second) && !isObstacle(first)
+	onlySecondMayPass := retry.MayPass(second) && !retry.MayPass(first)
 	if !isFailure(second) || onlySecondMayPass {
 		return s, second
 	}

@@ -3,8 +3,6 @@
 package node
 
 import (
-	"errors"
-
 	"context"
 	"slices"
 	"sync"
@@ -66,6 +64,8 @@ type Keeper struct {
 	mine        int  // the index in record.Holds of the hold that the request wants, or -1
 	unplaced    bool // the API server has not taken that hold at the latest try
 	deniedSince time.Time
+	lastTry     error     // how the latest call that was made ended
+	quietUntil  time.Time // when its Retry-After is over
 
 	mu       sync.Mutex
 	record   record
@@ -115,15 +115,24 @@ func (k *Keeper) warn(warning string) {
 	}
 }
 
-// try makes one call to the API server. It is never cancelled: a write
+// try makes one call. Until a Retry-After has passed, it gives the obstacle that came with it again, and makes none.
+func (k *Keeper) try(spec settings.Kubernetes, call func(Node, context.Context) error) error {
+	if !time.Now().Before(k.quietUntil) {
+		k.lastTry = k.callNow(spec, call)
+		k.quietUntil = time.Now().Add(retry.WaitAfter(k.lastTry))
+	}
+	return k.lastTry
+}
+
+// callNow makes one call to the API server. It is never cancelled: a write
 // that was given up on could still land, after one that should follow it.
 // It begins with getting the credential, so a vault that is out of reach is waited for just as an API server is.
-func (k *Keeper) try(spec settings.Kubernetes, call func(Node, context.Context) error) error {
+func (k *Keeper) callNow(spec settings.Kubernetes, call func(Node, context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), tryTimeout)
 	defer cancel()
 	credential, err := k.Secrets.Try(ctx, spec.KubeconfigSecret)
-	if _, mayPass := errors.AsType[*retry.Obstacle](err); mayPass {
-		return failure.From(err)
+	if retry.MayPass(err) {
+		return err
 	} else if err != nil {
 		why := *failure.From(err)
 		why.Code = failure.HoldFailed // which nobody waits for

@@ -25,6 +25,17 @@ type Obstacle struct {
 func (o *Obstacle) Error() string { return o.Failure.Error() }
 func (o *Obstacle) Unwrap() error { return o.Failure }
 
+// MayPass reports whether err is an obstacle.
+func MayPass(err error) bool { return errors.As(err, new(*Obstacle)) }
+
+// WaitAfter returns the pause that the other side asked for with err, if any.
+func WaitAfter(err error) time.Duration {
+	if obstacle, ok := errors.AsType[*Obstacle](err); ok {
+		return obstacle.Wait
+	}
+	return 0
+}
+
 // Reworded returns why in place of err, as an obstacle if err is one.
 func Reworded(err error, why *failure.Error) error {
 	obstacle, ok := errors.AsType[*Obstacle](err)

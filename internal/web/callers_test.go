@@ -275,10 +275,6 @@ func tellingNode(m *machine) func() error {
 	return trying(func(ctx context.Context, m *machine) error {
 		ctx, cancel := m.bounded(ctx)
 		defer cancel()
-		err := node.Tell(ctx, kube.Progress{Reason: "News"})
-		if failure.Has(err, failure.KubernetesUnavailable) {
-			return &retry.Obstacle{Failure: failure.From(err)}
-		}
-		return err
+		return node.Tell(ctx, kube.Progress{Reason: "News"})
 	})(m)
 }

@@ -25,8 +25,8 @@ const (
 	proxied = "proxied" // it succeeds through the proxy
 )
 
-// Kubernetes is asked again at the hold's own pace, whatever Retry-After says. Notifications, polls and
-// the goal state are never given up. The platform has no TLS and no proxy, and a kubeconfig names its own authority.
+// Notifications, polls and the goal state are never given up.
+// The platform has no TLS and no proxy, and a kubeconfig names its own authority.
 const expected = `
 caller      refused reset   silent  stalls  cut     429   503-date 403              authority      proxy   proxy-407      redirect
 download    retries retries retries retries retries waits waits    retries          DownloadFailed proxied DownloadFailed UntrustedSource
@@ -44,7 +44,7 @@ vault       retries retries retries retries retries waits waits    retries      
 identity    retries retries retries retries retries waits waits    IdentityUnavailable unhurt      unhurt  unhurt         IdentityUnavailable
 instance    absent  retries retries retries retries waits waits    absent           unhurt         unhurt  unhurt         absent
 goal-state  retries retries retries retries retries waits waits    retries          unhurt         unhurt  unhurt         retries
-kubernetes  retries retries retries retries retries retries retries KubernetesDenied unhurt        proxied retries        HoldFailed
+kubernetes  retries retries retries retries retries waits waits    KubernetesDenied unhurt         proxied retries        HoldFailed
 `
 
 const (

@@ -76,12 +76,17 @@ func (c *Client) Ask(ctx context.Context, q Question) (Answer, error) {
 		return Answer{}, WithoutURL(err)
 	}
 	req.Header = q.Header
-	resp, err := c.Following(NoRedirects).Do(req)
+	return Exchange(c.Following(NoRedirects), req, q.Limit)
+}
+
+// Exchange makes one request, and reads up to limit bytes of the answer's body.
+func Exchange(client *http.Client, req *http.Request, limit int64) (Answer, error) {
+	resp, err := client.Do(req)
 	if err != nil {
 		return Answer{}, WithoutURL(err)
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, q.Limit))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, limit))
 	return Answer{Status: resp.StatusCode, Header: resp.Header, Body: body}, err
 }
 

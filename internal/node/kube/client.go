@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -54,15 +53,15 @@ func (s *session) ask(c *client, call call, body any) error {
 		return failure.New(failure.HoldFailed, "Check the kubernetes settings.", "cannot ask to %s: %v", call.permission, web.WithoutURL(err))
 	}
 	defer fault.Around("ask", call.permission)()
-	code, answer, err := c.exchange(request)
+	answer, err := c.exchange(request)
 	var now node
 	switch {
 	case err != nil:
 		return c.unreachable(err)
-	case code != http.StatusOK && code != http.StatusCreated:
-		return c.explain(call, s.name, code, answer)
-	case json.Unmarshal(answer, &now) != nil:
-		return failure.New(failure.KubernetesUnavailable, "Check the server in the kubeconfig, and any proxy on the way.",
+	case answer.Status != http.StatusOK && answer.Status != http.StatusCreated:
+		return c.explain(call, s.name, answer)
+	case json.Unmarshal(answer.Body, &now) != nil:
+		return unavailable("Check the server in the kubeconfig, and any proxy on the way.",
 			"the answer from %s is not a Kubernetes API server's", c.server.Host)
 	case call != createEvent:
 		s.node = now
@@ -96,28 +95,19 @@ func (s *session) request(server *url.URL, call call, body any) (*http.Request, 
 
 // exchange returns when the request's context ends, even if a kubeconfig's credential plugin,
 // which client-go runs without one, does not.
-func (c *client) exchange(request *http.Request) (code int, body []byte, err error) {
-	type answer struct {
-		code int
-		body []byte
-		err  error
-	}
-	answered := make(chan answer, 1)
+func (c *client) exchange(request *http.Request) (web.Answer, error) {
+	var answer web.Answer
+	ended := make(chan error, 1)
 	go func() {
-		response, err := c.http.Do(request)
-		if err != nil {
-			answered <- answer{err: web.WithoutURL(err)}
-			return
-		}
-		defer response.Body.Close()
-		body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-		answered <- answer{response.StatusCode, body, err}
+		var err error
+		answer, err = web.Exchange(c.http, request, maxAnswer)
+		ended <- err
 	}()
 	select {
-	case a := <-answered:
-		return a.code, a.body, a.err
+	case err := <-ended:
+		return answer, err
 	case <-request.Context().Done():
-		return 0, nil, request.Context().Err()
+		return web.Answer{}, request.Context().Err()
 	}
 }
 
@@ -129,28 +119,31 @@ func (c *client) unreachable(err error) error {
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = errors.New("it did not answer in time")
 	}
-	return failure.New(failure.KubernetesUnavailable, advice, "cannot reach the API server at %s: %v", c.server.Host, err)
+	return unavailable(advice, "cannot reach the API server at %s: %v", c.server.Host, err)
 }
 
 // explain turns an answer other than success into an error.
-func (c *client) explain(call call, nodeName string, code int, body []byte) error {
+func (c *client) explain(call call, nodeName string, answer web.Answer) error {
+	code := answer.Status
 	var status struct{ Kind, Message string }
-	if json.Unmarshal(body, &status) != nil || status.Kind != "Status" {
+	if json.Unmarshal(answer.Body, &status) != nil || status.Kind != "Status" {
 		status.Kind, status.Message = "", "" // not from the API server, so not fit to show
 	}
 	said := failure.Quote(shorten(strings.Join(strings.Fields(cmp.Or(status.Message, http.StatusText(code))), " ")))
+	busy := func(advice, format string, args ...any) error {
+		return web.Busy(code, answer.Header, failure.New(failure.KubernetesUnavailable, advice, format, args...))
+	}
 	isTemporary := web.MayPass(code)
 	switch {
 	case admissionRefusal.MatchString(status.Message) && !isTemporary: // a webhook or a policy chooses its own status
 		return c.refusedByAdmission(call, code, said)
 	case strings.Contains(status.Message, "failed calling webhook"):
-		return failure.New(failure.KubernetesUnavailable, "Check that the webhook is running, and that its pods do not need this node.",
+		return busy("Check that the webhook is running, and that its pods do not need this node.",
 			"the API server cannot ask an admission webhook: %s", said)
 	case code == http.StatusConflict:
 		return errConflict
 	case code == http.StatusNotFound && status.Kind != "" && call != createEvent:
-		return absent{failure.New(failure.KubernetesUnavailable,
-			"Check that the kubelet is running, or set kubernetes.nodeName if the Node has another name.",
+		return absent{unavailable("Check that the kubelet is running, or set kubernetes.nodeName if the Node has another name.",
 			"Node %q is not registered yet", nodeName)}
 	case code == http.StatusUnauthorized:
 		return failure.New(failure.KubernetesDenied, "Check that the credential is for this cluster and has not expired.",
@@ -159,11 +152,9 @@ func (c *client) explain(call call, nodeName string, code int, body []byte) erro
 		return failure.New(failure.KubernetesDenied, remedy(call, string(said)),
 			"%s lacks permission to %s: %s", c.who(), call.permission, said)
 	case code == http.StatusTooManyRequests:
-		return failure.New(failure.KubernetesUnavailable, "Check the API server's load.",
-			"the API server at %s is throttling requests", c.server.Host)
+		return busy("Check the API server's load.", "the API server at %s is throttling requests", c.server.Host)
 	case isTemporary || code == http.StatusNotFound:
-		return failure.New(failure.KubernetesUnavailable, "Check the API server's health.",
-			"the API server at %s answered %d: %s", c.server.Host, code, said)
+		return busy("Check the API server's health.", "the API server at %s answered %d: %s", c.server.Host, code, said)
 	default:
 		return failure.New(failure.HoldFailed, "Check the cluster's admission policies and the kubernetes settings.",
 			"the API server refused to %s with %d: %s", call.permission, code, said)

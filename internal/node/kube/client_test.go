@@ -12,8 +12,10 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
 )
 
 // These tests cover what a healthy API server does not do. The integration tests have a real one.
@@ -51,6 +53,21 @@ func TestAnAnswerIsExplainedAfterOneRequest(t *testing.T) {
 		if wantFailure(t, n.Remove(t.Context()), c.code, c.phrase); requests.Load() != 1 {
 			t.Errorf("%d took %d requests", c.status, requests.Load())
 		}
+	}
+}
+
+func TestRetryAfterIsPassedOnWhileTheNodeIsMissing(t *testing.T) {
+	n := servedBy(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodGet {
+			w.WriteHeader(http.StatusNotFound)
+		} else {
+			w.Header().Set("Retry-After", "7")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		fmt.Fprint(w, `{"kind": "Status"}`)
+	})
+	if _, err := n.Hold(t.Context()); retry.WaitAfter(err) != 7*time.Second {
+		t.Errorf("got a pause of %v with %v", retry.WaitAfter(err), err)
 	}
 }
 

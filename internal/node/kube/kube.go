@@ -1,8 +1,7 @@
 // Package kube holds and releases this machine's Kubernetes Node, and shows progress on it.
 //
 // Each method of Node is one bounded try that may be repeated; waiting is the caller's job.
-// Errors are *failure.Error: KubernetesUnavailable is worth waiting for, KubernetesDenied and
-// HoldFailed are not.
+// An error holds a *retry.Obstacle with the code KubernetesUnavailable, or is final: KubernetesDenied or HoldFailed.
 package kube
 
 import (
@@ -13,6 +12,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -57,20 +57,20 @@ func (n *Node) Hold(ctx context.Context) (warning string, err error) {
 		return err
 	}
 	err = n.try(ctx, (*session).readOrRegister, place, (*session).markHeld, (*session).rehearseRelease)
-	return warning, public(err)
+	return warning, err
 }
 
 // Release lets pods onto the Node, unless someone else holds it too.
 // It lifts the hold first: the condition must never say that pods are let in before they are.
 func (n *Node) Release(ctx context.Context) error {
-	return public(n.try(ctx, (*session).read, (*session).lift, (*session).markReleased))
+	return n.try(ctx, (*session).read, (*session).lift, (*session).markReleased)
 }
 
 // Remove lifts the hold and leaves nothing of Afterboot's on the Node, but for a condition that is
 // itself the hold: a controller would take its absence for "not ready".
 func (n *Node) Remove(ctx context.Context) error {
 	if err := n.try(ctx, (*session).read, (*session).lift, (*session).markRemoved); !isAbsent(err) {
-		return public(err)
+		return err
 	}
 	return nil
 }
@@ -86,9 +86,9 @@ type Progress struct {
 func (n *Node) Tell(ctx context.Context, p Progress) error {
 	p.Message = shorten(p.Message)
 	if p.Held {
-		return public(n.try(ctx, (*session).read, p.showInCondition, p.addEvent))
+		return n.try(ctx, (*session).read, p.showInCondition, p.addEvent)
 	}
-	return public(n.try(ctx, p.addEvent))
+	return n.try(ctx, p.addEvent)
 }
 
 // try makes the moves, and starts over whenever someone else wrote to the Node since they read it.
@@ -107,8 +107,12 @@ func (n *Node) try(ctx context.Context, moves ...func(*session) error) error {
 			return err
 		}
 	}
-	return failure.New(failure.KubernetesUnavailable, "Find out what keeps writing to the Node.",
+	return unavailable("Find out what keeps writing to the Node.",
 		"Node %q changed %d times while it was being updated", s.name, maxConflicts)
+}
+
+func unavailable(advice, format string, args ...any) *retry.Obstacle {
+	return &retry.Obstacle{Failure: failure.New(failure.KubernetesUnavailable, advice, format, args...)}
 }
 
 // absent marks the failures which mean that there is no Node, or no way to it.
@@ -117,11 +121,3 @@ type absent struct{ error }
 func (a absent) Unwrap() error { return a.error }
 
 func isAbsent(err error) bool { return errors.As(err, &absent{}) }
-
-// public takes the mark off.
-func public(err error) error {
-	if marked, ok := errors.AsType[absent](err); ok {
-		return marked.error
-	}
-	return err
-}

@@ -29,10 +29,10 @@ func (c Config) kubeletClient(k *kubelet) (*client, error) {
 	}
 	kubeconfig, err := clientcmd.LoadFromFile(path)
 	if unreadable, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, failure.New(failure.KubernetesUnavailable, "Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
+		return nil, unavailable("Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
 	}
 	// It may be half-written.
-	unusable := failure.New(failure.KubernetesUnavailable, "Check the file, or set kubernetes.kubeconfig to the kubelet's.", "%s is %s", path, notUsable)
+	unusable := unavailable("Check the file, or set kubernetes.kubeconfig to the kubelet's.", "%s is %s", path, notUsable)
 	if err != nil || clientcmd.ResolveLocalPaths(kubeconfig) != nil {
 		return nil, unusable
 	}
@@ -51,8 +51,7 @@ func (c Config) findKubeconfig(k *kubelet) (string, error) {
 			return path, nil
 		}
 	}
-	return "", absent{failure.New(failure.KubernetesUnavailable,
-		"Check that the node is joining its cluster, or set kubernetes.kubeconfig to the kubelet's.",
+	return "", absent{unavailable("Check that the node is joining its cluster, or set kubernetes.kubeconfig to the kubelet's.",
 		"there is no kubeconfig yet at %s", strings.Join(places, " or "))}
 }
 
@@ -96,7 +95,7 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string, unusab
 		}
 		named := *file
 		if *file = c.locate(named); !exists(*file) {
-			return nil, absent{failure.New(failure.KubernetesUnavailable, "Check that the node is joining its cluster.",
+			return nil, absent{unavailable("Check that the node is joining its cluster.",
 				"%s needs %s, which is not there yet", origin, named)}
 		}
 	}

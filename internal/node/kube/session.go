@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -58,7 +59,7 @@ func (s *session) perform(moves ...func(*session) error) error {
 func (s *session) read() error { return s.ask(s.holder, getNode, nil) }
 
 // readOrRegister creates a missing Node, cordoned, if that loses nothing that the kubelet would have registered.
-// Otherwise it returns that the Node is missing, or the refusal that waiting for it would end in.
+// Otherwise it returns that the Node is missing, the refusal that waiting for it would end in, or a request to pause.
 func (s *session) readOrRegister() error {
 	missing := s.read()
 	if !isAbsent(missing) {
@@ -69,7 +70,7 @@ func (s *session) readOrRegister() error {
 		planned.Metadata.Annotations = annotation(&s.VM).Annotations
 		planned.Spec.Unschedulable = new(true)
 		// If this is refused, the kubelet's own attempt decides.
-		if err := s.ask(s.reporter, createNode, planned); err == nil || errors.Is(err, errConflict) {
+		if err := s.ask(s.reporter, createNode, planned); err == nil || errors.Is(err, errConflict) || retry.WaitAfter(err) > 0 {
 			return err
 		}
 	}
@@ -77,7 +78,7 @@ func (s *session) readOrRegister() error {
 	if s.isConditionOnly() {
 		probe = func(s *session) error { return s.patchCondition(condition{Status: isFalse}) }
 	}
-	if err := s.rehearse(probe); failure.Has(err, failure.KubernetesDenied) {
+	if err := s.rehearse(probe); failure.Has(err, failure.KubernetesDenied) || retry.WaitAfter(err) > 0 {
 		return err
 	}
 	return missing
