@@ -39,7 +39,7 @@ With --detach they run, and a hand-over exits 0.`,
 		if err != nil {
 			return err
 		}
-		files, err := origin.NewFiles(cmd.Context(), args[0], *protected)
+		files, err := origin.NewFiles(args[0], *protected)
 		if err != nil {
 			return a.refuse(err, carrier)
 		}

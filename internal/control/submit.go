@@ -83,7 +83,7 @@ func (c Control) enqueue(state *reporter.Reporter, req request.Request, opened *
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
 	if !arrived.IsRefused() {
-		if arrived.Request, err = c.Origins.Keep(state.Store, req, opened); err != nil {
+		if arrived.Request, err = origin.Keep(state.Store, req, opened); err != nil {
 			return 0, err
 		}
 	}
@@ -109,7 +109,7 @@ func (c Control) KeepSettings() error {
 	return state.Locked(func() error {
 		q, err := state.Queue()
 		if err == nil && q.Current != nil && q.Current.Agent != nil {
-			_, err = c.Origins.Keep(state.Store, q.Current.Request, nil)
+			_, err = origin.Keep(state.Store, q.Current.Request, nil)
 		}
 		return err
 	})

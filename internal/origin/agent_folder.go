@@ -42,36 +42,31 @@ func (Origins) TidyAgentFolder(q lifecycle.Queue) error {
 	entries, _ := os.ReadDir(dir) // an upgrade takes it away
 	var err error
 	for _, entry := range entries {
-		if path := filepath.Join(dir, entry.Name()); !needed[path] && hasStatus(entry, statusDir) {
-			err = errors.Join(err, empty(path))
+		if path := filepath.Join(dir, entry.Name()); !needed[path] {
+			err = errors.Join(err, emptyIfAnswered(path, statusDir))
 		}
 	}
 	return err
 }
 
-// hasStatus reports whether an entry is a settings file that has had a status since it was written.
-func hasStatus(entry os.DirEntry, statusDir string) bool {
-	name, isSettings := strings.CutSuffix(entry.Name(), ".settings")
+// emptyIfAnswered empties a settings file that has had a status since it was written.
+// It keeps the file's time, because the agent and handlers take the file written last for the current one.
+func emptyIfAnswered(path, statusDir string) error {
+	name, isSettings := strings.CutSuffix(filepath.Base(path), ".settings")
 	sequence, err := strconv.Atoi(name)
 	if !isSettings || err != nil {
-		return false
+		return nil
 	}
-	written, err := entry.Info()
-	if err != nil {
-		return false
+	written, err := os.Stat(path)
+	if err != nil || written.Size() == 0 {
+		return nil
 	}
 	told, err := os.Stat(status.Path(statusDir, sequence))
-	return err == nil && !told.ModTime().Before(written.ModTime())
-}
-
-// empty keeps the file's time, because the agent and handlers take the file written last for the current one.
-func empty(path string) error {
-	info, err := os.Stat(path)
-	if err != nil || info.Size() == 0 {
-		return err
+	if err != nil || told.ModTime().Before(written.ModTime()) {
+		return nil
 	}
 	if err := os.Truncate(path, 0); err != nil {
 		return err
 	}
-	return os.Chtimes(path, time.Time{}, info.ModTime())
+	return os.Chtimes(path, time.Time{}, written.ModTime())
 }

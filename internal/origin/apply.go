@@ -1,14 +1,11 @@
 package origin
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
@@ -17,27 +14,20 @@ import (
 // applyLabel stands in place of a sequence number.
 const applyLabel = "apply"
 
-// apply is the origin of the requests that `afterboot apply` brings. Their status is for the command line alone.
-type apply struct {
-	request.Files
-	place store.Place
-}
-
-func (a apply) readers() []reader { return []reader{a.read} }
-
-func (a apply) read(context.Context) (*Settings, error) {
+// readFiles opens the settings that `afterboot apply` has brought. Each section is in its own file, or in Afterboot's copy.
+func readFiles(place store.Place, files request.Files) (*Settings, error) {
 	original := func(path string) string {
-		if a.place.IsCopy(path) {
+		if place.IsCopy(path) {
 			return ""
 		}
 		return path
 	}
-	sections, err := settings.ReadFiles(original(a.Public), original(a.Protected))
-	if err == nil && a.place.IsCopy(a.Public) {
-		sections.Public, err = a.place.ReadCopy(a.Public)
+	sections, err := settings.ReadFiles(original(files.Public), original(files.Protected))
+	if err == nil && place.IsCopy(files.Public) {
+		sections.Public, err = place.ReadCopy(files.Public)
 	}
-	if err == nil && a.place.IsCopy(a.Protected) {
-		sections.Protected, err = a.place.ReadCopy(a.Protected)
+	if err == nil && place.IsCopy(files.Protected) {
+		sections.Protected, err = place.ReadCopy(files.Protected)
 	}
 	if err != nil {
 		return nil, err
@@ -45,12 +35,8 @@ func (a apply) read(context.Context) (*Settings, error) {
 	return parse(sections, applyLabel)
 }
 
-func (apply) deliver(report.Report) error { return nil }
-
-func (apply) patience(*failure.Error, time.Duration) time.Duration { return 0 }
-
 // NewFiles checks that settings files can be read again after a reboot, and that secrets are private. Protected may be "".
-func NewFiles(ctx context.Context, public, protected string) (*request.Files, error) {
+func NewFiles(public, protected string) (*request.Files, error) {
 	files := &request.Files{Public: public, Protected: protected}
 	for _, path := range []*string{&files.Public, &files.Protected} {
 		if *path == "" {
@@ -69,7 +55,7 @@ func NewFiles(ctx context.Context, public, protected string) (*request.Files, er
 	if !everyoneMayRead(files.Protected) {
 		return files, nil
 	}
-	s, err := apply{Files: *files}.read(ctx)
+	s, err := readFiles(store.Place{}, *files)
 	if err != nil {
 		return nil, err
 	}
@@ -111,22 +97,9 @@ func exposed(path string, secret *settings.Confidential) error {
 	return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, secret.Holds)
 }
 
-// Keep stores Afterboot's own copies of a request's settings, and returns the request with their paths. No secret is
-// copied in plain text. Opened is nil if the certificate is missing. The caller must have the store's lock.
-func (o Origins) Keep(s *store.Store, req request.Request, opened *Settings) (request.Request, error) {
-	if req.Agent != nil {
-		kept := o.agent(req)
-		content, digest := kept.envelope(s)
-		var err error
-		kept.Copy, err = s.KeepCopy(digest, content)
-		req.Agent = &kept.Agent
-		req.EnvelopeDigest = digest
-		return req, err
-	}
-
+// keepFiles copies each section that holds no secret, and returns where the settings are read from after that.
+func keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.Files, error) {
 	keep := func(content []byte) (string, error) { return s.KeepCopy(s.Key().Sum(string(content)), content) }
-	files := *req.Files
-	req.Files = &files
 	var publicErr, protectedErr error
 	public, protected := opened.Settings.Confidential(opened.canonical)
 	if public == nil {
@@ -135,5 +108,5 @@ func (o Origins) Keep(s *store.Store, req request.Request, opened *Settings) (re
 	if protected == nil && files.Protected != "" {
 		files.Protected, protectedErr = keep(opened.canonical.Protected) // without its comments, which could say anything
 	}
-	return req, errors.Join(publicErr, protectedErr)
+	return &files, errors.Join(publicErr, protectedErr)
 }

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/azure/goalstate"
-	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
 )
@@ -17,39 +15,26 @@ import (
 // earlyWait is how long an early start tries to reach the platform. By then the guest agent has had its turn.
 const earlyWait = 10 * time.Minute
 
-// early is the origin of settings that are fetched from the platform. The guest agent reports on them once it joins.
-type early struct{ request.Request }
-
-func (e early) readers() []reader { return []reader{e.reader()} }
-
-// reader returns a function whose tries share one client. The settings' Content is the one that the agent's request will have.
-func (e early) reader() reader {
-	client := goalstate.New(e.Early.Extension, e.Env.Get)
-	return func(ctx context.Context) (*Settings, error) {
-		goal, err := client.Fetch(ctx)
-		if err != nil {
-			return nil, err
-		}
-		s, err := parse(goal.Sections, strconv.Itoa(goal.Sequence))
-		if err != nil {
-			return nil, err
-		}
-		s.Sequence = goal.Sequence
-		return s, nil
+// fetch asks the platform once. The settings' Content is the one that the guest agent's request will have.
+func fetch(ctx context.Context, platform *goalstate.Client) (*Settings, error) {
+	goal, err := platform.Fetch(ctx)
+	if err != nil {
+		return nil, err
 	}
+	s, err := parse(goal.Sections, strconv.Itoa(goal.Sequence))
+	if err == nil {
+		s.Sequence = goal.Sequence
+	}
+	return s, err
 }
-
-func (early) deliver(report.Report) error { return nil }
-
-func (early) patience(*failure.Error, time.Duration) time.Duration { return 0 }
 
 // FetchEarly asks the platform for an early run's settings until it answers, earlyWait passes or ctx ends.
 // Waiting hears of each try that fails.
 func (Origins) FetchEarly(ctx context.Context, req request.Request, waiting func(error)) (*request.Opened, error) {
 	const shortestPause, longestPause = 50 * time.Millisecond, 5 * time.Second
-	read := early{req}.reader()
+	platform := goalstate.New(req.Early.Extension, req.Env.Get)
 	for start := time.Now(); ; {
-		s, err := read(ctx)
+		s, err := fetch(ctx, platform)
 		obstacle, mayPass := errors.AsType[*retry.Obstacle](err)
 		switch {
 		case ctx.Err() != nil:

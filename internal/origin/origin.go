@@ -1,5 +1,5 @@
 // Package origin knows where requests come from: the guest agent, `afterboot apply` and early start.
-// An origin opens its settings and delivers its status.
+// It opens the settings of each, and delivers the status to the one that takes it, the guest agent.
 package origin
 
 import (
@@ -7,43 +7,21 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
-	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
 
-// origin is one way for settings to arrive.
-type origin interface {
-	// readers has a function for each place that the settings may be in, the best first.
-	readers() []reader
-	deliver(report.Report) error
-	// patience is how long settings that fail to open like this are worth trying again.
-	patience(why *failure.Error, spent time.Duration) time.Duration
-}
-
-type reader func(context.Context) (*Settings, error)
-
 // Origins serves requests from every origin.
 type Origins struct {
 	Machine host.Machine
 	Place   store.Place
-}
-
-func (o Origins) of(req request.Request) origin {
-	switch {
-	case req.Files != nil:
-		return apply{*req.Files, o.Place}
-	case req.Early != nil:
-		return early{req}
-	}
-	return o.agent(req)
 }
 
 // Settings are opened settings, with the text that they came from.
@@ -80,39 +58,34 @@ func labelOf(req request.Request) string {
 
 // Read reads, decrypts and checks a request's settings. Those of an early run are fetched, in one try.
 func (o Origins) Read(ctx context.Context, req request.Request) (*Settings, error) {
-	return o.read(ctx, req, func(*Settings) error { return nil })
-}
-
-func (o Origins) read(ctx context.Context, req request.Request, accept func(*Settings) error) (*Settings, error) {
-	var first error
-	for _, read := range o.of(req).readers() {
-		s, err := read(ctx)
-		if err == nil {
-			err = accept(s)
-		}
-		if err == nil {
-			return s, nil
-		}
-		if first == nil {
-			first = err
-		}
+	switch {
+	case req.Files != nil:
+		return readFiles(o.Place, *req.Files)
+	case req.Early != nil:
+		return fetch(ctx, goalstate.New(req.Early.Extension, req.Env.Get))
 	}
-	return nil, first
+	return o.decrypt(*req.Agent)
 }
 
 // Open opens the settings of a request in the queue. If they have been opened before, they must still be the same.
 func (o Origins) Open(ctx context.Context, record *lifecycle.Record, key vmkey.Key) (*request.Opened, error) {
-	s, err := o.read(ctx, record.Request, func(s *Settings) error {
-		if record.Digest != "" && key.Sum(s.Content) != record.Digest {
-			return failure.New(failure.SettingsUnreadable, "Run `afterboot apply` again, or update the extension.",
-				"the settings have changed on disk since they were accepted")
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
+	s, err := o.Read(ctx, record.Request)
+	if err == nil && record.Digest != "" && key.Sum(s.Content) != record.Digest {
+		err = failure.New(failure.SettingsUnreadable, "Run `afterboot apply` again, or update the extension.",
+			"the settings have changed on disk since they were accepted")
 	}
-	return &s.Opened, nil
+	if err == nil {
+		return &s.Opened, nil
+	}
+	if record.Agent != nil && record.Agent.Copy != "" { // the agent's own file may have a newer certificate
+		uncopied := *record
+		uncopied.Agent = new(*record.Agent)
+		uncopied.Agent.Copy = ""
+		if opened, err := o.Open(ctx, &uncopied, key); err == nil {
+			return opened, nil
+		}
+	}
+	return nil, err
 }
 
 // CheckNew applies the rules for new settings. They spare those that this machine has taken before and still
@@ -137,18 +110,16 @@ func (o Origins) CheckNew(opened *request.Opened) error {
 	return problems
 }
 
-// Patience returns how long a request's settings are worth trying again after this failure. Spent is what it has had of its deadline.
-func (o Origins) Patience(req request.Request, why *failure.Error, spent time.Duration) time.Duration {
-	return o.of(req).patience(why, spent)
-}
-
-// Deadline returns a request's deadline as far as it can be known without its certificate.
-func (o Origins) Deadline(req request.Request) time.Duration {
-	if req.Agent == nil {
-		return settings.DefaultDeadline
+// Keep stores Afterboot's own copies of a request's settings, and returns the request with their paths. No secret is
+// copied in plain text. Opened is nil if the certificate is missing. The caller must have the store's lock.
+func Keep(s *store.Store, req request.Request, opened *Settings) (_ request.Request, err error) {
+	if req.Files != nil {
+		req.Files, err = keepFiles(s, *req.Files, opened)
+		return req, err
 	}
-	return o.agent(req).deadline()
+	envelope, _ := settings.ReadEnvelopeFile(req.Agent.SettingsFile) // Read says what is wrong with it
+	req.EnvelopeDigest = s.Key().Sum(fmt.Sprintf("%d\n%s", req.Agent.Sequence, envelope))
+	req.Agent = new(*req.Agent)
+	req.Agent.Copy, err = s.KeepCopy(req.EnvelopeDigest, envelope)
+	return req, err
 }
-
-// Deliver writes a request's status, if its origin takes one.
-func (o Origins) Deliver(req request.Request, r report.Report) error { return o.of(req).deliver(r) }

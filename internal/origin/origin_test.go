@@ -28,7 +28,7 @@ func TestContentIsPinnedAndIgnoresLayout(t *testing.T) {
 }
 
 func TestSettingsThatCouldNotBeReadAgainAreRefused(t *testing.T) {
-	if _, err := origin.NewFiles(t.Context(), "settings.json", os.DevNull); !failure.Has(err, failure.SettingsUnreadable) {
+	if _, err := origin.NewFiles("settings.json", os.DevNull); !failure.Has(err, failure.SettingsUnreadable) {
 		t.Errorf("got %v", err)
 	}
 }
