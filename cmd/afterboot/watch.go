@@ -71,14 +71,10 @@ func (a *cli) logsCommand() *cobra.Command {
 
 // follow shows a request until it ends, or can no longer be watched.
 func (a *cli) follow(ctx context.Context, id int) error {
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
 	progress := a.progress()
-	r, err := a.app.Follow(ctx, id, func(r report.Report) {
+	r, err := a.app.Follow(ctx, id, func(r report.Report) bool {
 		progress.Update(r)
-		if a.waitsForCaller(r) {
-			leave()
-		}
+		return a.waitsForCaller(r)
 	})
 	progress.Clear()
 	if err != nil && ctx.Err() == nil {

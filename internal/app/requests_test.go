@@ -193,7 +193,7 @@ func TestApplyJoinsItsOwnRunAndIsAnUpdateAfterIt(t *testing.T) {
 		}
 		m.settle()
 		m.expectRan("a")
-		r, err := m.app().Follow(m.t.Context(), m.apply(settings, ""), func(report.Report) {})
+		r, err := m.app().Follow(m.t.Context(), m.apply(settings, ""), func(report.Report) bool { return false })
 		if err != nil || r.State != report.Succeeded {
 			t.Errorf("%+v, %v", r, err)
 		}

@@ -14,25 +14,18 @@ const answerWait = 10 * time.Second
 // Carry follows a request for a carrier, until it is final or should go on without that.
 // The reason for such a hand-over is "" if there is none.
 func (c Control) Carry(ctx context.Context, id int, carrier host.Carrier, show func(report.Report)) (r report.Report, why report.HandOver, err error) {
-	ctx, leave := context.WithCancel(ctx)
-	defer leave()
 	began := time.Now()
 	moved := began
-	r, err = c.Follow(ctx, id, func(r report.Report) {
+	r, err = c.Follow(ctx, id, func(r report.Report) bool {
 		show(r)
 		if r.Awaits != report.AwaitsOthers {
 			moved = time.Now()
 		}
 		why = handOver(carrier, r, time.Since(began), time.Since(moved))
-		if why != "" {
-			leave()
-		}
+		return why != ""
 	})
 	if r.State == report.Stopped && carrier.Kind == host.CloudInit && err == nil {
 		why = report.BeforeNetwork // the runner's service is ordered after cloud-init's early stages
-	}
-	if why != "" {
-		err = nil
 	}
 	return r, why, err
 }

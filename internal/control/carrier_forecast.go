@@ -36,12 +36,11 @@ func (c Control) RefuseHandOver(ctx context.Context, req request.Request) *failu
 
 // joinsRun reports whether these very settings are under way. A forecast would be of another run than that.
 func (c Control) joinsRun(content string) bool {
-	state, err := c.open()
-	if err != nil {
+	s, err := c.look()
+	if err != nil || s.queue.Current == nil {
 		return false
 	}
-	q, _ := state.Queue()
-	return q.Current != nil && q.Current.Verdict == lifecycle.Open && q.Current.Digest == state.Key().Sum(content)
+	return s.queue.Current.Verdict == lifecycle.Open && s.queue.Current.Digest == s.Key().Sum(content)
 }
 
 // certainHandOver says why there will be a hand-over and what to do about it, or returns no cause.
@@ -49,20 +48,20 @@ func (c Control) certainHandOver(ctx context.Context, s *settings.Settings, req 
 	if req.Carrier.HoldsUpRunner {
 		return "the run cannot start before the network is online, which waits for this stage of cloud-init", report.Detach
 	}
-	preview, err := c.newPreview(ctx, s, req.Env)
+	j := c.newJob(s, req.Env)
+	defer j.Close()
+	world, steps, err := c.imagine(ctx, j)
 	if err != nil {
 		return "", ""
 	}
-	defer preview.job.Close()
-	outlook := handOverOutlook{world: preview.world, carrier: req.Carrier.Kind, mayReboot: s.MaxReboots > 0}
-	steps := preview.steps
-	if name, first := preview.world.OwedReboot(steps); first && outlook.reboots(settings.RebootAfter) {
+	outlook := handOverOutlook{world: world, carrier: req.Carrier.Kind, mayReboot: s.MaxReboots > 0}
+	if name, first := world.OwedReboot(steps); first && outlook.reboots(settings.RebootAfter) {
 		return fmt.Sprintf("step %q is still owed its reboot", name), report.Detach
 	}
 	if last := slices.Index(plan.Names(steps), s.ReportSuccessAfter); last >= 0 {
 		steps = steps[:last+1]
 	}
-	return outlook.cause(steps, preview.resolver(ctx)), report.DetachOrReportEarly
+	return outlook.cause(steps, resolver(ctx, j)), report.DetachOrReportEarly
 }
 
 // handOverOutlook finds the step at which a carrier will be let go.

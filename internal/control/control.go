@@ -42,27 +42,58 @@ func (c Control) open() (*reporter.Reporter, error) {
 	return reporter.New(s, c.Origins.Deliver), nil
 }
 
+// state is this VM's state as one command sees it.
+type state struct {
+	*reporter.Reporter
+	boot string
+	// queue is as it was read, or as record has left it.
+	queue lifecycle.Queue
+}
+
+// read finds any damage, since it reads the queue.
+func (c Control) read(r *reporter.Reporter) (s *state, err error) {
+	s = &state{Reporter: r}
+	if s.boot, err = c.Machine.BootID(); err != nil {
+		return nil, err
+	}
+	s.queue, err = r.Queue()
+	return s, err
+}
+
+// look opens and reads this VM's state, and changes nothing.
+func (c Control) look() (*state, error) {
+	r, err := c.open()
+	if err != nil {
+		return nil, err
+	}
+	return c.read(r)
+}
+
+// record saves an event in one move with another change, which may be nil. The caller must have the lock.
+func (s *state) record(with store.Change, event lifecycle.Event) (err error) {
+	s.queue, err = s.RecordLocked(with, event)
+	return err
+}
+
 // change calls fn under the lock, with this VM's state ready to be written. With create, it starts that state if there is none.
-func (c Control) change(create bool, fn func(*reporter.Reporter, lifecycle.Queue) error) (state *reporter.Reporter, err error) {
+func (c Control) change(create bool, fn func(*state) error) (s *state, err error) {
 	err = c.Place.Locked(func() error {
-		s, err := store.Claim(c.Machine, c.Place)
+		claimed, err := store.Claim(c.Machine, c.Place)
 		if errors.Is(err, store.ErrNone) && create {
-			s, err = c.create()
+			claimed, err = c.create()
 		}
 		if err != nil {
 			return err
 		}
-		state = reporter.New(s, c.Origins.Deliver)
-		q, err := s.Queue() // which finds any damage, before anything is changed
-		if err != nil {
+		if s, err = c.read(reporter.New(claimed, c.Origins.Deliver)); err != nil {
 			return err
 		}
-		if err := c.takeOverFromRunner(state); err != nil {
+		if err := c.takeOverFromRunner(s); err != nil {
 			return err
 		}
-		return fn(state, q)
+		return fn(s)
 	})
-	return state, err
+	return s, err
 }
 
 func (c Control) create() (*store.Store, error) {
@@ -80,8 +111,8 @@ func (c Control) create() (*store.Store, error) {
 }
 
 // takeOverFromRunner does what falls to a command while no runner is up. The caller must have the lock.
-func (c Control) takeOverFromRunner(state *reporter.Reporter) error {
-	if state.AwaitsMigration() { // first, so that the runner which is installed can always read the state
+func (c Control) takeOverFromRunner(s *state) error {
+	if s.AwaitsMigration() { // first, so that the runner which is installed can always read the state
 		if err := c.Machine.Install(); err != nil {
 			return err
 		}
@@ -89,43 +120,38 @@ func (c Control) takeOverFromRunner(state *reporter.Reporter) error {
 	if up, err := c.Place.RunnerIsUp(); up || err != nil {
 		return err
 	}
-	state.EndProgress()
-	return state.Migrate()
+	s.EndProgress()
+	return s.Migrate()
 }
 
 // wake starts the runner if there is work and none is up. It asks more than once,
 // because the service manager ignores the request while the previous runner is still exiting.
-func (c Control) wake(ctx context.Context, state *reporter.Reporter) error {
+func (c Control) wake(ctx context.Context, s *state) error {
 	const tries, patience = 4, 500 * time.Millisecond
-	if state.AwaitsMigration() { // an older runner may be leaving, without having seen that it has been replaced
+	if s.AwaitsMigration() { // an older runner may be leaving, without having seen that it has been replaced
 		retry.Pause(ctx, patience)
 	}
-	for try := 0; ; try++ {
-		if needed, err := c.needsRunner(state); !needed || err != nil || try == tries {
-			return err // after all tries the start is still queued, behind the network
+	for range tries {
+		if served, err := c.isServed(s); served || err != nil {
+			return err
 		}
 		if err := c.Machine.StartRunner(); err != nil {
 			return fmt.Errorf("cannot start the runner: %w", err)
 		}
-		_ = poll.Until(ctx, 2*time.Millisecond, patience, func() (bool, error) {
-			needed, err := c.needsRunner(state)
-			return !needed, err
-		})
+		_ = poll.Until(ctx, 2*time.Millisecond, patience, func() (bool, error) { return c.isServed(s) })
 	}
+	return nil // the start is still queued, behind the network
 }
 
-func (c Control) needsRunner(state *reporter.Reporter) (needed bool, err error) {
-	boot, err := c.Machine.BootID()
-	if err != nil {
-		return false, err
-	}
-	err = c.Place.Locked(func() error {
-		if up, err := c.Place.RunnerIsUp(); up || err != nil {
+// isServed reports whether a runner is up, or there is no work for one.
+func (c Control) isServed(s *state) (served bool, err error) {
+	err = s.Locked(func() error {
+		if served, err = s.RunnerIsUp(); served || err != nil {
 			return err
 		}
-		q, err := state.Queue()
-		needed = q.Task(boot) != lifecycle.Rest || state.AwaitsMigration()
+		q, err := s.Queue()
+		served = q.Task(s.boot) == lifecycle.Rest && !s.AwaitsMigration()
 		return err
 	})
-	return needed, err
+	return served, err
 }

@@ -7,37 +7,32 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/lifecycle"
-	"github.com/afterboot/afterboot/internal/reporter"
 )
 
 // Early has the runner fetch this extension's settings without waiting for the guest agent, and returns at once.
 // With holdKubelet, a machine that has had no settings yet keeps its kubelet from starting until they decide.
 func (c Control) Early(extension string, holdKubelet bool) error {
-	boot, err := c.Machine.BootID()
-	if err != nil {
-		return err
-	}
 	var unheld error // no reason not to start
-	state, err := c.change(true, func(state *reporter.Reporter, q lifecycle.Queue) error {
+	s, err := c.change(true, func(s *state) error {
+		unconfigured := s.queue.Current == nil
 		if holdKubelet {
-			if err := c.holdKubeletOnce(q.Current == nil); err != nil {
+			if err := c.holdKubeletOnce(unconfigured); err != nil {
 				unheld = fmt.Errorf("cannot hold the kubelet: %w", err)
 			}
 		}
-		if q.Current == nil { // otherwise the binary that is installed may be newer than the image's
+		if unconfigured { // otherwise the binary that is installed may be newer than the image's
 			if err := c.Machine.Install(); err != nil {
 				return err
 			}
 		}
-		order := lifecycle.Order{Extension: extension, Boot: boot, Env: c.Machine.Env().Essential()}
-		_, err := state.RecordLocked(nil, lifecycle.EarlyOrdered{Order: order})
-		return err
+		order := lifecycle.Order{Extension: extension, Boot: s.boot, Env: c.Machine.Env().Essential()}
+		return s.record(nil, lifecycle.EarlyOrdered{Order: order})
 	})
 	if err != nil {
 		return err
 	}
 	// Not wake, which would wait: this early in a boot the start is queued behind the network.
-	if needed, err := c.needsRunner(state); !needed || err != nil {
+	if served, err := c.isServed(s); served || err != nil {
 		return errors.Join(unheld, err)
 	}
 	return errors.Join(unheld, c.Machine.StartRunner())

@@ -21,68 +21,57 @@ func (c Control) Preview(ctx context.Context, s *settings.Settings) ([]plan.Fore
 	if err := s.CheckNew(s.Steps); err != nil {
 		return nil, err
 	}
-	p, err := c.newPreview(ctx, s, c.Machine.Env())
+	j := c.newJob(s, c.Machine.Env())
+	defer j.Close()
+	world, steps, err := c.imagine(ctx, j)
 	if err != nil {
 		return nil, err
 	}
-	defer p.job.Close()
-	return p.world.Forecast(p.steps, p.resolver(ctx)), ctx.Err()
+	return world.Forecast(steps, resolver(ctx, j)), ctx.Err()
 }
 
-// preview is a request that is only imagined.
-type preview struct {
-	job   *job.Job
-	world plan.World
-	steps []plan.Step
+// newJob returns a job that stores nothing.
+func (c Control) newJob(s *settings.Settings, env host.Env) *job.Job {
+	return job.New(job.Config{Machine: c.Machine, Place: c.Place, Settings: s, Env: env})
 }
 
 func quietly(activity.Update) {}
 
-func (c Control) newPreview(ctx context.Context, s *settings.Settings, env host.Env) (p preview, err error) {
-	if p.world, err = c.worldOfNextRequest(s); err != nil {
-		return p, err
-	}
-	p.world.Timestamp = s.Timestamp
-	p.job = job.New(job.Config{Machine: c.Machine, Place: c.Place, Settings: s, Env: env})
-	list, err := p.job.FetchList(ctx, quietly)
-	if err == nil {
-		p.steps, err = p.job.List(list)
-	}
+// imagine returns what a job would find as the next request, and its steps.
+func (c Control) imagine(ctx context.Context, j *job.Job) (world plan.World, steps []plan.Step, err error) {
+	world, serving, err := c.worldOfNextRequest()
 	if err != nil {
-		p.job.Close()
+		return world, nil, err
 	}
-	return p, err
+	world.Timestamp = j.Settings.Timestamp
+	world.DefersReboots = reboot.Deferred(j.Settings, serving)
+	list, err := j.FetchList(ctx, quietly)
+	if err == nil {
+		steps, err = j.List(list)
+	}
+	return world, steps, err
 }
 
-func (p preview) resolver(ctx context.Context) func(plan.Step) (plan.Inputs, *failure.Error) {
+// worldOfNextRequest also says whether the machine is a node that is serving.
+func (c Control) worldOfNextRequest() (world plan.World, serving bool, err error) {
+	s, err := c.look()
+	if errors.Is(err, store.ErrNone) {
+		return plan.World{Request: 1, Records: map[string]plan.Record{}}, false, nil
+	} else if err != nil {
+		return world, false, err
+	}
+	if serving, err = node.Serving(s.Store); err == nil {
+		world, err = s.World(s.queue.LastID+1, s.boot)
+	}
+	return world, serving, err
+}
+
+func resolver(ctx context.Context, j *job.Job) func(plan.Step) (plan.Inputs, *failure.Error) {
 	return func(step plan.Step) (plan.Inputs, *failure.Error) {
-		inputs, err := p.job.Action(step).Resolve(ctx, true, quietly)
+		inputs, err := j.Action(step).Resolve(ctx, true, quietly)
 		if err != nil {
 			return nil, failure.From(err)
 		}
 		return inputs, nil
 	}
-}
-
-func (c Control) worldOfNextRequest(s *settings.Settings) (world plan.World, err error) {
-	state, err := c.open()
-	if errors.Is(err, store.ErrNone) {
-		return plan.World{Request: 1, Records: map[string]plan.Record{}, DefersReboots: reboot.Deferred(s, false)}, nil
-	} else if err != nil {
-		return world, err
-	}
-	boot, err := c.Machine.BootID()
-	if err != nil {
-		return world, err
-	}
-	q, err := state.Queue()
-	if err != nil {
-		return world, err
-	}
-	if world, err = state.World(q.LastID+1, boot); err != nil {
-		return world, err
-	}
-	serving, err := node.Serving(state.Store)
-	world.DefersReboots = reboot.Deferred(s, serving)
-	return world, err
 }

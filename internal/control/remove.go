@@ -6,9 +6,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/job"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
@@ -57,22 +58,19 @@ func (c Control) displaceRunner(ctx context.Context, lock store.RunnerLock) erro
 
 // liftHolds is the cluster's part of a removal.
 func (c Control) liftHolds(ctx context.Context) error {
-	config := job.Config{Machine: c.Machine, Place: c.Place, Settings: &settings.Settings{}}
-	state, err := c.open()
+	s, err := c.look()
 	if err != nil {
 		return c.releaseKubelet()
 	}
-	q, err := state.Queue()
-	if err != nil {
-		return c.releaseKubelet()
-	}
-	if q.Current != nil {
-		config.Env = q.Current.Env
-		if opened, err := c.Origins.Open(ctx, q.Current, state.Key()); err == nil { // only a taint needs them, for its credential
-			config.Settings = opened.Settings
+	var env host.Env
+	inForce := &settings.Settings{}
+	if current := s.queue.Current; current != nil {
+		env = current.Env
+		if opened, err := c.Origins.Open(ctx, current, s.Key()); err == nil { // only a taint needs them, for its credential
+			inForce = opened.Settings
 		}
 	}
-	keeper, err := job.New(config).OpenNode(state.Store, c.Cluster, 0)
+	keeper, err := c.newJob(inForce, env).OpenNode(s.Store, c.Cluster, 0)
 	if err != nil {
 		return err
 	}
@@ -102,13 +100,9 @@ func (c Control) removeStateDir() error {
 
 // Uninstall is Remove, with the logs, for a machine that has no extension to remove.
 func (c Control) Uninstall(ctx context.Context) error {
-	if state, err := c.open(); err == nil { // damaged state is removed too
-		q, _ := state.Queue()
-		for _, record := range q.Records() {
-			if origin.FromInstalledExtension(record.Request) {
-				return errors.New("the Afterboot extension is on this VM, and would run every step again; remove the extension instead")
-			}
-		}
+	s, err := c.look() // damaged state is removed too
+	if err == nil && slices.ContainsFunc(s.queue.Records(), origin.FromInstalledExtension) {
+		return errors.New("the Afterboot extension is on this VM, and would run every step again; remove the extension instead")
 	}
 	return errors.Join(c.Remove(ctx), c.Machine.RemoveTree(c.Machine.LogDir()))
 }
@@ -125,8 +119,8 @@ func (c Control) Clean() error {
 		store.EndLeftovers(c.Machine, c.Place)
 		// Forgetting the node would orphan a hold, or have a serving node held and rebooted as a new one.
 		var carryNode func(*store.Store) error
-		if state, err := c.open(); err == nil {
-			carryNode = node.Carry(state.Store)
+		if s, err := c.open(); err == nil {
+			carryNode = node.Carry(s.Store)
 		}
 		leftOver, err := store.Drop(c.Machine, c.Place)
 		if err != nil {

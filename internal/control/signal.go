@@ -8,11 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/redact"
-	"github.com/afterboot/afterboot/internal/reporter"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/internal/store"
 )
@@ -26,43 +24,37 @@ func (c Control) Signal(ctx context.Context, name, waitID string, answer wait.An
 	if _, err := c.open(); err != nil {
 		return 0, err
 	}
-	boot, err := c.Machine.BootID()
-	if err != nil {
-		return 0, err
-	}
-	var q lifecycle.Queue
 	var world plan.World
-	state, err := c.change(false, func(state *reporter.Reporter, now lifecycle.Queue) error {
-		q = now
-		switch {
+	s, err := c.change(false, func(s *state) (err error) {
+		switch q := s.queue; {
 		case q.Latest() == nil:
 			return store.ErrNone
 		case q.Waiting != nil && q.Current != nil && q.Current.UnderWay():
 			return ErrNotSettled
 		}
-		world, err = state.World(q.Latest().ID, boot)
+		world, err = s.World(s.queue.Latest().ID, s.boot)
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	latest := q.Latest()
-	steps, secrets, err := c.knownSteps(ctx, state, latest)
+	latest := s.queue.Latest()
+	steps, secrets, err := c.knownSteps(ctx, s, latest)
 	if err != nil {
 		return 0, err
 	}
-	if steps != nil && !slices.ContainsFunc(steps, func(s plan.Step) bool { return s.Name == name && s.Wait != nil }) {
+	if steps != nil && !slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Name == name && step.Wait != nil }) {
 		return 0, fmt.Errorf("%w %q that waits; `afterboot status` lists the steps", lifecycle.ErrNoSuchStep, name)
 	}
 
 	maps.Copy(world.Records, world.AtStart(latest.Reruns, latest.Retry))
-	if !latest.ReopensIn(boot) {
+	if !latest.ReopensIn(s.boot) {
 		world.Scope = latest.Scope()
 		world.StoppedAt = latest.StoppedAt()
 	}
-	atWork := q.Waiting != nil || latest.NeedsPass(boot)
+	atWork := s.queue.Waiting != nil || latest.NeedsPass(s.boot)
 	hearing := world.Hear(steps, name, plan.Answer{Rejects: answer.Result == wait.Failure, ByID: waitID != ""}, atWork)
-	book := wait.BookIn(state.Store)
+	book := wait.BookIn(s.Store)
 	presentID, _, _ := book.Latest(name)
 	isThatWait := hearing != plan.HeardEarly && strings.EqualFold(waitID, presentID)
 	answer.Message = secrets.String(answer.Message)
@@ -82,14 +74,14 @@ func (c Control) Signal(ctx context.Context, name, waitID string, answer wait.An
 }
 
 // knownSteps returns a request's steps and secrets, as far as they can be known without the runner.
-func (c Control) knownSteps(ctx context.Context, state *reporter.Reporter, record *lifecycle.Record) ([]plan.Step, redact.Redactor, error) {
-	opened, err := c.Origins.Open(ctx, record, state.Key())
+func (c Control) knownSteps(ctx context.Context, s *state, record *lifecycle.Record) ([]plan.Step, redact.Redactor, error) {
+	opened, err := c.Origins.Open(ctx, record, s.Key())
 	if err != nil {
 		return nil, redact.Redactor{}, nil
 	}
-	j := job.New(job.Config{Machine: c.Machine, Place: c.Place, Settings: opened.Settings, Env: record.Env})
+	j := c.newJob(opened.Settings, record.Env)
 	defer j.Close()
-	list, err := state.List(record.ID, opened.Content)
+	list, err := s.List(record.ID, opened.Content)
 	if err != nil || (list == nil && opened.Settings.StepsFrom != nil) {
 		return nil, j.Hidden(), err
 	}

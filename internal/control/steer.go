@@ -7,7 +7,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/poll"
-	"github.com/afterboot/afterboot/internal/reporter"
 	"github.com/afterboot/afterboot/internal/store"
 )
 
@@ -19,13 +18,8 @@ func (c Control) Pause(ctx context.Context) error {
 	if _, err := c.open(); errors.Is(err, store.ErrNone) {
 		return nil
 	}
-	var paused bool
-	_, err := c.change(false, func(state *reporter.Reporter, _ lifecycle.Queue) error {
-		q, err := state.RecordLocked(nil, lifecycle.Disabled{})
-		paused = q.Paused
-		return err
-	})
-	if err != nil || !paused {
+	s, err := c.change(false, func(s *state) error { return s.record(nil, lifecycle.Disabled{}) })
+	if err != nil || !s.queue.Paused {
 		return err
 	}
 	err = poll.Until(ctx, watchEvery, pauseWait, func() (gone bool, err error) {
@@ -47,30 +41,20 @@ func (c Control) Rerun(ctx context.Context, name string) (id int, err error) {
 	if err := c.stillOpens(ctx); err != nil { // not under the lock: an early run's settings come over the network
 		return 0, err
 	}
-	state, err := c.change(false, func(state *reporter.Reporter, _ lifecycle.Queue) error {
-		q, err := state.RecordLocked(nil, lifecycle.RerunAsked{Step: name})
-		if err == nil {
-			id = q.Current.ID
-		}
-		return err
-	})
+	s, err := c.change(false, func(s *state) error { return s.record(nil, lifecycle.RerunAsked{Step: name}) })
 	if err != nil {
 		return 0, err
 	}
-	return id, c.wake(ctx, state)
+	return s.queue.Current.ID, c.wake(ctx, s)
 }
 
 // stillOpens fails if the settings in force are no longer to be had.
 func (c Control) stillOpens(ctx context.Context) error {
-	state, err := c.open()
-	if err != nil {
+	s, err := c.look()
+	if err != nil || s.queue.Current == nil || s.queue.Waiting != nil {
 		return err
 	}
-	q, err := state.Queue()
-	if err != nil || q.Current == nil || q.Waiting != nil {
-		return err
-	}
-	_, err = c.Origins.Open(ctx, q.Current, state.Key())
+	_, err = c.Origins.Open(ctx, s.queue.Current, s.Key())
 	return err
 }
 
@@ -80,21 +64,20 @@ var ErrNothingToAdopt = errors.New("there is no other VM's state to adopt")
 // Adopt makes the state that came with a backup this VM's own, so that finished steps stay finished.
 // If a request has stopped for that, it goes on, and Adopt returns its ID. Otherwise that is zero.
 func (c Control) Adopt(ctx context.Context) (id int, err error) {
-	state, err := c.change(false, func(state *reporter.Reporter, q lifecycle.Queue) error {
-		adoption, err := state.Adoption()
+	s, err := c.change(false, func(s *state) error {
+		adoption, err := s.Adoption()
 		switch {
 		case err != nil:
 			return err
-		case q.AwaitsAdoption():
-			id = q.Current.ID
+		case s.queue.AwaitsAdoption():
+			id = s.queue.Current.ID
 		case len(adoption) == 0:
 			return ErrNothingToAdopt
 		}
-		_, err = state.RecordLocked(adoption, lifecycle.Adopted{})
-		return err
+		return s.record(adoption, lifecycle.Adopted{})
 	})
 	if err != nil {
 		return 0, err
 	}
-	return id, c.wake(ctx, state)
+	return id, c.wake(ctx, s)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/reporter"
 	"github.com/afterboot/afterboot/internal/request"
 )
 
@@ -34,23 +33,25 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 		req.Env = req.Env.Essential()
 	}
 
-	state, err := c.change(true, func(state *reporter.Reporter, _ lifecycle.Queue) error {
-		id, err = c.enqueue(state, req, opened, why)
-		return err
-	})
+	s, err := c.change(true, func(s *state) error { return c.enqueue(s, req, opened, why) })
 	if err == nil {
-		err = c.wake(ctx, state)
+		err = c.wake(ctx, s)
 	}
-	if why != nil && !keyless && err == nil {
+	if err != nil {
+		if untold := c.Origins.Deliver(req, report.OfError(err)); untold != nil {
+			err = errors.Join(err, fmt.Errorf("%w: %w", ErrUnreported, untold))
+		}
+		return 0, err
+	}
+	if why != nil && !keyless {
 		return 0, why
 	}
-	if err == nil {
-		return id, nil
+	for _, record := range s.queue.Records() {
+		if record.Received.Equal(req.Received) {
+			id = record.ID
+		}
 	}
-	if untold := c.Origins.Deliver(req, report.OfError(err)); untold != nil {
-		return 0, errors.Join(err, fmt.Errorf("%w: %w", ErrUnreported, untold))
-	}
-	return 0, err
+	return id, nil
 }
 
 // openNew opens settings that are not in force, or says why they cannot be used.
@@ -69,47 +70,38 @@ func (c Control) openNew(ctx context.Context, req request.Request) (*origin.Sett
 }
 
 // enqueue gives the request to its state machine, which tells a new one from a repeat. Either opened or why is nil.
-func (c Control) enqueue(state *reporter.Reporter, req request.Request, opened *origin.Settings, why *failure.Error) (id int, err error) {
+func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings, why *failure.Error) (err error) {
 	if err := c.Machine.Install(); err != nil {
-		return 0, err
+		return err
 	}
-	arrived := lifecycle.Arrived{Request: req, Why: why}
-	if arrived.Boot, err = c.Machine.BootID(); err != nil {
-		return 0, err
-	}
+	arrived := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why}
 	if opened != nil {
-		arrived.Digest = state.Key().Sum(opened.Content)
+		arrived.Digest = s.Key().Sum(opened.Content)
 		arrived.Style = opened.Style
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
 	if !arrived.IsRefused() {
-		if arrived.Request, err = origin.Keep(state.Store, req, opened); err != nil {
-			return 0, err
+		if arrived.Request, err = origin.Keep(s.Store, req, opened); err != nil {
+			return err
 		}
 	}
-	q, err := state.RecordLocked(nil, arrived)
-	if err != nil {
-		return 0, err
+	if err := s.record(nil, arrived); err != nil {
+		return err
 	}
-	state.DropUnusedCopies(q)
-	for _, record := range q.Records() {
-		if record.Received.Equal(req.Received) {
-			id = record.ID
-		}
-	}
-	return id, nil
+	s.DropUnusedCopies(s.queue)
+	return nil
 }
 
 // KeepSettings copies the guest agent's settings in force, before an upgrade deletes them. Format 1 kept no copy.
 func (c Control) KeepSettings() error {
-	state, err := c.open()
-	if err != nil || !state.AwaitsMigration() {
+	s, err := c.open()
+	if err != nil || !s.AwaitsMigration() {
 		return nil // `enable` says what is wrong with the state
 	}
-	return state.Locked(func() error {
-		q, err := state.Queue()
+	return s.Locked(func() error {
+		q, err := s.Queue()
 		if err == nil && q.Current != nil && q.Current.Agent != nil {
-			_, err = origin.Keep(state.Store, q.Current.Request, nil)
+			_, err = origin.Keep(s.Store, q.Current.Request, nil)
 		}
 		return err
 	})
@@ -117,6 +109,6 @@ func (c Control) KeepSettings() error {
 
 // TidyAgentFolder empties the guest agent's older settings files.
 func (c Control) TidyAgentFolder() error {
-	_, err := c.change(false, func(_ *reporter.Reporter, q lifecycle.Queue) error { return c.Origins.TidyAgentFolder(q) })
+	_, err := c.change(false, func(s *state) error { return c.Origins.TidyAgentFolder(s.queue) })
 	return err
 }

@@ -23,15 +23,15 @@ func (c Control) Observe() (report.Report, error) {
 
 // Watch observes until done says yes, and returns the last report even with an error.
 func (c Control) Watch(ctx context.Context, done func(report.Report) bool) (r report.Report, err error) {
-	var state *reporter.Reporter // which is kept, so that it reads only what has changed
+	var opened *reporter.Reporter // which is kept, so that it reads only what has changed
 	err = poll.Until(ctx, watchEvery, 0, func() (bool, error) {
-		if state != nil {
-			r, err = c.observe(state)
+		if opened != nil {
+			r, err = c.observe(opened)
 		}
-		if state == nil || err != nil || r.State == report.Pending { // it may have been removed, or replaced
+		if opened == nil || err != nil || r.State == report.Pending { // it may have been removed, or replaced
 			r = c.nothingYet()
-			if state, err = c.open(); err == nil {
-				r, err = c.observe(state)
+			if opened, err = c.open(); err == nil {
+				r, err = c.observe(opened)
 			}
 		}
 		if errors.Is(err, store.ErrNone) {
@@ -51,10 +51,10 @@ func (c Control) nothingYet() report.Report {
 }
 
 // observe returns the report on the latest request, which leads to those on the ones before it.
-func (c Control) observe(state *reporter.Reporter) (latest report.Report, err error) {
+func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err error) {
 	latest = c.nothingYet()
-	err = state.Locked(func() error {
-		q, err := state.Queue()
+	err = opened.Locked(func() error {
+		s, err := c.read(opened)
 		if err != nil {
 			return err
 		}
@@ -62,11 +62,11 @@ func (c Control) observe(state *reporter.Reporter) (latest report.Report, err er
 		if err != nil {
 			return err
 		}
-		for _, record := range []*lifecycle.Record{q.Current, q.Waiting, q.Following, q.Refused} {
+		for _, record := range []*lifecycle.Record{s.queue.Current, s.queue.Waiting, s.queue.Following, s.queue.Refused} {
 			if record == nil {
 				continue
 			}
-			r, err := state.View(q, record)
+			r, err := s.View(s.queue, record)
 			if err != nil {
 				return err
 			}
@@ -83,8 +83,8 @@ func (c Control) observe(state *reporter.Reporter) (latest report.Report, err er
 	return latest, err
 }
 
-// Follow watches one request until it is final, reboots the machine, or has no runner.
-func (c Control) Follow(ctx context.Context, id int, show func(report.Report)) (mine report.Report, err error) {
+// Follow watches one request until it is final, reboots the machine, or has no runner, or until show says that it has seen enough.
+func (c Control) Follow(ctx context.Context, id int, show func(report.Report) (enough bool)) (mine report.Report, err error) {
 	lastUp := time.Now()
 	_, err = c.Watch(ctx, func(r report.Report) bool {
 		found := &r
@@ -100,12 +100,12 @@ func (c Control) Follow(ctx context.Context, id int, show func(report.Report)) (
 		default:
 			mine.Fail(lifecycle.Superseded())
 		}
-		show(mine)
 		if mine.State == report.Running {
 			lastUp = time.Now()
 		}
 		mayRestart := mine.State == report.Stopped && time.Since(lastUp) <= restartWait
-		return mine.State != report.Running && !mayRestart
+		goesOn := mine.State == report.Running || mayRestart
+		return show(mine) || !goesOn
 	})
 	return mine, err
 }

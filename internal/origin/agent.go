@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/reserve"
@@ -86,10 +87,10 @@ func (Origins) Deliver(req request.Request, r report.Report) error {
 }
 
 // FromInstalledExtension reports whether the guest agent sent this request, and still has its handler.
-func FromInstalledExtension(req request.Request) bool {
-	if req.Agent == nil {
+func FromInstalledExtension(record *lifecycle.Record) bool {
+	if record.Agent == nil {
 		return false
 	}
-	_, err := os.Stat(filepath.Dir(req.Agent.SettingsFile))
+	_, err := os.Stat(filepath.Dir(record.Agent.SettingsFile))
 	return err == nil
 }
