@@ -66,12 +66,7 @@ func test(t *testing.T, body func(*vm)) {
 	})
 }
 
-func (m *vm) app() app.App {
-	return app.On(host.Machine{
-		Places: m, Identity: m, Processes: m, Files: m, Disks: m, Service: m, Power: m, Provisioning: m,
-		Carriers: m, Network: m, Keys: m, Kubelet: m, KubeletSetup: m, Runtimes: m, Wording: m,
-	}, m.cluster.connect)
-}
+func (m *vm) app() app.App { return app.On(m, m.cluster.connect) }
 
 func (m *vm) store() *store.Store {
 	s, err := store.Open(store.DefaultPlace(m), "vm-1")
@@ -154,8 +149,11 @@ func (m *vm) Awaited(condition string) string {
 	return condition + " to exist"
 }
 
-func (m *vm) HeldPackageLock() (host.PackageLock, bool) {
-	return host.PackageLock{Path: "/lock", Holder: "apt-get"}, m.has("apt-at-work")
+func (m *vm) HeldPackageLock() string {
+	if m.has("apt-at-work") {
+		return "the package lock /lock (held by apt-get)"
+	}
+	return ""
 }
 
 func (m *vm) StartRunner() error {

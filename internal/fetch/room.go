@@ -34,8 +34,8 @@ func (p *partial) reserve(size int64) error {
 	for _, reserved := range c.claims {
 		wanted += reserved
 	}
-	free, known := c.machine.FreeSpace(c.dir)
-	if (known && free-wanted < c.spare) || c.size()+wanted > c.bound {
+	free := c.machine.DiskAt(c.dir).Free
+	if free-wanted < c.spare || c.size()+wanted > c.bound {
 		return errors.New("there is no room to fetch it ahead of its step")
 	}
 	c.claims[p.key] = size

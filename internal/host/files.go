@@ -32,13 +32,14 @@ var ErrOtherDisk = errors.New("what steps wrote there may be lost")
 type Disks interface {
 	// Flush puts all that has been written to local file systems on disk. Its error can be ErrOtherDisk.
 	Flush() error
-	// DiskAt describes the file system that holds path. What cannot be found out is left zero.
+	// DiskAt describes the file system that holds path. One that tells nothing is taken to be writable and endless.
 	DiskAt(path string) Disk
-	// FreeSpace returns how many bytes anyone may still write to the file system that holds path.
-	FreeSpace(path string) (bytes int64, known bool)
 	// SameDisk reports whether two paths are known to be on one file system.
 	SameDisk(a, b string) bool
 }
 
 // Disk is what a file system may have against a step.
-type Disk struct{ Full, ReadOnly bool }
+type Disk struct {
+	Full, ReadOnly bool
+	Free           int64 // the bytes that anyone may still write
+}

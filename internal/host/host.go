@@ -8,7 +8,7 @@ import (
 )
 
 // Machine is the computer that Afterboot runs on. A package takes only the parts that it needs.
-type Machine struct {
+type Machine interface {
 	Places
 	Identity
 	Processes
@@ -23,7 +23,8 @@ type Machine struct {
 	Kubelet
 	KubeletSetup
 	Runtimes
-	Wording
+	// Words supplies the parts of messages that differ between systems.
+	Words() Words
 }
 
 // Places says where things are.
@@ -70,11 +71,6 @@ type Keys interface {
 	// Key returns the key of a certificate, or a failure that is fit to show.
 	// CertDir is the agent's folder, for a system that keeps keys in files.
 	Key(certDir, thumbprint string) (crypto.Decrypter, error)
-}
-
-// Wording supplies the parts of messages that differ between systems.
-type Wording interface {
-	Words() Words
 }
 
 // Words are names and commands that a message tells a person about.

@@ -1,9 +1,6 @@
 package host
 
-import (
-	"fmt"
-	"time"
-)
+import "time"
 
 // Provisioning knows of other software that sets the machine up.
 type Provisioning interface {
@@ -13,22 +10,8 @@ type Provisioning interface {
 	CloudInitAtWork() bool
 	// CloudInitFinished reports whether cloud-init has run to its end in this boot.
 	CloudInitFinished() bool
-	// HeldPackageLock returns a lock that a package manager holds, if there is one.
-	HeldPackageLock() (PackageLock, bool)
-}
-
-// PackageLock is a lock that shows a package manager at work.
-type PackageLock struct {
-	Path string
-	// Holder is for messages, such as "apt-get, process 812". It is "" if the process cannot be seen from here.
-	Holder string
-}
-
-func (l PackageLock) String() string {
-	if l.Holder == "" {
-		return "the package lock " + l.Path
-	}
-	return fmt.Sprintf("the package lock %s (held by %s)", l.Path, l.Holder)
+	// HeldPackageLock names a lock that shows a package manager at work, with its holder if that can be seen, or returns "".
+	HeldPackageLock() string
 }
 
 // Carriers finds what has called this process.

@@ -53,25 +53,6 @@ func Limits(wish Wish) (noReboot, noOwnReboot *failure.Error) {
 		"it would reboot a node that is serving, so it was not started")
 }
 
-// Preconditions returns all that one reboot must meet, in the order in which they are asked.
-func Preconditions(m host.Machine) []Precondition {
-	carrier := &carrierWatch{carriers: m}
-	return []Precondition{
-		survival(m), budget,
-		provisioning(m), carrier.running, cloudInit(m), packageManagers(m), carrier.reporting,
-	}
-}
-
-// survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
-func survival(service host.Service) Precondition {
-	return func(wish Wish) Objection {
-		if wish.ByScript {
-			return Objection{}
-		}
-		return Objection{Refusal: Fatal(service)}
-	}
-}
-
 // Fatal returns why the run would not survive a reboot, or nil.
 func Fatal(service host.Service) *failure.Error {
 	if err := service.CanRunPrograms(); err != nil {
@@ -81,6 +62,32 @@ func Fatal(service host.Service) *failure.Error {
 	return nil
 }
 
+func usedUp(wish Wish, advice string) *failure.Error {
+	return failure.New(failure.TooManyReboots, advice, "it needs a reboot, and maxReboots (%d) is used up", wish.MaxReboots)
+}
+
+// Preconditions returns all that one reboot must meet, in the order in which they are asked.
+func Preconditions(m host.Machine) []Precondition {
+	w := &watch{machine: m}
+	return []Precondition{w.survival, budget, w.provisioning, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting}
+}
+
+// watch looks at the machine for one reboot, and follows the carrier of the latest submission.
+type watch struct {
+	machine  host.Machine
+	received time.Time // tells submissions apart
+	came     time.Time // when the carrier was first seen
+	reported time.Time // when its status should have reached Azure
+}
+
+// survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
+func (w *watch) survival(wish Wish) Objection {
+	if wish.ByScript {
+		return Objection{}
+	}
+	return Objection{Refusal: Fatal(w.machine)}
+}
+
 func budget(wish Wish) Objection {
 	if wish.Deferred || wish.Request.Reboots < wish.MaxReboots {
 		return Objection{}
@@ -88,34 +95,62 @@ func budget(wish Wish) Objection {
 	return Objection{Refusal: usedUp(wish, "Raise maxReboots or reboot the machine yourself, and the run goes on.")}
 }
 
-func usedUp(wish Wish, advice string) *failure.Error {
-	return failure.New(failure.TooManyReboots, advice, "it needs a reboot, and maxReboots (%d) is used up", wish.MaxReboots)
-}
-
 // provisioning is for an early run. Azure may not have heard yet that the VM is provisioned, and a reboot could fail its creation.
-func provisioning(m host.Provisioning) Precondition {
-	return func(wish Wish) Objection {
-		if wish.Request.Early == nil || m.CloudInitFinished() {
-			return Objection{}
-		}
-		return Objection{Until: "cloud-init has finished or the guest agent has started", Endless: true}
-	}
-}
-
-func cloudInit(m host.Provisioning) Precondition {
-	return func(Wish) Objection {
-		if m.CloudInitAtWork() {
-			return Objection{Until: "cloud-init has finished"}
-		}
+func (w *watch) provisioning(wish Wish) Objection {
+	if wish.Request.Early == nil || w.machine.CloudInitFinished() {
 		return Objection{}
 	}
+	return Objection{Until: "cloud-init has finished or the guest agent has started", Endless: true}
 }
 
-func packageManagers(m host.Provisioning) Precondition {
-	return func(Wish) Objection {
-		if lock, held := m.HeldPackageLock(); held {
-			return Objection{Until: lock.String() + " is free"}
-		}
+func (w *watch) cloudInit(Wish) Objection {
+	if w.machine.CloudInitAtWork() {
+		return Objection{Until: "cloud-init has finished"}
+	}
+	return Objection{}
+}
+
+func (w *watch) packageManagers(Wish) Objection {
+	if lock := w.machine.HeldPackageLock(); lock != "" {
+		return Objection{Until: lock + " is free"}
+	}
+	return Objection{}
+}
+
+// longestCarrierDelay bounds the wait for a carrier, which may hang, or may in turn be waiting for the run.
+const longestCarrierDelay = 15 * time.Minute
+
+// carrier returns nil if this boot has none.
+func (w *watch) carrier(wish Wish) *host.Carrier {
+	carrier := wish.Request.Carrier
+	if carrier == nil || carrier.Boot != wish.Request.Boot {
+		return nil
+	}
+	if !w.received.Equal(wish.Request.Received) {
+		w.received = wish.Request.Received
+		w.came = time.Now()
+		w.reported = w.came.Add(carrier.Grace)
+	}
+	return carrier
+}
+
+func (w *watch) carrierRunning(wish Wish) Objection {
+	carrier := w.carrier(wish)
+	if carrier == nil || !w.machine.Alive(carrier.Process) {
 		return Objection{}
 	}
+	w.reported = time.Now().Add(carrier.Grace)
+	objection := Objection{Until: carrier.Name + " has finished"}
+	if time.Since(w.came) >= longestCarrierDelay {
+		objection.GivenUpAfter = longestCarrierDelay
+	}
+	return objection
+}
+
+func (w *watch) carrierReporting(wish Wish) Objection {
+	carrier := w.carrier(wish)
+	if carrier == nil || time.Since(w.came) >= longestCarrierDelay || !time.Now().Before(w.reported) {
+		return Objection{}
+	}
+	return Objection{Until: "the guest agent has had time to report on " + carrier.Name}
 }

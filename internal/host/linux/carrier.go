@@ -4,7 +4,7 @@ package linux
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -21,8 +21,7 @@ import (
 // ancestor is this process, or one that it descends from.
 type ancestor struct {
 	process
-	env              host.Env
-	program, workDir string
+	env host.Env
 }
 
 const (
@@ -43,47 +42,56 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 	if err != nil {
 		return nil, err
 	}
-	lineage, err := lineage()
-	if err != nil {
-		return nil, err
-	}
-	self := lineage[0]
-	slices.Reverse(lineage) // the outermost process of a carrier is the last to end
-	handler, cloudInit := slices.IndexFunc(lineage, ancestor.isHandler), slices.IndexFunc(lineage, ancestor.isCloudInit)
-	if kind == "" && handler >= 0 {
+	handler := outermost(ancestor.isHandler)
+	cloudInit := outermost(ancestor.isCloudInit)
+	switch {
+	case kind != "":
+	case handler != nil:
 		kind = host.Extension
-	} else if kind == "" && (cloudInit >= 0 || inCloudInitUnit()) && m.CloudInitAtWork() {
+	case (cloudInit != nil || inCloudInitUnit()) && m.CloudInitAtWork():
 		kind = host.CloudInit
+	default:
+		return nil, nil
 	}
 
+	self, _ := inspect(os.Getpid())
 	c := &host.Carrier{Kind: kind, Boot: boot, Process: self.id()}
 	switch kind {
 	case host.CloudInit:
-		c.Name, c.Patience = "cloud-init", cloudInitPatience
-		if cloudInit >= 0 {
-			c.Process = lineage[cloudInit].id()
+		c.Name = "cloud-init"
+		c.Patience = cloudInitPatience
+		if cloudInit != nil {
+			c.Process = cloudInit.id()
 			c.HoldsUpRunner = m.hasSystemd() && m.cloudInitHoldsNetwork()
 		}
 	case host.Extension:
-		c.Name, c.Patience, c.Grace = "the extension", withMargin(extensionLimit), m.uploadGrace()
-		if handler >= 0 {
-			h := lineage[handler]
-			c.Name, c.Process, c.Patience = h.extensionName(), h.id(), withMargin(h.timeLimit())-h.age()
+		c.Name = "the extension"
+		c.Patience = withMargin(extensionLimit)
+		c.Grace = m.uploadGrace()
+		if handler != nil {
+			c.Name = handler.extensionName()
+			c.Process = handler.id()
+			c.Patience = withMargin(handler.timeLimit()) - handler.age()
 		}
-	default:
-		return nil, nil
 	}
 	return c, nil
 }
 
 func (m *machine) CalledByCloudInit() bool {
-	lineage, _ := lineage()
-	return slices.ContainsFunc(lineage, ancestor.isCloudInit) && m.CloudInitAtWork()
+	return outermost(ancestor.isCloudInit) != nil && m.CloudInitAtWork()
 }
 
-func (m *machine) CalledByExtension() bool {
-	lineage, _ := lineage()
-	return slices.ContainsFunc(lineage, ancestor.isHandler)
+func (*machine) CalledByExtension() bool { return outermost(ancestor.isHandler) != nil }
+
+// outermost returns the eldest ancestor of a kind, which is the last of them to end, or nil.
+func outermost(isOfKind func(ancestor) bool) (found *ancestor) {
+	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)) // another user's may not be read
+		if a := (ancestor{p, strings.Split(string(environ), "\x00")}); isOfKind(a) {
+			found = &a
+		}
+	}
+	return found
 }
 
 // isHandler needs more than the variable, which is also inherited by any daemon that a script has left behind.
@@ -93,7 +101,9 @@ func (a ancestor) isHandler() bool {
 		return false
 	}
 	dir, err := filepath.EvalSymlinks(dir)
-	return err == nil && (a.workDir == dir || within(dir, a.program))
+	workDir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", a.pid))
+	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", a.pid))
+	return err == nil && (workDir == dir || within(dir, program))
 }
 
 func (a ancestor) isCloudInit() bool { return a.name == "cloud-init" }
@@ -146,27 +156,10 @@ func (m *machine) Lasts(file string) bool {
 	lasting := func(path string) bool {
 		return slices.ContainsFunc([]string{"/etc", "/opt", "/root"}, func(dir string) bool {
 			resolved, err := filepath.EvalSymlinks(m.Path(dir))
-			return within(m.Path(dir), path) || err == nil && within(resolved, path)
+			return within(m.Path(dir), path) || (err == nil && within(resolved, path))
 		})
 	}
 	return err == nil && lasting(file) && lasting(target)
-}
-
-// lineage returns this process and then its ancestors, with as much as may be read of each.
-func lineage() ([]ancestor, error) {
-	var all []ancestor
-	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
-		dir := "/proc/" + strconv.Itoa(p.pid)
-		environ, _ := os.ReadFile(dir + "/environ")
-		a := ancestor{process: p, env: strings.Split(string(environ), "\x00")}
-		a.program, _ = os.Readlink(dir + "/exe")
-		a.workDir, _ = os.Readlink(dir + "/cwd")
-		all = append(all, a)
-	}
-	if len(all) == 0 {
-		return nil, errors.New("cannot find this process in /proc")
-	}
-	return all, nil
 }
 
 func (m *machine) Alive(id host.ProcessID) bool {

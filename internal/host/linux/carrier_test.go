@@ -39,11 +39,8 @@ func TestACarrierKeepsTimeToReport(t *testing.T) {
 }
 
 func TestAProcessIsNotTakenForAnEarlierOneWithItsNumber(t *testing.T) {
-	all, err := lineage()
-	if err != nil {
-		t.Fatal(err)
-	}
-	m, self := newMachine(nil), all[0].id()
+	this, _ := inspect(os.Getpid())
+	m, self := newMachine(nil), this.id()
 	if self.PID != os.Getpid() || !m.Alive(self) || m.Alive(host.ProcessID{PID: self.PID, Born: "0"}) {
 		t.Errorf("process %d is known as %+v", os.Getpid(), self)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -123,12 +124,13 @@ func onLocalDisk(mount *mountinfo.Info) bool {
 func (*machine) DiskAt(path string) host.Disk {
 	var stat unix.Statfs_t
 	if unix.Statfs(path, &stat) != nil {
-		return host.Disk{}
+		return host.Disk{Free: math.MaxInt64}
 	}
 	const crumbs = 64 << 10 // a write fails before the very last block has gone
 	return host.Disk{
 		Full:     (stat.Blocks > 0 && int64(stat.Bfree)*stat.Bsize < crumbs) || (stat.Files > 0 && stat.Ffree == 0),
 		ReadOnly: stat.Flags&unix.ST_RDONLY != 0,
+		Free:     int64(stat.Bavail) * stat.Bsize,
 	}
 }
 
@@ -158,12 +160,4 @@ func (*machine) Unshared(file *os.File) bool {
 func (*machine) SameDisk(a, b string) bool {
 	var first, second unix.Stat_t
 	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
-}
-
-func (*machine) FreeSpace(path string) (int64, bool) {
-	var stat unix.Statfs_t
-	if unix.Statfs(path, &stat) != nil {
-		return 0, false
-	}
-	return int64(stat.Bavail) * stat.Bsize, true
 }

@@ -29,13 +29,7 @@ type machine struct {
 
 // New returns the machine as seen by a process with these variables.
 // AFTERBOOT_ROOT, if it is among them, prefixes every host path.
-func New(env host.Env) host.Machine {
-	m := newMachine(env)
-	return host.Machine{
-		Places: m, Identity: m, Processes: m, Files: m, Disks: m, Service: m, Power: m, Provisioning: m,
-		Carriers: m, Network: m, Keys: m, Kubelet: m, KubeletSetup: m, Runtimes: m, Wording: m,
-	}
-}
+func New(env host.Env) host.Machine { return newMachine(env) }
 
 func newMachine(env host.Env) *machine {
 	root := env.Get(rootVariable)

@@ -86,7 +86,7 @@ func TestAPidFileThatIsOlderThanItsProcessIsNoLock(t *testing.T) {
 	if err := os.Chtimes(m.Path(pidFile), time.Time{}, time.Now().AddDate(0, 0, -1)); err != nil {
 		t.Fatal(err)
 	}
-	if lock, held := m.HeldPackageLock(); held {
+	if lock := m.HeldPackageLock(); lock != "" {
 		t.Errorf("it found %s", lock)
 	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lazy"
 )
 
@@ -39,22 +38,19 @@ var packageLocks = []struct {
 	{"/usr/lib/sysimage/rpm/.rpm.lock", recordLockHolder},
 }
 
-func (m *machine) HeldPackageLock() (host.PackageLock, bool) {
+// HeldPackageLock leaves out the holder's arguments, which may hold a secret.
+func (m *machine) HeldPackageLock() string {
 	for _, lock := range packageLocks {
-		if pid, held := lock.holder(m.Path(lock.path)); held {
-			return host.PackageLock{Path: lock.path, Holder: describeProcess(pid)}, true
+		pid, held := lock.holder(m.Path(lock.path))
+		if !held {
+			continue
 		}
+		if holder, _ := inspect(pid); holder.name != "" {
+			return fmt.Sprintf("the package lock %s (held by %s, process %d)", lock.path, holder.name, pid)
+		}
+		return "the package lock " + lock.path // its holder is in another PID namespace, or has just ended
 	}
-	return host.PackageLock{}, false
-}
-
-// describeProcess leaves out the arguments, which may hold a secret.
-func describeProcess(pid int) string {
-	p, _ := inspect(pid)
-	if p.name == "" { // it is in another PID namespace, or has just ended
-		return ""
-	}
-	return fmt.Sprintf("%s, process %d", p.name, pid)
+	return ""
 }
 
 // recordLockHolder finds a lock that was taken with fcntl.

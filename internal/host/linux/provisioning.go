@@ -18,9 +18,7 @@ func (m *machine) Awaited(condition string) string {
 			return "cloud-init to finish"
 		}
 	case settings.WaitPackageLock:
-		if lock, held := m.HeldPackageLock(); held {
-			return lock.String()
-		}
+		return m.HeldPackageLock()
 	default:
 		// Scripts know nothing of AFTERBOOT_ROOT, so a path that one of them makes counts too.
 		if !m.has(condition) && !exists(condition) {
