@@ -15,9 +15,8 @@ const maxStrangers = 128
 // displaces the oldest connection of the host that has most. Making it queue would let a few
 // idle connections shut the receiver out, and having no bound would let them use up the runner's files.
 type crowd struct {
-	mu        sync.Mutex
-	members   []net.Conn // oldest first
-	dispersed bool
+	mu      sync.Mutex
+	members []net.Conn // oldest first
 }
 
 type connKey struct{}
@@ -26,9 +25,8 @@ type connKey struct{}
 func (c *crowd) admit(ctx context.Context, conn net.Conn) context.Context {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.dispersed {
-		drop(conn)
-	} else if c.members = append(c.members, conn); len(c.members) > maxStrangers {
+	c.members = append(c.members, conn)
+	if len(c.members) > maxStrangers {
 		i := c.greediest()
 		drop(c.members[i])
 		c.members = slices.Delete(c.members, i, i+1)
@@ -67,14 +65,14 @@ func (c *crowd) remove(conn net.Conn) {
 	c.members = slices.DeleteFunc(c.members, func(member net.Conn) bool { return member == conn })
 }
 
-// disperse drops every member, and all who come later.
+// disperse drops every member.
 func (c *crowd) disperse() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, conn := range c.members {
 		drop(conn)
 	}
-	c.members, c.dispersed = nil, true
+	c.members = nil
 }
 
 // drop skips TLS's farewell, which can block on a peer that does not read.

@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,6 +33,7 @@ type callback struct {
 	*waiter
 	token     string
 	server    *http.Server
+	serving   sync.WaitGroup
 	strangers crowd
 	refusals  atomic.Int64
 }
@@ -52,7 +54,10 @@ func (c *callback) open() error {
 		ErrorLog:       log.New(io.Discard, "", 0), // a port scan is not news
 	}
 	c.server.SetKeepAlivesEnabled(false)
-	go c.server.Serve(listener) //nolint:errcheck // it outlasts accept errors that can pass, and ends at close
+	c.serving.Go(func() {
+		_ = c.server.Serve(listener) // it outlasts accept errors that can pass, and ends at close
+		c.strangers.disperse()
+	})
 	c.say("Listening at %s.", c.current().Endpoint.URL)
 	return nil
 }
@@ -91,9 +96,9 @@ func (c *callback) bind() (net.Listener, error) {
 	return tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}), nil
 }
 
-// close waits for those who have given a whole answer with the token, and for nobody else.
+// close waits for those who have given a whole answer with the token, and for nobody else. Then the port is free.
 func (c *callback) close() {
-	c.strangers.disperse()
+	defer c.serving.Wait()
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
 	if c.server.Shutdown(ctx) != nil {
@@ -102,33 +107,29 @@ func (c *callback) close() {
 }
 
 func (c *callback) ServeHTTP(rw http.ResponseWriter, req *http.Request) {
-	status, err := c.take(req)
+	status, err := c.take(req, rw.Header())
 	body := map[string]string{"waitId": c.id, "status": "recorded"}
 	if err != nil {
 		body = map[string]string{"error": err.Error()}
 		c.logRefusal(req, err)
-	}
-	switch status {
-	case http.StatusUnauthorized:
-		rw.Header().Set("WWW-Authenticate", "Bearer")
-	case http.StatusMethodNotAllowed:
-		rw.Header().Set("Allow", http.MethodPost)
 	}
 	rw.Header().Set("Content-Type", "application/json")
 	rw.WriteHeader(status)
 	_ = json.NewEncoder(rw).Encode(body) // fails only if the caller has gone
 }
 
-// take returns 200 only once the request's answer is on disk.
-func (c *callback) take(req *http.Request) (status int, refusal error) {
+// take returns 200 only once the request's answer is on disk. It adds to header what a refusal must say.
+func (c *callback) take(req *http.Request, header http.Header) (status int, refusal error) {
 	scheme, token, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	hasToken := hmac.Equal([]byte(strings.TrimSpace(token)), []byte(c.token))
 	switch {
 	case !strings.EqualFold(scheme, "Bearer") || !hasToken:
+		header.Set("WWW-Authenticate", "Bearer")
 		return http.StatusUnauthorized, errors.New("its bearer token is not this wait's")
 	case req.URL.Path != callbackPath:
 		return http.StatusNotFound, errors.New("its path is not " + callbackPath)
 	case req.Method != http.MethodPost:
+		header.Set("Allow", http.MethodPost)
 		return http.StatusMethodNotAllowed, errors.New("it is not a POST")
 	}
 	body, err := io.ReadAll(io.LimitReader(req.Body, maxReply+1))

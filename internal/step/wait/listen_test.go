@@ -218,3 +218,16 @@ func TestTheCertificateFitsAHostNameInListen(t *testing.T) {
 	wantPhrases(t, n.CallbackURL, "https://localhost:")
 	wantAnswered(t, n, success, http.StatusOK)
 }
+
+func TestThePortIsFreeEvenIfTheCallbackClosesAtOnce(t *testing.T) {
+	b := newListeningBed(t)
+	b.Step.Wait.Listen = "127.0.0.1:0"
+	p, err := b.Book.update("gate", func(p *page) error { p.turnTo(1, 1); return nil })
+	must(t, err)
+	w := newWaiter(b.Action, step.Attempt{Request: 1, Stdout: io.Discard}, p.Wait)
+	for range 50 { // each takes the port of the first
+		c := &callback{waiter: w}
+		must(t, c.open())
+		c.close()
+	}
+}
