@@ -11,8 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/moby/sys/mountinfo"
-
 	"github.com/afterboot/afterboot/internal/sim/confine"
 	"github.com/afterboot/afterboot/internal/step/wait"
 )
@@ -52,7 +50,7 @@ func (c Config) Check() error {
 		return nil
 	}
 	// A boot empties DIR/run, so a folder with anything of value in it will not do.
-	if entries, err := os.ReadDir(c.Dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if entries, err := os.ReadDir(c.Dir); len(entries) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
 		return fmt.Errorf("--dir %s must be a new or an empty folder", c.Dir)
 	}
 	return nil
@@ -60,16 +58,13 @@ func (c Config) Check() error {
 
 // FindHandler looks for afterboot beside this program, then on PATH.
 func FindHandler() (string, error) {
-	if self, err := os.Executable(); err == nil {
-		if path, err := exec.LookPath(filepath.Join(filepath.Dir(self), "afterboot")); err == nil {
+	self, _ := os.Executable() // without it, both places are PATH
+	for _, place := range []string{filepath.Join(filepath.Dir(self), "afterboot"), "afterboot"} {
+		if path, err := exec.LookPath(place); err == nil {
 			return path, nil
 		}
 	}
-	path, err := exec.LookPath("afterboot")
-	if err != nil {
-		return "", errors.New("cannot find afterboot beside the simulator or on PATH. Run `make build`, or give --handler")
-	}
-	return path, nil
+	return "", errors.New("cannot find afterboot beside the simulator or on PATH. Run `make build`, or give --handler")
 }
 
 // makeScratch returns the real path of dir, or of a temporary folder if dir is "".
@@ -90,19 +85,4 @@ func makeScratch(dir string) (string, error) {
 		return "", fmt.Errorf("cannot make the scratch folder: %w", err)
 	}
 	return dir, nil
-}
-
-func removeScratch(dir string) error {
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(dir))
-	if err != nil {
-		return fmt.Errorf("cannot remove %s: %w", dir, err)
-	}
-	// A script that builds a chroot binds real folders into its own.
-	if len(mounts) > 0 {
-		return fmt.Errorf("cannot remove %s: a script has mounted something in it", dir)
-	}
-	if err := os.RemoveAll(dir); err != nil {
-		return fmt.Errorf("cannot remove the scratch folder: %w", err)
-	}
-	return nil
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -38,18 +39,23 @@ const shownLines = 10
 
 // narrator tells what happens, a line at a time. The stand-ins call it while they answer.
 type narrator struct {
-	out    io.Writer
-	colour bool
+	out      io.Writer
+	colour   bool
+	started  time.Time
+	stateDir string // the handler's
 
-	mu      sync.Mutex
-	started time.Time
-	width   int // of the longest speaker's name
-	steps   *steps
-	blobs   map[string]string // the last that was told of each path
+	mu         sync.Mutex
+	width      int // of the longest speaker's name
+	statusPath string
+	told       map[string]string // the last that was told of each step, and of each blob's path
+	logs       map[output.Log]*log
 }
 
-func newNarrator(out io.Writer, colour bool) *narrator {
-	return &narrator{out: out, colour: colour, started: time.Now(), width: len("metadata"), steps: newSteps(), blobs: map[string]string{}}
+func newNarrator(out io.Writer, colour bool, stateDir string) *narrator {
+	return &narrator{
+		out: out, colour: colour, started: time.Now(), stateDir: stateDir,
+		width: len("metadata"), told: map[string]string{}, logs: map[output.Log]*log{},
+	}
 }
 
 func (n *narrator) paint(s style, text string) string {
@@ -63,13 +69,7 @@ func (n *narrator) paint(s style, text string) string {
 func (n *narrator) speak(say func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for _, e := range n.steps.news() {
-		if e.output {
-			n.line(e.step, faint, n.paint(faint, "│")+" "+e.text)
-		} else {
-			n.line(e.step, bold, n.marked(e.state, e.text))
-		}
-	}
+	n.tellNews()
 	say()
 }
 
@@ -105,16 +105,14 @@ func (n *narrator) marked(state status.State, text string) string {
 // tell gives a line to one of the stand-ins.
 func (n *narrator) tell(who, text string) { n.speak(func() { n.line(who, cyan, text) }) }
 
-// open is given the reason if there is no overlay.
+// open begins the story. It is given the reason if there is no overlay.
 func (n *narrator) open(root string, refusal error) {
 	where := "The scripts really run, on a throw-away overlay of this computer's files."
 	if refusal != nil {
 		where = n.paint(yellow, fmt.Sprintf("The scripts really run, on this computer's own files (%v).", refusal))
 	}
-	n.speak(func() {
-		fmt.Fprintf(n.out, "A pretend VM in %s\n", root)
-		fmt.Fprintf(n.out, "Azure and reboots are simulated. %s\n", where)
-	})
+	fmt.Fprintf(n.out, "A pretend VM in %s\n", root)
+	fmt.Fprintf(n.out, "Azure and reboots are simulated. %s\n", where)
 }
 
 func (n *narrator) deliver(goal Goal, sequence int, thumbprint string) {
@@ -134,11 +132,6 @@ func (n *narrator) deliver(goal Goal, sequence int, thumbprint string) {
 	if len(goal.sections.Protected) > 0 {
 		n.tell("azure", fmt.Sprintf("sealed %s for certificate %.8s…", goal.ProtectedFile, thumbprint))
 	}
-}
-
-// follow turns to the steps in another status file.
-func (n *narrator) follow(statusPath, stateDir string) {
-	n.speak(func() { n.steps.follow(statusPath, stateDir) })
 }
 
 func (n *narrator) token(r sim.TokenRequest) {
@@ -170,10 +163,10 @@ func (n *narrator) blob(r sim.BlobRequest, folder string) {
 	}
 	n.speak(func() {
 		// A wait asks for the same missing blob every few seconds.
-		if r.Status != http.StatusNotFound || n.blobs[r.Path] != answer {
+		if r.Status != http.StatusNotFound || n.told[r.Path] != answer {
 			n.line("storage", cyan, fmt.Sprintf("%s %s %s: %s", r.Method, r.Path, how, answer))
 		}
-		n.blobs[r.Path] = answer
+		n.told[r.Path] = answer
 	})
 }
 
@@ -225,12 +218,9 @@ func (n *narrator) upload(s status.Status) {
 }
 
 func (n *narrator) verdict(s status.Status) {
-	headline, _, _ := strings.Cut(s.Message, "\n")
 	state := s.State
 	if state == status.Success && StepFailed(s) {
 		state = status.Warning
 	}
-	n.speak(func() { n.line("azure", cyan, n.marked(state, strings.TrimSuffix(headline, ": "))) })
+	n.tell("azure", n.marked(state, strings.TrimSuffix(firstLine(s.Message), ": ")))
 }
-
-func (n *narrator) close() { n.speak(n.steps.close) }

@@ -7,11 +7,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -46,16 +48,16 @@ type simulation struct {
 // Run delivers each goal in turn, once the one before it has a final status, be that an error.
 // It returns the outcomes so far, and leaves no process of the machine's running.
 func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
-	story := newNarrator(config.Story, config.Colour)
 	dir, err := makeScratch(config.Dir)
 	if err != nil {
 		return nil, err
 	}
+	story := newNarrator(config.Story, config.Colour, filepath.Join(dir, "var/lib/afterboot"))
 	defer func() {
 		if config.Keep || config.Dir != "" {
 			story.paragraph("The machine's files are kept in " + dir)
 		} else {
-			err = errors.Join(err, removeScratch(dir))
+			err = errors.Join(err, linux.New(nil).RemoveTree(dir)) // which spares what a script has mounted there
 		}
 	}()
 
@@ -182,7 +184,7 @@ func StepFailed(s status.Status) bool {
 
 func defersReboot(s status.Status) bool {
 	return slices.ContainsFunc(s.Substatus, func(sub status.Substatus) bool {
-		return sub.State == status.Transitioning && strings.Contains(summary(sub), "a reboot, which is deferred")
+		return sub.State == status.Transitioning && strings.Contains(firstLine(sub.Message), "a reboot, which is deferred")
 	})
 }
 
@@ -195,7 +197,7 @@ func (s *simulation) deliver(ctx context.Context, sequence int, goal Goal) error
 	if err != nil {
 		return err
 	}
-	s.story.follow(s.agent.HandlerFor(handlerVersion).StatusPath(sequence), s.machine.Path("var/lib/afterboot"))
+	s.story.follow(s.agent.HandlerFor(handlerVersion).StatusPath(sequence))
 	if sequence == 0 {
 		s.story.tell("agent", "install and enable, with sequence number 0")
 		return s.agent.Install(ctx, s.config.Handler, handlerVersion, file)

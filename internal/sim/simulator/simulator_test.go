@@ -88,19 +88,17 @@ func TestValuesThatCannotWorkAreRefusedByTheirFlag(t *testing.T) {
 func TestEachChangeAndEachLineIsToldOnceAndInOrder(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(output.Dir(dir), 0o700))
-	followed := newSteps()
-	defer followed.close()
-	followed.follow(status.Path(dir, 0), dir)
+	var story strings.Builder
+	n := newNarrator(&story, false, dir)
+	defer n.close()
+	n.follow(status.Path(dir, 0))
 
-	var told []string
 	see := func(step report.Step, obstacle *failure.Error, printed string) {
 		step.Name, step.Reason = "a", "first run"
 		r := report.Report{State: report.Running, Obstacle: obstacle, Steps: []report.Step{step, {Name: "b", State: report.Pending}}}
 		must(t, status.Write(status.Path(dir, 0), r.Status()))
 		must(t, os.WriteFile(string(output.Stdout(dir, "a")), []byte(printed), 0o600))
-		for _, e := range followed.news() {
-			told = append(told, e.step+": "+e.text)
-		}
+		n.catchUp()
 	}
 	refusal := failure.New(failure.DownloadFailed, "Wait.", "no route")
 	see(report.Step{State: report.Running, Activity: "downloading x", Download: &report.Download{Done: 10, Total: 9000}}, nil, "")
@@ -110,9 +108,13 @@ func TestEachChangeAndEachLineIsToldOnceAndInOrder(t *testing.T) {
 	see(report.Step{State: report.Running, Attempt: 1, Seconds: 61}, nil, "one\n10%\r100%\r\n")
 	see(report.Step{State: report.Succeeded, Attempt: 1, Seconds: 62}, nil, "one\n10%\r100%\r\nno newline")
 
+	var told []string
+	for line := range strings.Lines(story.String()) {
+		told = append(told, strings.Join(strings.Fields(line)[1:], " ")) // without the clock
+	}
 	want := []string{
-		"a: Running (first run): downloading x", "handler: Still trying (DownloadFailed): no route. Wait.",
-		"a: Running (first run)", "a: one", "a: 100%", "a: no newline", "a: Succeeded in 1m2s (first run)",
+		"a ▸ Running (first run): downloading x", "handler ! Still trying (DownloadFailed): no route. Wait.",
+		"a ▸ Running (first run)", "a │ one", "a │ 100%", "a │ no newline", "a ✓ Succeeded in 1m2s (first run)",
 	}
 	if diff := cmp.Diff(want, told); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)

@@ -4,8 +4,8 @@ package simulator
 
 import (
 	"bytes"
+	"cmp"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/output"
@@ -19,81 +19,68 @@ var (
 	obstacle = regexp.MustCompile(`^.*?(Still trying \(.*)|^Enable in progress: (.*)`)
 )
 
-// event is a step's change of state, or a line that it printed.
-type event struct {
-	step   string
-	state  status.State
-	text   string
-	output bool
-}
-
-// steps turns a status file and the steps' redacted logs into events, each given once.
-type steps struct {
-	statusPath, stateDir string
-	told                 map[string]string // by step; "" is the request itself
-	logs                 map[output.Log]*log
-}
-
-func newSteps() *steps { return &steps{logs: map[output.Log]*log{}} }
-
-func (s *steps) follow(statusPath, stateDir string) {
-	s.statusPath, s.stateDir, s.told = statusPath, stateDir, map[string]string{}
-}
-
-func (s *steps) news() (events []event) {
-	current, err := status.Read(s.statusPath)
+// tellNews tells each change in the status file once, and each line in the steps' redacted logs.
+func (n *narrator) tellNews() {
+	current, err := status.Read(n.statusPath)
 	if err != nil {
-		return nil // there is none yet; a broken one is for the agent to report
+		return // there is none yet; a broken one is for the agent to report
 	}
 	for _, sub := range current.Substatus {
-		summary := summary(sub)
+		summary := firstLine(sub.Message)
 		if summary == status.Pending || strings.HasSuffix(summary, ": about to start") {
 			continue
 		}
-		change := s.changed(sub.Name, event{step: sub.Name, state: sub.State, text: ticking.ReplaceAllString(summary, "$1")})
-		switch {
-		case strings.HasPrefix(summary, "Running for "):
-			events = slices.Concat(events, change, s.printed(sub.Name, false))
-		case strings.HasPrefix(summary, "Running"): // the log can be ahead of the status, so it waits its turn
-			events = append(events, change...)
-		default:
-			events = slices.Concat(events, s.printed(sub.Name, true), change)
+		if !strings.HasPrefix(summary, "Running") {
+			n.tellOutput(sub.Name, true)
+		}
+		n.tellChange(sub.Name, sub.State, ticking.ReplaceAllString(summary, "$1"))
+		if strings.HasPrefix(summary, "Running for ") { // until then the log is ahead of the status, and waits its turn
+			n.tellOutput(sub.Name, false)
 		}
 	}
 	if found := obstacle.FindStringSubmatch(current.Message); found != nil {
-		events = append(events, s.changed("", event{step: "handler", state: status.Warning, text: found[1] + found[2]})...)
+		n.tellChange("", status.Warning, found[1]+found[2])
 	}
-	return events
 }
 
-func summary(sub status.Substatus) string {
-	line, _, _ := strings.Cut(sub.Message, "\n")
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
 	return line
 }
 
-func (s *steps) changed(key string, e event) []event {
-	if s.told[key] == e.text {
-		return nil
+// tellChange is for a step, or with "" for the request itself.
+func (n *narrator) tellChange(step string, state status.State, text string) {
+	if n.told[step] != text {
+		n.line(cmp.Or(step, "handler"), bold, n.marked(state, text))
 	}
-	s.told[key] = e.text
-	return []event{e}
+	n.told[step] = text
 }
 
-func (s *steps) printed(step string, ended bool) (events []event) {
-	for _, path := range []output.Log{output.Stdout(s.stateDir, step), output.Stderr(s.stateDir, step)} {
-		if s.logs[path] == nil {
-			s.logs[path] = &log{reader: path.Follow()}
+func (n *narrator) tellOutput(step string, ended bool) {
+	for _, path := range []output.Log{output.Stdout(n.stateDir, step), output.Stderr(n.stateDir, step)} {
+		if n.logs[path] == nil {
+			n.logs[path] = &log{reader: path.Follow()}
 		}
-		for _, line := range s.logs[path].lines(ended) {
-			events = append(events, event{step: step, text: line, output: true})
+		for line := range strings.Lines(n.logs[path].news(ended)) {
+			line = strings.TrimRight(line, "\r\n")
+			lastFrame := line[strings.LastIndexByte(line, '\r')+1:] // of a progress bar
+			n.line(step, faint, n.paint(faint, "│")+" "+lastFrame)
 		}
 	}
-	return events
 }
 
-func (s *steps) close() {
-	s.statusPath = ""
-	for _, l := range s.logs {
+// follow turns to the steps in another status file.
+func (n *narrator) follow(statusPath string) {
+	n.speak(func() {
+		n.statusPath = statusPath
+		clear(n.told)
+	})
+}
+
+// close tells the last news of the steps.
+func (n *narrator) close() {
+	n.follow("")
+	for _, l := range n.logs {
 		l.reader.Close()
 	}
 }
@@ -103,16 +90,12 @@ type log struct {
 	unread bytes.Buffer
 }
 
-// lines returns the new whole lines, and once the step has ended the rest too.
-func (l *log) lines(ended bool) (lines []string) {
+// news returns the new whole lines, and once the step has ended the rest too.
+func (l *log) news(ended bool) string {
 	_ = l.reader.CopyTo(&l.unread) // what cannot be read now is tried again
 	end := l.unread.Len()
 	if !ended {
 		end = bytes.LastIndexByte(l.unread.Bytes(), '\n') + 1
 	}
-	for line := range strings.Lines(string(l.unread.Next(end))) {
-		line = strings.TrimRight(line, "\r\n")
-		lines = append(lines, line[strings.LastIndexByte(line, '\r')+1:]) // a progress bar's last frame
-	}
-	return lines
+	return string(l.unread.Next(end))
 }

@@ -25,7 +25,7 @@ var polled = regexp.MustCompile(`an answer at (http\S+)`)
 // attend shows each wait's notification, and then says how to answer it, or answers it.
 func (s *simulation) attend(ctx context.Context, current status.Status) {
 	for _, sub := range current.Substatus {
-		doing := summary(sub)
+		doing := firstLine(sub.Message)
 		waiting := sub.State == status.Transitioning && strings.Contains(doing, "`afterboot signal ")
 		// A quick receiver can end a wait between two looks, so every change counts.
 		if !waiting && doing == s.summaries[sub.Name] {
