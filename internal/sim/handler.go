@@ -5,6 +5,7 @@ package sim
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,16 +19,6 @@ import (
 
 // ExtensionName is the name under which the agent installs a handler.
 const ExtensionName = "Afterboot.Extensions.Afterboot"
-
-// bareManifest goes with a binary that came without a package.
-const bareManifest = `[{"version": 1.0, "handlerManifest": {
-  "installCommand": "bin/afterboot install",
-  "enableCommand": "bin/afterboot enable",
-  "disableCommand": "bin/afterboot disable",
-  "updateCommand": "bin/afterboot update",
-  "uninstallCommand": "bin/afterboot uninstall"
-}}]
-`
 
 // Handler is one version of the extension, unpacked on a machine.
 type Handler struct {
@@ -65,29 +56,26 @@ func (a *Agent) HandlerFor(version string) *Handler {
 // Unpack lays out a handler's directory from a package zip or a bare binary, and runs nothing.
 func (a *Agent) Unpack(source, version string) (*Handler, error) {
 	h := a.HandlerFor(version)
-	if err := h.layOut(source, a.LogDir()); err != nil {
+	if err := errors.Join(h.layOut(source), h.writeEnvironment(a.LogDir())); err != nil {
 		return nil, fmt.Errorf("cannot unpack the handler %s: %w", source, err)
 	}
 	return h, nil
 }
 
-func (h *Handler) layOut(source, logDir string) error {
+func (h *Handler) layOut(source string) error {
 	content, err := os.ReadFile(source)
 	if err != nil {
 		return err
 	}
 	if bytes.HasPrefix(content, []byte("PK")) {
-		err = h.extract(content)
-	} else {
-		err = errors.Join(
-			writeFile(filepath.Join(h.Dir, "bin", "afterboot"), content, 0o744),
-			writeFile(filepath.Join(h.Dir, "HandlerManifest.json"), []byte(bareManifest), 0o744),
-		)
+		return cmp.Or(h.extract(content), h.readManifest())
 	}
-	if err != nil {
-		return err
+	// A binary without a package takes each command by its name.
+	h.manifest = map[string]any{}
+	for _, command := range []string{"install", "enable", "disable", "update", "uninstall"} {
+		h.manifest[command+"Command"] = "bin/afterboot " + command
 	}
-	return errors.Join(h.readManifest(), h.writeEnvironment(logDir))
+	return writeFile(filepath.Join(h.Dir, "bin/afterboot"), content, 0o744)
 }
 
 // extract forgets modes and makes every file executable by its owner, as the agent does.

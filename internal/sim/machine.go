@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,11 +29,6 @@ const (
 	BootIDFile    = "proc/sys/kernel/random/boot_id"
 	VMIDFile      = "sys/class/dmi/id/product_uuid"
 	MachineIDFile = "etc/machine-id"
-
-	commandsDir = "sim/bin"
-	powerFile   = "run/sim-power"
-	// scheduleFile holds a request, and the Unix time at which it is due.
-	scheduleFile = "run/sim-power-later"
 )
 
 // shutdownGrace is how long an orderly shutdown waits between SIGTERM and SIGKILL.
@@ -67,7 +63,12 @@ func NewMachine(root string) (*Machine, error) {
 		return nil, fmt.Errorf("cannot make a machine in %s: a folder on PATH cannot have a colon in its name", root)
 	}
 	m := &Machine{Root: root, Metadata: NewMetadata()}
-	if err := errors.Join(m.writePowerCommands(), m.writeRuntimes(), m.startNotes(), m.NewVMID(), m.boot(), os.MkdirAll(m.Path("usr/local/bin"), 0o755)); err != nil {
+	err = errors.Join(
+		m.writeStandIns(commandsDir, powerScript, powerCommands...),
+		m.writeStandIns(RuntimesDir, runtimeScript, "ctr", "docker", "podman"),
+		m.startNotes(), m.NewVMID(), m.boot(), os.MkdirAll(m.Path("usr/local/bin"), 0o755),
+	)
+	if err != nil {
 		return nil, fmt.Errorf("cannot make a machine in %s: %w", root, err)
 	}
 	m.firstKernels = m.kernels()
@@ -149,14 +150,8 @@ func (m *Machine) switchOff() error {
 	if err := m.kill(); err != nil {
 		return err
 	}
-	root, err := filepath.EvalSymlinks(m.Root)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(root))
+	resolved, _ := filepath.EvalSymlinks(m.Root) // a test may have removed it
+	mounts, err := mountinfo.GetMounts(mountinfo.PrefixFilter(cmp.Or(resolved, m.Root)))
 	if err != nil {
 		return err
 	}

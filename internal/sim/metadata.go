@@ -23,9 +23,11 @@ const (
 	resourceGroup = "/subscriptions/00000000-0000-0000-0000-000000000000/resourceGroups/sim"
 )
 
-// Identity is a managed identity.
+// Identity is a managed identity, with the names that its ids have in a token.
 type Identity struct {
-	ClientID, ObjectID, ResourceID string
+	ClientID   string `json:"appid"`
+	ObjectID   string `json:"oid"`
+	ResourceID string `json:"xms_mirid"`
 }
 
 // TokenRequest is one call to the token endpoint.
@@ -39,7 +41,7 @@ type TokenRequest struct {
 // Metadata is the instance metadata service, as an http.Handler.
 type Metadata struct {
 	Journal[TokenRequest]
-	routes   *http.ServeMux
+	http.Handler
 	key      []byte
 	instance atomic.Pointer[Instance]
 	outage   atomic.Int64
@@ -51,10 +53,11 @@ type Metadata struct {
 
 // NewMetadata gives a machine a system-assigned identity and no other.
 func NewMetadata() *Metadata {
-	m := &Metadata{routes: http.NewServeMux(), key: []byte(rand.Text()), system: new(completed(Identity{}))}
+	routes := http.NewServeMux()
+	m := &Metadata{Handler: routes, key: []byte(rand.Text()), system: new(completed(Identity{}))}
 	m.renew()
-	m.routes.HandleFunc("GET /metadata/instance", m.serveInstance)
-	m.routes.HandleFunc("GET /metadata/identity/oauth2/token", m.serveToken)
+	routes.HandleFunc("GET /metadata/instance", m.serveInstance)
+	routes.HandleFunc("GET /metadata/identity/oauth2/token", m.serveToken)
 	return m
 }
 
@@ -77,43 +80,34 @@ func (m *Metadata) RemoveSystemIdentity() {
 // Outage has every request for a token answered with this status, until it is called with 0.
 func (m *Metadata) Outage(status int) { m.outage.Store(int64(status)) }
 
-func (m *Metadata) ServeHTTP(w http.ResponseWriter, r *http.Request) { m.routes.ServeHTTP(w, r) }
-
 func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 	query := r.URL.Query()
 	asked := Identity{ClientID: query.Get("client_id"), ObjectID: query.Get("object_id"), ResourceID: query.Get("msi_res_id")}
 	request := TokenRequest{Resource: query.Get("resource"), Asked: asked}
-	answer := func(status int, body map[string]string) {
-		request.Status, request.Token = status, body["access_token"]
-		m.Record(request)
-		writeJSON(w, status, body)
-	}
+	status, body := m.answer(request, malformed(r))
+	request.Status, request.Token = status, body["access_token"]
+	m.Record(request)
+	writeJSON(w, status, body)
+}
 
+// answer gives a token, or says why not. Flaw is what is wrong with the request's form, if anything.
+func (m *Metadata) answer(request TokenRequest, flaw string) (status int, body map[string]string) {
 	if outage := int(m.outage.Load()); outage != 0 {
-		answer(outage, map[string]string{"error": "unavailable", "error_description": http.StatusText(outage)})
-		return
+		return outage, map[string]string{"error": "unavailable", "error_description": http.StatusText(outage)}
 	}
-	identity, refusal := m.find(asked)
+	identity, refusal := m.find(request.Asked)
 	if request.Resource == "" {
 		refusal = "Required query variable 'resource' is missing"
 	}
-	if reason := malformed(r); reason != "" {
-		refusal = reason
-	}
-	if refusal != "" {
-		answer(http.StatusBadRequest, map[string]string{"error": "invalid_request", "error_description": refusal})
-		return
+	if why := cmp.Or(flaw, refusal); why != "" {
+		return http.StatusBadRequest, map[string]string{"error": "invalid_request", "error_description": why}
 	}
 	from, until := time.Now().Add(-5*time.Minute).Unix(), time.Now().Add(tokenLifetime).Unix()
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
+	token, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
 		"iss": tokenIssuer, "aud": request.Resource, "iat": from, "nbf": from, "exp": until,
 		"appid": identity.ClientID, "oid": identity.ObjectID, "sub": identity.ObjectID, "xms_mirid": identity.ResourceID,
-	}).SignedString(m.key)
-	if err != nil {
-		answer(http.StatusInternalServerError, map[string]string{"error": "unknown", "error_description": err.Error()})
-		return
-	}
-	answer(http.StatusOK, map[string]string{
+	}).SignedString(m.key) // HMAC takes any bytes as its key
+	return http.StatusOK, map[string]string{
 		"access_token": token,
 		"client_id":    identity.ClientID,
 		"expires_in":   strconv.Itoa(int(tokenLifetime.Seconds())),
@@ -121,7 +115,7 @@ func (m *Metadata) serveToken(w http.ResponseWriter, r *http.Request) {
 		"not_before":   strconv.FormatInt(from, 10),
 		"resource":     request.Resource,
 		"token_type":   "Bearer",
-	})
+	}
 }
 
 // malformed says why the real service would refuse a request, whoever it is for.
@@ -171,9 +165,7 @@ func completed(i Identity) Identity {
 func (m *Metadata) Verify(token, resource string) (Identity, error) {
 	var claims struct {
 		jwt.RegisteredClaims
-		ClientID   string `json:"appid"`
-		ObjectID   string `json:"oid"`
-		ResourceID string `json:"xms_mirid"`
+		Identity
 	}
 	resource = strings.TrimSuffix(resource, "/")
 	_, err := jwt.ParseWithClaims(token, &claims, func(*jwt.Token) (any, error) { return m.key, nil },
@@ -181,7 +173,7 @@ func (m *Metadata) Verify(token, resource string) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	return Identity{ClientID: claims.ClientID, ObjectID: claims.ObjectID, ResourceID: claims.ResourceID}, nil
+	return claims.Identity, nil
 }
 
 func writeJSON(w http.ResponseWriter, status int, body any) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -16,12 +17,25 @@ const notSimulatedFile = "sim/not-simulated"
 // NotSimulated lists, in order and over all boots, what the stand-in programs were asked and did not do.
 // After that comes what the machine's present state shows.
 func (m *Machine) NotSimulated() ([]string, error) {
-	notes, err := os.ReadFile(m.Path(notSimulatedFile))
+	asked, err := os.ReadFile(m.Path(notSimulatedFile))
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell what was not simulated: %w", err)
 	}
-	asked := strings.FieldsFunc(string(notes), func(r rune) bool { return r == '\n' })
-	return slices.Concat(asked, m.notesOnRedirects(), m.notesOnSchedule(), m.notesOnKernels()), nil
+	notes := strings.FieldsFunc(string(asked), func(r rune) bool { return r == '\n' })
+	for path, script := range m.redirects {
+		if present, _ := os.ReadFile(m.seenByScripts(path)); string(present) != script { // as after an upgrade of systemd
+			notes = append(notes, "calls of "+filepath.Base(path)+" by its full path, after a script replaced it")
+		}
+	}
+	if request, _ := m.scheduled(); request != NoRequest {
+		notes = append(notes, "a shutdown that is scheduled for after the last step")
+	}
+	for _, name := range m.kernels() {
+		if !slices.Contains(m.firstKernels, name) { // each simulated boot runs on this computer's kernel
+			notes = append(notes, "the new kernel "+name+": it never runs, and reboot: ifRequired may miss it")
+		}
+	}
+	return notes, nil
 }
 
 // startNotes lets a step that runs as another user add to them.
@@ -39,14 +53,4 @@ func (m *Machine) kernels() (names []string) {
 		}
 	}
 	return names
-}
-
-// notesOnKernels names those that scripts have installed. Each simulated boot runs on this computer's kernel.
-func (m *Machine) notesOnKernels() (notes []string) {
-	for _, name := range m.kernels() {
-		if !slices.Contains(m.firstKernels, name) {
-			notes = append(notes, "the new kernel "+name+": it never runs, and reboot: ifRequired may miss it")
-		}
-	}
-	return notes
 }

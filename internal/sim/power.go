@@ -3,19 +3,17 @@
 package sim
 
 import (
-	_ "embed" // for powerScript
 	"fmt"
 	"os"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
-//go:embed power.sh
-var powerScript []byte
-
-var powerCommands = []string{"reboot", "shutdown", "systemctl", "poweroff", "halt"}
+const (
+	powerFile = "run/sim-power"
+	// scheduleFile holds a request, and the Unix time at which it is due.
+	scheduleFile = "run/sim-power-later"
+)
 
 // PowerRequest is what a process has asked of its machine.
 type PowerRequest string
@@ -48,24 +46,4 @@ func (m *Machine) scheduled() (request PowerRequest, due time.Time) {
 		return NoRequest, time.Time{}
 	}
 	return request, time.Unix(seconds, 0)
-}
-
-func (m *Machine) notesOnSchedule() []string {
-	if request, _ := m.scheduled(); request == NoRequest {
-		return nil
-	}
-	return []string{"a shutdown that is scheduled for after the last step"}
-}
-
-func (m *Machine) writePowerCommands() error {
-	for _, name := range powerCommands {
-		if err := writeFile(m.Path(commandsDir, name), powerScript, 0o755); err != nil {
-			return err
-		}
-		// On a noexec mount, a search of PATH would pass over the stand-ins and find the real commands.
-		if err := unix.Access(m.Path(commandsDir, name), unix.X_OK); err != nil {
-			return fmt.Errorf("programs cannot run from there: %w", err)
-		}
-	}
-	return nil
 }

@@ -3,7 +3,7 @@
 package sim
 
 import (
-	_ "embed" // for kernelScript
+	_ "embed" // for the scripts
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,16 +11,51 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
-//go:embed kernel.sh
-var kernelScript []byte
+// Where the stand-in programs are. Only commandsDir is on PATH.
+const (
+	commandsDir = "sim/bin"
+	// kernelCommandsDir holds copies of the real programs too.
+	kernelCommandsDir = "sim/kernel"
+	// RuntimesDir holds the only ctr, docker and podman that a pull step finds on a machine, so that
+	// no image reaches this computer's own runtime.
+	RuntimesDir = "sim/runtimes"
+)
 
-// kernelCommands need a power that the overlay keeps from scripts.
-var kernelCommands = []string{"sysctl", "mount", "umount", "swapon", "swapoff", "modprobe", "iptables", "ip6tables", "nft"}
+var (
+	//go:embed power.sh
+	powerScript   string
+	powerCommands = []string{"reboot", "shutdown", "systemctl", "poweroff", "halt"}
 
-// kernelCommandsDir holds their stand-ins, and copies of the real programs. It is not on PATH.
-const kernelCommandsDir = "sim/kernel"
+	//go:embed kernel.sh
+	kernelScript string
+	// kernelCommands need a power that the overlay keeps from scripts.
+	kernelCommands = []string{"sysctl", "mount", "umount", "swapon", "swapoff", "modprobe", "iptables", "ip6tables", "nft"}
+)
+
+const runtimeScript = `#!/bin/sh
+case "$*" in *version) exit 0 ;; esac
+cat >/dev/null
+echo "Simulated: the image was pulled and verified, but '${0##*/} $*' was not run."
+echo "loading an image into ${0##*/}" >>"${0%/*}/../not-simulated"
+`
+
+// writeStandIns puts one script into a folder of the machine, under each name.
+func (m *Machine) writeStandIns(dir, script string, names ...string) error {
+	for _, name := range names {
+		if err := writeFile(m.Path(dir, name), []byte(script), 0o755); err != nil {
+			return err
+		}
+		// On a noexec mount, a search of PATH would pass over the stand-ins and find the real commands.
+		if err := unix.Access(m.Path(dir, name), unix.X_OK); err != nil {
+			return fmt.Errorf("programs cannot run from there: %w", err)
+		}
+	}
+	return nil
+}
 
 // redirectPrograms makes the system's own paths lead to the stand-ins, on the overlay.
 func (m *Machine) redirectPrograms() error {
@@ -53,7 +88,7 @@ func programDirs() (dirs []string) {
 
 // redirectPowerCommand adds the program where this computer lacks it, since a VM has it.
 func (m *Machine) redirectPowerCommand(path string) error {
-	err := m.redirect(path, m.Path(commandsDir, filepath.Base(path)))
+	err := m.redirect(path, commandsDir)
 	if _, missing := os.Lstat(path); missing != nil {
 		return nil //nolint:nilerr // an ordinary user cannot add to every folder, and no real program is there
 	}
@@ -69,17 +104,18 @@ func (m *Machine) redirectKernelCommand(path string) error {
 		return err
 	}
 	name := filepath.Base(path)
-	standIn := m.Path(kernelCommandsDir, name)
 	if err := writeFile(m.Path(kernelCommandsDir, "real", name), program, 0o755); err != nil {
 		return err
 	}
-	if err := writeFile(standIn, kernelScript, 0o755); err != nil {
+	if err := m.writeStandIns(kernelCommandsDir, kernelScript, name); err != nil {
 		return err
 	}
-	return m.redirect(path, standIn)
+	return m.redirect(path, kernelCommandsDir)
 }
 
-func (m *Machine) redirect(path, standIn string) error {
+// redirect makes a path lead to the stand-in of its name in dir.
+func (m *Machine) redirect(path, dir string) error {
+	standIn := m.Path(dir, filepath.Base(path))
 	quoted := "'" + strings.ReplaceAll(standIn, "'", `'\''`) + "'"
 	script := "#!/bin/sh\nexec " + quoted + ` "$@"` + "\n"
 	if err := m.overlay.PutProgram(path, []byte(script)); err != nil {
@@ -87,32 +123,4 @@ func (m *Machine) redirect(path, standIn string) error {
 	}
 	m.redirects[path] = script
 	return nil
-}
-
-// notesOnRedirects names those that are gone, as after an upgrade of systemd.
-func (m *Machine) notesOnRedirects() (notes []string) {
-	for path, script := range m.redirects {
-		if present, _ := os.ReadFile(m.seenByScripts(path)); string(present) != script {
-			notes = append(notes, "calls of "+filepath.Base(path)+" by its full path, after a script replaced it")
-		}
-	}
-	return notes
-}
-
-// RuntimesDir holds the only ctr, docker and podman that a pull step finds on a machine, so that
-// no image reaches this computer's own runtime. It is not on PATH.
-const RuntimesDir = "sim/runtimes"
-
-const runtimeScript = `#!/bin/sh
-case "$*" in *version) exit 0 ;; esac
-cat >/dev/null
-echo "Simulated: the image was pulled and verified, but '${0##*/} $*' was not run."
-echo "loading an image into ${0##*/}" >>"${0%/*}/../not-simulated"
-`
-
-func (m *Machine) writeRuntimes() (err error) {
-	for _, name := range []string{"ctr", "docker", "podman"} {
-		err = errors.Join(err, writeFile(m.Path(RuntimesDir, name), []byte(runtimeScript), 0o755))
-	}
-	return err
 }

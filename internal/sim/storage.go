@@ -144,7 +144,6 @@ type blobAnswer struct {
 	http.ResponseWriter
 	storage *Storage
 	request BlobRequest
-	refused bool
 }
 
 func (a *blobAnswer) WriteHeader(status int) {
@@ -161,7 +160,7 @@ func (a *blobAnswer) WriteHeader(status int) {
 }
 
 func (a *blobAnswer) Write(p []byte) (int, error) {
-	if a.refused {
+	if a.request.ErrorCode != "" { // the answer is complete
 		return len(p), nil
 	}
 	return a.ResponseWriter.Write(p)
@@ -177,7 +176,6 @@ func (a *blobAnswer) send(status int, code string) {
 }
 
 func (a *blobAnswer) refuse(status int, code string) {
-	a.refused = true
 	a.Header().Set("Content-Type", "application/xml")
 	a.send(status, code)
 	fmt.Fprintf(a.ResponseWriter, `<?xml version="1.0" encoding="utf-8"?><Error><Code>%s</Code><Message>%s</Message></Error>`,
