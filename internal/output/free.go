@@ -18,16 +18,12 @@ const (
 
 // FreeOthers deletes the logs of all steps but these, beyond the latest few. What cannot be deleted stays.
 func FreeOthers(stateDir string, steps []string) {
-	type logs struct {
-		step    string
-		size    int64
-		written time.Time
-	}
 	listed := map[string]bool{}
 	for _, step := range steps {
 		listed[step] = true
 	}
-	others := map[string]logs{}
+	size := map[string]int64{}
+	written := map[string]time.Time{}
 	entries, _ := os.ReadDir(Dir(stateDir))
 	for _, entry := range entries {
 		name := strings.TrimSuffix(entry.Name(), ".1")
@@ -37,20 +33,20 @@ func FreeOthers(stateDir string, steps []string) {
 			continue
 		}
 		if info, err := entry.Info(); err == nil {
-			written := slices.MaxFunc([]time.Time{others[step].written, info.ModTime()}, time.Time.Compare)
-			others[step] = logs{step, others[step].size + info.Size(), written}
+			size[step] += info.Size()
+			written[step] = slices.MaxFunc([]time.Time{written[step], info.ModTime()}, time.Time.Compare)
 		}
 	}
 
-	latestFirst := slices.SortedFunc(maps.Values(others), func(a, b logs) int {
-		return cmp.Or(b.written.Compare(a.written), cmp.Compare(a.step, b.step))
+	latestFirst := slices.SortedFunc(maps.Keys(size), func(a, b string) int {
+		return cmp.Or(written[b].Compare(written[a]), cmp.Compare(a, b))
 	})
 	var total int64
-	for i, other := range latestFirst {
-		total += other.size
+	for i, step := range latestFirst {
+		total += size[step]
 		if i >= maxOtherSteps || total > maxOtherBytes {
-			_ = Stdout(stateDir, other.step).Clear()
-			_ = Stderr(stateDir, other.step).Clear()
+			_ = Stdout(stateDir, step).Clear()
+			_ = Stderr(stateDir, step).Clear()
 		}
 	}
 }

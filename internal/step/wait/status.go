@@ -2,10 +2,9 @@ package wait
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 	"time"
-
-	"fmt"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/output"

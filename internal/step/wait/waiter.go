@@ -1,22 +1,20 @@
 package wait
 
 import (
-	"errors"
-
 	"context"
+	"errors"
 	"net/url"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/vmkey"
-
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
+	"github.com/afterboot/afterboot/internal/vmkey"
 )
 
 // watchInterval is how often the book is read for a signal, which comes from another process.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -141,37 +142,28 @@ func (b *Batch) made(dir string, mode fs.FileMode, err error) error {
 }
 
 // write gives all the files that share one content a hard link to it, or else a copy.
-func write(files []staged, content io.Reader) error {
+func write(files []staged, content io.Reader) (err error) {
 	if len(files) == 0 {
 		return nil
 	}
 	first := files[0]
-	return first.fill(content, func(original *os.File) error {
-		for _, file := range files[1:] {
-			if file.root == first.root && file.root.Link(first.temporary(), file.temporary()) == nil {
-				continue
-			}
-			if _, err := original.Seek(0, io.SeekStart); err != nil {
-				return err
-			}
-			if err := file.fill(original, func(*os.File) error { return nil }); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// fill writes the temporary file, and calls then while that is still open.
-func (s staged) fill(content io.Reader, then func(*os.File) error) error {
-	file, err := s.root.OpenFile(s.temporary(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	original, err := first.root.OpenFile(first.temporary(), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
-		return fmt.Errorf("cannot write %s: %w", s.path(s.name), err)
+		return fmt.Errorf("cannot write %s: %w", first.path(first.name), err)
 	}
-	if err = copySyncing(file, content); err == nil {
-		err = errors.Join(file.Chmod(s.mode), file.Sync(), then(file))
+	defer func() { err = errors.Join(err, original.Close()) }()
+	if err := copySyncing(original, content); err != nil {
+		return err
 	}
-	return errors.Join(err, file.Close())
+	for _, file := range files[1:] {
+		if file.root == first.root && file.root.Link(first.temporary(), file.temporary()) == nil {
+			continue
+		}
+		if err := write([]staged{file}, io.NewSectionReader(original, 0, math.MaxInt64)); err != nil {
+			return err
+		}
+	}
+	return errors.Join(original.Chmod(first.mode), original.Sync())
 }
 
 // copySyncing has the disk write each part while the next is unpacked, so that little is left for the last sync.
