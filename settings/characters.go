@@ -4,6 +4,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/afterboot/afterboot/internal/lazy"
 )
 
 // unseenNames are characters that come along with a value from a file, a command or a web page, and cannot be seen in it.
@@ -51,6 +53,13 @@ func (p place) failForm(value, format string, args ...any) {
 		return
 	}
 	p.fail(format, args...)
+}
+
+// checkForm reports a value that is given, and does not match the pattern that form puts into words.
+func (p place) checkForm(value string, pattern lazy.Regexp, form string) {
+	if value != "" && !pattern.MatchString(value) {
+		p.failForm(value, "must be %s", form)
+	}
 }
 
 func hasControl(text string) bool { return strings.ContainsFunc(text, unicode.IsControl) }

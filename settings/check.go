@@ -118,24 +118,12 @@ func (c checker) checkIdentity() {
 }
 
 func checkIDs(at place, identity *Identity) {
-	given := 0
-	for _, id := range []struct {
-		key, value, form string
-		pattern          lazy.Regexp
-	}{
-		{"clientId", identity.ClientID, "a GUID", guid},
-		{"objectId", identity.ObjectID, "a GUID", guid},
-		{"resourceId", identity.ResourceID, "like /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ManagedIdentity/userAssignedIdentities/NAME", resourceID},
-	} {
-		if id.value == "" {
-			continue
-		}
-		given++
-		if !id.pattern.MatchString(id.value) {
-			at.key(id.key).failForm(id.value, "must be %s", id.form)
-		}
-	}
-	if given > 1 {
+	at.key("clientId").checkForm(identity.ClientID, guid, "a GUID")
+	at.key("objectId").checkForm(identity.ObjectID, guid, "a GUID")
+	at.key("resourceId").checkForm(identity.ResourceID, resourceID,
+		"like /subscriptions/ID/resourceGroups/GROUP/providers/Microsoft.ManagedIdentity/userAssignedIdentities/NAME")
+	ids := []string{identity.ClientID, identity.ObjectID, identity.ResourceID}
+	if given := slices.DeleteFunc(ids, func(id string) bool { return id == "" }); len(given) > 1 {
 		at.fail("takes only one of clientId, objectId or resourceId")
 	}
 }
@@ -148,9 +136,7 @@ func (c checker) checkAccountKey() {
 	case key.given() && !name.given():
 		key.fail("needs storageAccountName as well")
 	}
-	if name.given() && !accountName.MatchString(c.StorageAccountName) {
-		name.failForm(c.StorageAccountName, "must be 3 to 24 lower-case letters or digits")
-	}
+	name.checkForm(c.StorageAccountName, accountName, "3 to 24 lower-case letters or digits")
 	if _, err := base64.StdEncoding.DecodeString(c.StorageAccountKey); err != nil {
 		key.fail("must be base64")
 	}

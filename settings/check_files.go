@@ -74,9 +74,7 @@ func (c checker) checkStepsFrom(at place, file *File) {
 func (c checker) checkSource(at place, file *File) bool {
 	file.SHA256 = strings.ToLower(file.SHA256)
 	pinned := at.key("sha256").given()
-	if pinned && !sha256Hex.MatchString(file.SHA256) {
-		at.key("sha256").failForm(file.SHA256, "must be 64 hexadecimal digits")
-	}
+	at.key("sha256").checkForm(file.SHA256, sha256Hex, "64 hexadecimal digits")
 	c.checkAnonymous(at.key("anonymous"), file)
 	if uri := at.key("uri"); uri.given() || !uri.readable() { // written as an object
 		at = uri

@@ -88,7 +88,7 @@ func (p place) decode(n document.Node, v reflect.Value, l limits) (given bool) {
 	case n.Kind == document.List && t == reflect.TypeFor[Settings]():
 		p.reject("must be an object, not a list; a list of steps goes under the key steps")
 	case n.Kind != document.Object:
-		p.reject("must be an object, not %s%s", n.Kind, depthHint(n))
+		p.reject("must be an object, not %s%s", n.Kind, depthHint(n.Text))
 	case t.Kind() == reflect.Map:
 		return p.decodeMap(n, v, l)
 	default:
@@ -116,8 +116,8 @@ func isAbsent(m document.Member) bool {
 }
 
 // depthHint recognises what ConvertTo-Json leaves of values that are nested too deep for it.
-func depthHint(n document.Node) string {
-	if strings.HasPrefix(n.Text, "System.Collections.") || n.Text == "System.Object[]" || strings.HasPrefix(n.Text, "@{") {
+func depthHint(text string) string {
+	if strings.HasPrefix(text, "System.Collections.") || text == "System.Object[]" || strings.HasPrefix(text, "@{") {
 		return "; in PowerShell, give ConvertTo-Json a larger -Depth"
 	}
 	return ""

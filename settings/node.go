@@ -57,9 +57,8 @@ func (c checker) checkKubernetes() {
 	} else {
 		checkPath(at.key("kubeconfig"), k.Kubeconfig)
 	}
-	if k.NodeName = strings.ToLower(k.NodeName); k.NodeName != "" && !nodeName.MatchString(k.NodeName) {
-		at.key("nodeName").fail("must be a Node's name: letters, digits, dots and hyphens")
-	}
+	k.NodeName = strings.ToLower(k.NodeName)
+	at.key("nodeName").checkForm(k.NodeName, nodeName, "a Node's name: letters, digits, dots and hyphens")
 	c.checkSecretName(at.key("kubeconfigSecret"), k.KubeconfigSecret)
 	switch {
 	case k.Hold != HoldTaint && k.Taint != "":

@@ -89,31 +89,32 @@ func (s *Settings) ParseSteps(list []byte) ([]Step, error) {
 func (c checker) parseSteps(list []byte) ([]Step, error) {
 	var steps []Step
 	var problems Problems
-	content := newSection(stepsFromSection, &problems)
-	content.public = !c.IsProtected("stepsFrom")
-	at := place{content, "steps"}
-	node, err := content.reader.Read(list)
-	if err != nil {
-		at.reject("%v", err)
-	}
-	at.decode(content.withoutStepsKey(node), reflect.ValueOf(&steps).Elem(), limits{})
+	at, node := readList(list, !c.IsProtected("stepsFrom"), &problems)
+	at.decode(node, reflect.ValueOf(&steps).Elem(), limits{})
 	if len(steps) == 0 {
 		at.fail("the file holds no steps")
 	}
 	c.checkSteps(at, steps)
 	if len(problems) > 0 {
-		return nil, problems.with(content.ifNew)
+		return nil, problems.with(at.section.ifNew)
 	}
 	return steps, nil
 }
 
-// withoutStepsKey returns the list of a file that starts with "steps:", and any other file as it is.
-func (s *section) withoutStepsKey(file document.Node) document.Node {
+// readList returns the place and the list of a stepsFrom file, which may start with "steps:".
+func readList(data []byte, public bool, problems *Problems) (place, document.Node) {
+	s := newSection(stepsFromSection, problems)
+	s.public = public
+	list := place{s, "steps"}
+	file, err := s.reader.Read(data)
+	if err != nil {
+		list.reject("%v", err)
+	}
 	found := slices.IndexFunc(file.Members, func(m document.Member) bool {
 		return m.Is("steps") && (!isAbsent(m) || len(file.Members) == 1)
 	})
 	if found < 0 {
-		return file
+		return list, file
 	}
 	for i, member := range file.Members {
 		at := place{s, ""}.member(member.Key, i)
@@ -125,7 +126,7 @@ func (s *section) withoutStepsKey(file document.Node) document.Node {
 			at.fail("cannot be in a stepsFrom file, which holds only steps; other keys go in the settings")
 		}
 	}
-	return file.Members[found].Value
+	return list, file.Members[found].Value
 }
 
 // IsList reports whether the public section is not settings but a bare list of steps, as a stepsFrom file is.

@@ -1,14 +1,12 @@
 package settings
 
 import (
-	"errors"
 	"maps"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/trust"
-	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
 // Image is one item of a pull step. It may be written as just its name.
@@ -37,13 +35,7 @@ const (
 	Podman     Runtime = "podman"
 )
 
-func (i *Image) fromText(text string) error {
-	if hint := depthHint(document.Node{Text: text}); hint != "" {
-		return errors.New("must be an image's name or an object" + hint)
-	}
-	i.Image = text
-	return nil
-}
+func (i *Image) fromText(text string) error { return setShorthand(&i.Image, text, "an image's name") }
 
 // checkRegistries also spells each host as image names do.
 func (c checker) checkRegistries() {
@@ -189,7 +181,8 @@ func (s *Settings) loginHosts(steps []Step) []string {
 	hosts := map[string]bool{}
 	for _, name := range named {
 		host, _, _ := strings.Cut(name, "/")
-		if host = trust.RegistryHost(host); trust.IsACR(host) && !s.Registries[host].Anonymous || s.Registries[host].Username != "" {
+		host = trust.RegistryHost(host)
+		if login := s.Registries[host]; login.Username != "" || (trust.IsACR(host) && !login.Anonymous) {
 			hosts[host] = true
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"io"
 	"io/fs"
 	"reflect"
 	"slices"
@@ -36,8 +36,11 @@ type RenderOptions struct {
 	Format Format
 	// Blobs holds a copy of each file under its URL's path. If it is set, each file gets its sha256.
 	Blobs fs.FS
-	// Container, if it is set as well, gets each of its files that has a copy, at sha256/HASH/NAME.
-	Container *Container
+	// Container, if it is set as well, is the URL of storage whose files move to sha256/HASH/NAME, so that no upload
+	// replaces what older settings pin. A file keeps its name and its content, so the move makes no step run again.
+	Container string
+	// Upload takes each file that has moved, by its path in the container.
+	Upload func(path string, content io.Reader) error
 	// NoSecrets refuses settings that are [Confidential], for output that nothing will encrypt.
 	NoSecrets bool
 }
@@ -53,22 +56,23 @@ type Rendered struct {
 // Render turns settings into JSON that keeps its meaning on the way to a VM, and checks the result
 // as the VM will. The same input gives the same bytes. Its error is [Problems].
 func Render(sections Sections, options RenderOptions) (Rendered, error) {
-	if options.Format != "" && !slices.Contains(Formats(), options.Format) {
-		return Rendered{}, Problems{{Message: fmt.Sprintf("there is no format %q", options.Format)}}
-	}
 	exposures, signatures := sections.exposures()
 	if len(exposures) > 0 {
 		return Rendered{}, exposures // alone, since another problem could quote the public text
 	}
 	pins := copies{RenderOptions: options}
 	if options.Blobs != nil {
-		sections = sections.rewritten(&pins.problems, pins.pinEntry)
+		sections.Public = rewriteSection(newSection(publicSection, &pins.problems), sections.Public, pins.pinEntry)
+		sections.Protected = rewriteSection(newSection(protectedSection, &pins.problems), sections.Protected, pins.pinEntry)
 	}
-	parsed, steps, err := parseWithList(sections, pins.list)
+	parsed, err := Parse(sections)
+	if err == nil && pins.list != nil {
+		parsed.Steps, err = parsed.ParseSteps(pins.list)
+	}
 	if err != nil || len(pins.problems) > 0 {
 		return Rendered{}, pins.problems.withError(err)
 	}
-	if err := parsed.CheckNew(steps); err != nil {
+	if err := parsed.CheckNew(parsed.Steps); err != nil {
 		return Rendered{}, err
 	}
 
@@ -79,7 +83,7 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 			return Rendered{}, err
 		}
 	}
-	warnings := slices.Concat(parsed.Warnings(steps), pins.warnings, signatures)
+	warnings := slices.Concat(parsed.Warnings(parsed.Steps), pins.warnings, signatures)
 	if options.Blobs != nil && len(parsed.FileURIs) > 0 {
 		warnings = append(warnings, "fileUris has no place for a sha256, so those files are not pinned; a step's files can be")
 	}
@@ -97,19 +101,6 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 		upload()
 	}
 	return Rendered{Sections: written(), Warnings: warnings}, pins.problems.orNil()
-}
-
-// parseWithList returns settings and their steps. Those are in list, unless that is nil.
-func parseWithList(sections Sections, list []byte) (*Settings, []Step, error) {
-	parsed, err := Parse(sections)
-	if err != nil {
-		return nil, nil, err
-	}
-	if list == nil {
-		return parsed, parsed.Steps, nil
-	}
-	steps, err := parsed.ParseSteps(list)
-	return parsed, steps, err
 }
 
 // portable returns a section without what tools are known to change: they pass each number
@@ -237,12 +228,4 @@ func withoutPath(err error) error {
 		return cause.Err
 	}
 	return err
-}
-
-// rewritten is rewriteSection for both sections.
-func (s Sections) rewritten(problems *Problems, visit rewrite) Sections {
-	return Sections{
-		Public:    rewriteSection(newSection(publicSection, problems), s.Public, visit),
-		Protected: rewriteSection(newSection(protectedSection, problems), s.Protected, visit),
-	}
 }

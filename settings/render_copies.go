@@ -18,16 +18,6 @@ import (
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
-// Container is storage where each file is kept under its hash, so that no upload replaces what older settings pin.
-// A file keeps its name and its content, so the move there makes no step run again.
-type Container struct {
-	URL string
-	// Add takes a file that is to be uploaded, by its path in the container.
-	Add func(path string, content io.Reader) error
-}
-
-func (c Container) prefix() string { return strings.TrimSuffix(c.URL, "/") + "/" }
-
 // copies gives each file the sha256 of its local copy, and its place in the container if there is one.
 type copies struct {
 	RenderOptions
@@ -36,6 +26,8 @@ type copies struct {
 	list     []byte   // the content of stepsFrom, if there is a copy
 	uploads  []func() // they wait until the settings are known to be good
 }
+
+func (c *copies) prefix() string { return strings.TrimSuffix(c.Container, "/") + "/" }
 
 // pinEntry is the [rewrite] for the settings themselves.
 func (c *copies) pinEntry(at place, n document.Node, t reflect.Type) document.Node {
@@ -62,12 +54,12 @@ func (c *copies) pinEntry(at place, n document.Node, t reflect.Type) document.No
 		folder := path.Join("sha256", sum)
 		name := nameFromURL(file.URI)
 		c.uploads = append(c.uploads, func() {
-			if err := content(func(r io.Reader) error { return c.Container.Add(path.Join(folder, name), r) }); err != nil {
+			if err := content(func(r io.Reader) error { return c.Upload(path.Join(folder, name), r) }); err != nil {
 				at.fail("cannot store its copy: %v", withoutPath(err))
 			}
 		})
 		others := slices.DeleteFunc(n.Members, func(m document.Member) bool { return m.Is("uri") || m.Is("sha256") })
-		uri := c.Container.prefix() + path.Join(folder, url.PathEscape(name))
+		uri := c.prefix() + path.Join(folder, url.PathEscape(name))
 		return object(slices.Insert(others, 0, textMember("uri", uri), textMember("sha256", sum))...)
 	case file.SHA256 != "":
 		return n
@@ -88,14 +80,12 @@ func (c *copies) pinList(from place, source File) (moved []byte) {
 		c.list, err = io.ReadAll(io.LimitReader(r, document.MaxSize+1))
 		return err
 	})
-	s := newSection(stepsFromSection, &c.problems)
-	s.public = from.section.public
-	list, err := s.reader.Read(c.list)
-	if err != nil {
-		return nil // for ParseSteps to report
+	steps, list := readList(c.list, from.section.public, &c.problems)
+	if !steps.readable() {
+		return nil
 	}
 	listMoves := c.moves(source.URI)
-	list = place{s, "steps"}.walk(s.withoutStepsKey(list), reflect.TypeFor[[]Step](), func(at place, n document.Node, t reflect.Type) document.Node {
+	list = steps.walk(list, reflect.TypeFor[[]Step](), func(at place, n document.Node, t reflect.Type) document.Node {
 		file, isFile := fileIn(n, t)
 		_, isArtifact := file.Artifact()
 		switch {
@@ -146,10 +136,10 @@ func (c *copies) verify(at place, file File) string {
 
 // moves reports whether a URL names a plain blob of the container, of which there is a copy.
 func (c *copies) moves(uri string) bool {
-	if c.Container == nil || strings.Contains(uri, "?") { // a query names a version, or signs the path
+	if c.Container == "" || strings.Contains(uri, "?") { // a query names a version, or signs the path
 		return false
 	}
-	inContainer := strings.HasPrefix(strings.ToLower(uri), strings.ToLower(c.Container.prefix()))
+	inContainer := strings.HasPrefix(strings.ToLower(uri), strings.ToLower(c.prefix()))
 	return inContainer && c.read(uri, func(io.Reader) error { return nil }) == nil
 }
 

@@ -185,11 +185,14 @@ func (s *Secret) fromText(text string) error { //nolint:unparam // the signature
 	return nil
 }
 
-func (f *File) fromText(text string) error {
-	if hint := depthHint(document.Node{Text: text}); hint != "" {
-		return errors.New("must be a URL or an object" + hint)
+func (f *File) fromText(text string) error { return setShorthand(&f.URI, text, "a URL") }
+
+// setShorthand fills the one key that an object may be shortened to.
+func setShorthand(key *string, text, what string) error {
+	if hint := depthHint(text); hint != "" {
+		return fmt.Errorf("must be %s or an object%s", what, hint)
 	}
-	f.URI = text
+	*key = text
 	return nil
 }
 

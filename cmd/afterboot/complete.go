@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,7 @@ import (
 var settingsExtensions = []string{"json", "jsonc", "yaml", "yml"}
 
 // addCompletion tells the shells what each argument is, going by its name in the help.
-func (a *cli) addCompletion(root *cobra.Command) (err error) {
+func (a *cli) addCompletion(root *cobra.Command) {
 	byName := map[string]cobra.CompletionFunc{
 		"FILE": cobra.FixedCompletions(settingsExtensions, cobra.ShellCompDirectiveFilterFileExt),
 		"DIR":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
@@ -28,11 +27,10 @@ func (a *cli) addCompletion(root *cobra.Command) (err error) {
 		}
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			if name, _ := pflag.UnquoteUsage(flag); byName[name] != nil {
-				err = errors.Join(err, command.RegisterFlagCompletionFunc(flag.Name, byName[name]))
+				_ = command.RegisterFlagCompletionFunc(flag.Name, byName[name]) // the flag is there, and has none yet
 			}
 		})
 	}
-	return err
 }
 
 func onlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {

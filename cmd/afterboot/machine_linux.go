@@ -24,11 +24,6 @@ type platform struct {
 	terminal *terminal.Terminal
 }
 
-func newPlatform() platform {
-	afterboot := app.New(os.Environ())
-	return platform{app: afterboot, words: afterboot.Machine.Words(), terminal: terminal.New(os.Stdout, os.Getenv)}
-}
-
 // asRoot returns an example for the help, with one line for each of these commands.
 func (p platform) asRoot(commands ...string) string {
 	prefix := "  " + p.words.AsAdministrator + " afterboot "
@@ -36,6 +31,9 @@ func (p platform) asRoot(commands ...string) string {
 }
 
 func (a *cli) addMachineCommands(root *cobra.Command) {
+	a.app = app.New(os.Environ())
+	a.words = a.app.Machine.Words()
+	a.terminal = terminal.New(os.Stdout)
 	root.Example += "\n" + a.asRoot("apply settings.yaml", "status --wait")
 	addGroup(root, "machine", "On the VM, as root:",
 		a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(),

@@ -8,8 +8,6 @@ import "github.com/spf13/cobra"
 // Kubernetes libraries, out of these builds.
 type platform struct{}
 
-func newPlatform() platform { return platform{} }
-
 func (a *cli) addMachineCommands(root *cobra.Command) { a.addLinuxOnly(root) }
 
 func (*cli) completeStep(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {

@@ -39,12 +39,13 @@ type cli struct {
 	platform
 	stdout, stderr io.Writer
 	json           bool
+	protected      string // the file with the protected settings
 }
 
 func main() {
 	version = buildinfo.Version(version)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	a := &cli{platform: newPlatform(), stdout: os.Stdout, stderr: os.Stderr}
+	a := &cli{stdout: os.Stdout, stderr: os.Stderr}
 	code := a.main(ctx, os.Args[1:])
 	stop()
 	os.Exit(int(code))
@@ -69,9 +70,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished.`,
 	cobra.EnableCommandSorting = false
 	addGroup(root, "settings", "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand())
 	a.addMachineCommands(root)
-	if err := a.addCompletion(root); err != nil {
-		return a.explain(err)
-	}
+	a.addCompletion(root)
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -122,6 +121,11 @@ func exitFor(r report.Report) exit {
 
 func (a *cli) withJSON(command *cobra.Command) *cobra.Command {
 	command.Flags().BoolVar(&a.json, "json", false, "print JSON, for programs")
+	return command
+}
+
+func (a *cli) withProtected(command *cobra.Command) *cobra.Command {
+	command.Flags().StringVar(&a.protected, "protected", "", "`FILE` with the protected settings, in plain JSON or YAML")
 	return command
 }
 

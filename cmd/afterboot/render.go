@@ -20,9 +20,9 @@ import (
 const standardOutput = "-"
 
 type renderFlags struct {
-	protected, blobs, format, out, protectedOut string
-	container, containerOut                     string
-	noSecrets                                   bool
+	blobs, format, out, protectedOut string
+	container, containerOut          string
+	noSecrets                        bool
 }
 
 func (a *cli) renderCommand() *cobra.Command {
@@ -37,7 +37,7 @@ func (a *cli) renderCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 	}
 	var f renderFlags
-	protected, flags := protectedFlag(command), command.Flags()
+	flags := a.withProtected(command).Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.blobs, "blobs", "", "fill in each file's sha256 from its copy in `DIR`")
 	flags.StringVar(&f.format, "format", string(settings.FormatJSON), "the `FORM`: json; arm, to paste into a template; or strings, for Cluster API")
@@ -47,8 +47,7 @@ func (a *cli) renderCommand() *cobra.Command {
 	flags.StringVar(&f.container, "container", "", "move the --blobs files of the container at this `URL` to sha256/HASH/NAME")
 	flags.StringVar(&f.containerOut, "container-out", "", "write the moved files to `DIR`, for upload to the top of that container")
 	command.RunE = func(_ *cobra.Command, args []string) error {
-		f.protected = *protected
-		if err := f.check(args[0]); err != nil {
+		if err := f.check(args[0], a.protected); err != nil {
 			fmt.Fprintln(a.stderr, "afterboot:", err)
 			return exitUsage
 		}
@@ -58,23 +57,17 @@ func (a *cli) renderCommand() *cobra.Command {
 }
 
 func (a *cli) render(file string, f renderFlags) error {
-	options := settings.RenderOptions{Format: settings.Format(f.format), NoSecrets: f.noSecrets}
+	options := settings.RenderOptions{Format: settings.Format(f.format), NoSecrets: f.noSecrets, Container: f.container, Upload: f.addToContainer}
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
 	}
-	if f.container != "" {
-		options.Container = &settings.Container{URL: f.container, Add: f.addToContainer}
+	sections, err := settings.ReadFiles(file, a.protected)
+	if err != nil {
+		return a.refuseSettings(file, err)
 	}
-	var rendered settings.Rendered
-	sections, err := settings.ReadFiles(file, f.protected)
-	if err == nil {
-		rendered, err = settings.Render(sections, options)
-	}
-	if problems, listed := errors.AsType[settings.Problems](err); listed {
-		a.listProblems(file, problems)
-		return exitUsage
-	} else if err != nil {
-		return err
+	rendered, err := settings.Render(sections, options)
+	if err != nil {
+		return a.refuseSettings(file, err)
 	}
 	a.warn(rendered.Warnings)
 	if f.protectedOut != "" {
@@ -86,15 +79,15 @@ func (a *cli) render(file string, f renderFlags) error {
 }
 
 // check refuses flags that would mix the sections up, or lose a file.
-func (f renderFlags) check(file string) error {
-	if file == standardOutput || f.protected == standardOutput {
+func (f renderFlags) check(file, protected string) error {
+	if file == standardOutput || protected == standardOutput {
 		return errors.New("render does not read standard input, since it finds scripts beside the settings; give a file's name")
 	}
 	if info, err := os.Stat(f.blobs); f.blobs != "" && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("--blobs %s is not a folder", f.blobs)
 	}
 	for _, output := range []string{f.out, f.protectedOut} {
-		if sameFile(output, file) || sameFile(output, f.protected) {
+		if sameFile(output, file) || sameFile(output, protected) {
 			return fmt.Errorf("writing to %s would replace the settings that are being rendered", output)
 		}
 	}
@@ -103,7 +96,7 @@ func (f renderFlags) check(file string) error {
 		return errors.New("--format must be json, arm or strings")
 	case f.out == "":
 		return errors.New("--out needs a file's name")
-	case f.protectedOut != "" && f.protected == "":
+	case f.protectedOut != "" && protected == "":
 		return errors.New("--protected-out needs --protected")
 	case sameFile(f.out, f.protectedOut):
 		return errors.New("the public and the protected section cannot go to one place; give --out a file of its own")
@@ -120,7 +113,7 @@ func sameFile(a, b string) bool {
 		second, otherErr := os.Stat(b)
 		return err == nil && otherErr == nil && os.SameFile(first, second)
 	}
-	return a != "" && b != "" && (same(a, b) || filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b)))
+	return a != "" && b != "" && (same(a, b) || (filepath.Base(a) == filepath.Base(b) && same(filepath.Dir(a), filepath.Dir(b))))
 }
 
 func (a *cli) write(path string, data []byte, mode fs.FileMode) error {

@@ -11,37 +11,26 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-func protectedFlag(command *cobra.Command) *string {
-	return command.Flags().String("protected", "", "`FILE` with the protected settings, in plain JSON or YAML")
-}
-
 func (a *cli) validateCommand() *cobra.Command {
-	command := a.withJSON(&cobra.Command{
+	return a.withJSON(a.withProtected(&cobra.Command{
 		Use:   "validate FILE",
 		Short: "Check settings, offline",
 		Long:  "Check settings, in JSON or YAML, exactly as a VM would. All problems are listed at once.\nFILE may also be a list of steps for stepsFrom.",
 		Example: `  afterboot validate settings.json
   afterboot validate settings.yaml --protected secrets.yaml --json`,
 		Args: cobra.ExactArgs(1),
-	})
-	protected := protectedFlag(command)
-	command.RunE = func(_ *cobra.Command, args []string) error {
-		s, summary, err := validate(args[0], *protected)
-		if err == nil {
+		RunE: func(_ *cobra.Command, args []string) error {
+			s, summary, err := validate(args[0], a.protected)
+			if err != nil {
+				return a.refuseSettings(args[0], err)
+			}
 			warnings := s.Warnings(s.Steps)
 			return conclude(a, verdict{Valid: true, Problems: settings.Problems{}, Warnings: warnings}, exitSuccess, func() {
 				fmt.Fprintf(a.stdout, "%s is valid: %s.\n", args[0], summary)
 				a.warn(warnings)
 			})
-		}
-		problems, listed := errors.AsType[settings.Problems](err)
-		if !listed {
-			problems = settings.Problems{{Message: failure.From(err).Cause}}
-			return conclude(a, verdict{Problems: problems}, exitUsage, func() { _ = a.explain(err) })
-		}
-		return conclude(a, verdict{Problems: problems}, exitUsage, func() { a.listProblems(args[0], problems) })
-	}
-	return command
+		},
+	}))
 }
 
 // validate checks settings, or a bare list of steps, and says what the file is.
@@ -65,11 +54,19 @@ func validate(file, protected string) (s *settings.Settings, summary string, err
 	return s, summary, s.CheckNew(s.Steps)
 }
 
-func (a *cli) listProblems(file string, problems settings.Problems) {
-	fmt.Fprintf(a.stderr, "%s: %s\n", file, english.Plural(len(problems), "problem", ""))
-	for _, problem := range problems {
-		fmt.Fprintf(a.stderr, "  %s\n", problem)
+// refuseSettings says why a file's settings cannot be used.
+func (a *cli) refuseSettings(file string, err error) error {
+	problems, listed := errors.AsType[settings.Problems](err)
+	if !listed {
+		problems = settings.Problems{{Message: failure.From(err).Cause}}
+		return conclude(a, verdict{Problems: problems}, exitUsage, func() { _ = a.explain(err) })
 	}
+	return conclude(a, verdict{Problems: problems}, exitUsage, func() {
+		fmt.Fprintf(a.stderr, "%s: %s\n", file, english.Plural(len(problems), "problem", ""))
+		for _, problem := range problems {
+			fmt.Fprintf(a.stderr, "  %s\n", problem)
+		}
+	})
 }
 
 func (a *cli) warn(warnings []string) {

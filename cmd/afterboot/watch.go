@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -95,7 +94,7 @@ func (a *cli) follow(ctx context.Context, id int) error {
 // progress tells a person of a run as it goes. A program gets only the last report.
 func (a *cli) progress() *terminal.Progress {
 	if a.json {
-		return terminal.New(io.Discard, os.Getenv).Progress()
+		return terminal.New(io.Discard).Progress()
 	}
 	return a.terminal.Progress()
 }

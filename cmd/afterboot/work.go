@@ -32,14 +32,14 @@ With --detach they run, and a hand-over exits 0.`,
   afterboot apply settings.yaml --carrier extension --detach --hand-over-after 25m`,
 		Args: cobra.ExactArgs(1),
 	})
-	protected, findCarrier := protectedFlag(command), a.carrierFlags(command)
+	findCarrier := a.carrierFlags(a.withProtected(command))
 	detach := command.Flags().Bool("detach", false, "let a carrier have exit code 0 when the run goes on without it")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		carrier, err := findCarrier()
 		if err != nil {
 			return err
 		}
-		files, err := origin.NewFiles(args[0], *protected)
+		files, err := origin.NewFiles(args[0], a.protected)
 		if err != nil {
 			return a.refuse(err, carrier)
 		}
@@ -80,35 +80,33 @@ at anew. Steps that name it in rerunAfter follow, as do those that its failure k
 }
 
 func (a *cli) planCommand() *cobra.Command {
-	command := a.withJSON(&cobra.Command{
+	return a.withJSON(a.withProtected(&cobra.Command{
 		Use:   "plan FILE",
 		Short: "Show what these settings would run here, and why",
 		Long: `Show what these settings would run on this machine, and why. The sources of unpinned
 files are asked whether they have changed. Nothing is run, not even a check, and nothing is stored.`,
 		Example: a.asRoot("plan settings.yaml --protected secrets.yaml"),
 		Args:    cobra.ExactArgs(1),
-	})
-	protected := protectedFlag(command)
-	command.RunE = func(cmd *cobra.Command, args []string) error {
-		sections, err := settings.ReadFiles(args[0], *protected)
-		if err != nil {
-			return err
-		}
-		s, err := settings.Parse(sections)
-		if err != nil {
-			return err
-		}
-		forecasts, err := a.app.Preview(cmd.Context(), s)
-		if err != nil {
-			return err
-		}
-		code := exitSuccess
-		if slices.ContainsFunc(forecasts, func(f plan.Forecast) bool { return f.Failure != nil }) {
-			code = exitFailure
-		}
-		return conclude(a, map[string][]plan.Forecast{"steps": forecasts}, code, func() { a.terminal.Plan(forecasts) })
-	}
-	return command
+		RunE: func(cmd *cobra.Command, args []string) error {
+			sections, err := settings.ReadFiles(args[0], a.protected)
+			if err != nil {
+				return err
+			}
+			s, err := settings.Parse(sections)
+			if err != nil {
+				return err
+			}
+			forecasts, err := a.app.Preview(cmd.Context(), s)
+			if err != nil {
+				return err
+			}
+			code := exitSuccess
+			if slices.ContainsFunc(forecasts, func(f plan.Forecast) bool { return f.Failure != nil }) {
+				code = exitFailure
+			}
+			return conclude(a, map[string][]plan.Forecast{"steps": forecasts}, code, func() { a.terminal.Plan(forecasts) })
+		},
+	}))
 }
 
 func (a *cli) signalCommand() *cobra.Command {

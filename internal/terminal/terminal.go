@@ -26,14 +26,15 @@ type Terminal struct {
 }
 
 // New returns a Terminal on out. It honours NO_COLOR and TERM=dumb.
-func New(out io.Writer, getenv func(string) string) *Terminal {
+func New(out io.Writer) *Terminal {
 	t := &Terminal{out: out}
 	if f, ok := out.(*os.File); ok {
-		if t.tty = term.IsTerminal(int(f.Fd())); getenv("TERM") != "dumb" {
+		t.tty = term.IsTerminal(int(f.Fd()))
+		if os.Getenv("TERM") != "dumb" {
 			t.width, _, _ = term.GetSize(int(f.Fd()))
 		}
 	}
-	t.color = t.width > 0 && getenv("NO_COLOR") == ""
+	t.color = t.width > 0 && os.Getenv("NO_COLOR") == ""
 	return t
 }
 

@@ -39,6 +39,9 @@ func TestErrorsSayWhereWithoutQuoting(t *testing.T) {
 	for text, want := range map[string]string{
 		"{\n  \"a\": CANARY}":      "is not valid JSON at line 2, column 8",
 		`{"a": "CANARY`:            "is not valid JSON: it ends too soon",
+		`{"a": 'CANARY'}`:          "text takes double quotes",
+		"{\"a\": \"CANARY\n\"}":    `write a line break as \n`,
+		"{\"a\":\u200B\"CANARY\"}": "no-break or zero-width space",
 		"{} CANARY":                "is not valid JSON at line 1, column 4",
 		"a: 1\nb: CANARY: x":       "is not valid YAML near line 2: check the indentation, and quote",
 		"a: *CANARY":               "an alias has no anchor",

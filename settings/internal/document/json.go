@@ -132,27 +132,21 @@ func (e encoder) append(out []byte, n Node) []byte {
 		return append(out, hujson.String(n.Text)...)
 	case List:
 		out = append(out, '[')
-		for i, item := range n.Items {
-			if i > 0 {
-				out = append(out, ',')
-			}
-			out = e.append(out, item)
+		for _, item := range n.Items {
+			out = append(e.append(out, item), ',')
 		}
-		return append(out, ']')
+		return append(bytes.TrimSuffix(out, []byte(",")), ']')
 	case Object:
 		members := slices.Clone(n.Members)
 		if e.sortsKeys {
 			slices.SortStableFunc(members, func(a, b Member) int { return strings.Compare(a.Key, b.Key) })
 		}
 		out = append(out, '{')
-		for i, member := range members {
-			if i > 0 {
-				out = append(out, ',')
-			}
+		for _, member := range members {
 			out = append(append(out, hujson.String(member.Key)...), ':')
-			out = e.append(out, member.Value)
+			out = append(e.append(out, member.Value), ',')
 		}
-		return append(out, '}')
+		return append(bytes.TrimSuffix(out, []byte(",")), '}')
 	default:
 		return append(out, n.Text...)
 	}

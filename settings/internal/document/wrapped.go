@@ -37,12 +37,10 @@ func (r *Reader) Unwrap(n Node) (Node, error) {
 
 // wrappedJSON returns nil for text that is not meant as JSON.
 func wrappedJSON(text string) ([]byte, error) {
-	for _, opening := range []string{"{", "[", `"`} {
-		if strings.HasPrefix(text, opening) {
-			return []byte(text), nil
-		}
-	}
-	if strings.HasPrefix(text, "'{") || strings.HasPrefix(text, "'[") {
+	switch {
+	case strings.HasPrefix(text, "{"), strings.HasPrefix(text, "["), strings.HasPrefix(text, `"`):
+		return []byte(text), nil
+	case strings.HasPrefix(text, "'{"), strings.HasPrefix(text, "'["):
 		return nil, errLostQuotes // cmd.exe keeps single quotes and drops double ones
 	}
 	data, ok := Base64(text)

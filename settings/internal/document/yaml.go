@@ -52,7 +52,7 @@ func (r *Reader) readYAML(data []byte) (Node, error) {
 func indicators(data []byte) (count int) {
 	for i, c := range data {
 		beforeSpace := i+1 == len(data) || data[i+1] <= ' ' || data[i+1] >= utf8.RuneSelf
-		if c == ',' || c == '[' || c == '{' || beforeSpace && (c == '-' || c == ':' || c == '?') {
+		if c == ',' || c == '[' || c == '{' || (beforeSpace && (c == '-' || c == ':' || c == '?')) {
 			count++
 		}
 	}
@@ -151,7 +151,7 @@ func (t yamlTree) mapping(n *yaml.Node, depth int, asText bool) (Node, error) {
 			return Node{}, err
 		}
 		isTextKey := t.reader.TextKey != "" && strings.EqualFold(key.Value, t.reader.TextKey)
-		value, err := t.convert(n.Content[i+1], depth+1, asText || isTextKey && isMapping(n.Content[i+1]))
+		value, err := t.convert(n.Content[i+1], depth+1, asText || (isTextKey && isMapping(n.Content[i+1])))
 		switch {
 		case err != nil:
 			return Node{}, err
