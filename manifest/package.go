@@ -4,11 +4,11 @@ package manifest
 
 import (
 	"archive/zip"
+	"bytes"
 	_ "embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -22,25 +22,27 @@ var launcher []byte
 // launcherPath is what the manifest's commands start. The binaries lie beside it.
 const launcherPath = "bin/afterboot"
 
-// Package is the content of an extension package.
-type Package struct {
-	// Manifest is HandlerManifest.json.
-	Manifest []byte
-	License  []byte
-	// Binaries has a static binary for each GOARCH.
-	Binaries map[string][]byte
-}
-
-// WriteZip writes the package. The same content always gives the same bytes.
-func (p Package) WriteZip(w io.Writer) error {
-	if err := check(p.Manifest); err != nil {
-		return fmt.Errorf("cannot use HandlerManifest.json: %w", err)
+// Zip returns the package that the guest agent installs. It takes HandlerManifest.json and LICENSE from
+// a checkout, and the binaries from a release folder. The same content always gives the same bytes.
+func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
+	manifest, manifestErr := fs.ReadFile(checkout, "HandlerManifest.json")
+	license, licenseErr := fs.ReadFile(checkout, "LICENSE")
+	if err := errors.Join(manifestErr, licenseErr); err != nil {
+		return nil, err
 	}
-	files := map[string][]byte{"HandlerManifest.json": p.Manifest, "LICENSE": p.License, launcherPath: launcher}
-	for arch, binary := range p.Binaries {
+	if err := check(manifest); err != nil {
+		return nil, fmt.Errorf("cannot use HandlerManifest.json: %w", err)
+	}
+	files := map[string][]byte{"HandlerManifest.json": manifest, "LICENSE": license, launcherPath: launcher}
+	for _, arch := range e.Arches {
+		binary, err := fs.ReadFile(release, "afterboot-linux-"+arch)
+		if err != nil {
+			return nil, err
+		}
 		files[launcherPath+"-"+arch] = binary
 	}
-	archive := zip.NewWriter(w)
+	var zipped bytes.Buffer
+	archive := zip.NewWriter(&zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
 		mode := fs.FileMode(0o644)
@@ -50,13 +52,14 @@ func (p Package) WriteZip(w io.Writer) error {
 		header.SetMode(mode)
 		entry, err := archive.CreateHeader(header)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if _, err := entry.Write(files[name]); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return archive.Close()
+	err := archive.Close()
+	return zipped.Bytes(), err
 }
 
 // check makes sure that the guest agent would find its five commands, and real

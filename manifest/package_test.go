@@ -3,33 +3,40 @@ package manifest_test
 import (
 	"archive/zip"
 	"bytes"
-	"io"
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
-
-	"github.com/afterboot/afterboot/manifest"
 )
 
-func example(t *testing.T) manifest.Package {
+// pack zips a checkout whose HandlerManifest.json has the first text replaced by the second.
+func pack(t *testing.T, replacements ...string) ([]byte, error) {
 	t.Helper()
 	text, err := os.ReadFile("../HandlerManifest.json")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return manifest.Package{Manifest: text, License: []byte("MIT"), Binaries: map[string][]byte{"amd64": {1}, "arm64": {2}}}
+	checkout := fstest.MapFS{
+		"HandlerManifest.json": {Data: []byte(strings.NewReplacer(replacements...).Replace(string(text)))},
+		"LICENSE":              {Data: []byte("MIT")},
+	}
+	return contoso().Zip(checkout, fstest.MapFS{"afterboot-linux-amd64": {Data: []byte{1}}, "afterboot-linux-arm64": {Data: []byte{2}}})
+}
+
+func mustPack(t *testing.T) []byte {
+	t.Helper()
+	zipped, err := pack(t)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return zipped
 }
 
 func TestThePackageHasTheAgentsLayoutAndIsAlwaysTheSame(t *testing.T) {
-	var first, second bytes.Buffer
-	for _, w := range []io.Writer{&first, &second} {
-		if err := example(t).WriteZip(w); err != nil {
-			t.Fatal(err)
-		}
-	}
-	archive, err := zip.NewReader(bytes.NewReader(first.Bytes()), int64(first.Len()))
-	if err != nil || !bytes.Equal(first.Bytes(), second.Bytes()) {
+	zipped := mustPack(t)
+	archive, err := zip.NewReader(bytes.NewReader(zipped), int64(len(zipped)))
+	if err != nil || !bytes.Equal(zipped, mustPack(t)) {
 		t.Fatalf("two packages differ, or: %v", err)
 	}
 	var names []string
@@ -42,11 +49,8 @@ func TestThePackageHasTheAgentsLayoutAndIsAlwaysTheSame(t *testing.T) {
 }
 
 func TestThePackageRecordsNeitherTheTimeNorTheUmaskOfItsBuild(t *testing.T) {
-	var written bytes.Buffer
-	if err := example(t).WriteZip(&written); err != nil {
-		t.Fatal(err)
-	}
-	archive, err := zip.NewReader(bytes.NewReader(written.Bytes()), int64(written.Len()))
+	zipped := mustPack(t)
+	archive, err := zip.NewReader(bytes.NewReader(zipped), int64(len(zipped)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,9 +67,7 @@ func TestThePackageRecordsNeitherTheTimeNorTheUmaskOfItsBuild(t *testing.T) {
 
 func TestAManifestThatTheAgentWouldMisreadIsRefused(t *testing.T) {
 	for good, bad := range map[string]string{`"reportHeartbeat": false`: `"reportHeartbeat": "false"`, "afterboot enable": "afterboot start"} {
-		p := example(t)
-		p.Manifest = bytes.Replace(p.Manifest, []byte(good), []byte(bad), 1)
-		if err := p.WriteZip(io.Discard); err == nil {
+		if _, err := pack(t, good, bad); err == nil {
 			t.Errorf("%s was accepted", bad)
 		}
 	}

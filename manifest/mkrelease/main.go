@@ -5,7 +5,6 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"flag"
 	"fmt"
@@ -44,7 +43,7 @@ func run(e manifest.Extension, args []string) error {
 	case err != nil:
 		return err
 	}
-	files["Afterboot-"+e.Version+".zip"], err = pack(folder, e.Arches)
+	files["Afterboot-"+e.Version+".zip"], err = e.Zip(os.DirFS("."), os.DirFS(folder))
 	if err != nil {
 		return err
 	}
@@ -58,23 +57,4 @@ func run(e manifest.Extension, args []string) error {
 		return fmt.Errorf("cannot write the checksums of %s: %w", folder, err)
 	}
 	return durable.WriteFile(filepath.Join(folder, manifest.ChecksumsFile), list, 0o644)
-}
-
-// pack returns the zip that the guest agent installs.
-func pack(folder string, arches []string) (_ []byte, err error) {
-	read := func(path string) []byte {
-		content, readErr := os.ReadFile(path)
-		err = errors.Join(err, readErr)
-		return content
-	}
-	p := manifest.Package{Manifest: read("HandlerManifest.json"), License: read("LICENSE"), Binaries: map[string][]byte{}}
-	for _, arch := range arches {
-		p.Binaries[arch] = read(filepath.Join(folder, "afterboot-linux-"+arch))
-	}
-	if err != nil {
-		return nil, err
-	}
-	var zip bytes.Buffer
-	err = p.WriteZip(&zip)
-	return zip.Bytes(), err
 }
