@@ -2,8 +2,10 @@ package handler
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -49,7 +51,10 @@ type eventHook struct {
 	sequence        int
 }
 
-func (eventHook) Levels() []logrus.Level { return logrus.AllLevels }
+// eventLevels has the agent's name for each level that Afterboot logs at.
+var eventLevels = map[logrus.Level]string{logrus.ErrorLevel: "Error", logrus.WarnLevel: "Warning", logrus.InfoLevel: "Informational"}
+
+func (eventHook) Levels() []logrus.Level { return slices.Collect(maps.Keys(eventLevels)) }
 
 func (h eventHook) Fire(entry *logrus.Entry) error {
 	task, wanted := entry.Data[runner.EventField].(string)
@@ -64,7 +69,7 @@ func (h eventHook) Fire(entry *logrus.Entry) error {
 	event, _ := json.Marshal(map[string]string{ // strings always encode
 		"Version":     h.version,
 		"TaskName":    task,
-		"EventLevel":  eventLevel(entry.Level),
+		"EventLevel":  eventLevels[entry.Level],
 		"Message":     message,
 		"OperationId": strconv.Itoa(h.sequence),
 		"Timestamp":   now.UTC().Format(time.RFC3339Nano),
@@ -77,14 +82,4 @@ func (h eventHook) Fire(entry *logrus.Entry) error {
 		_ = os.Rename(path+".tmp", path)
 	}
 	return nil // the agent empties the folder at any moment, and the log has the entry too
-}
-
-func eventLevel(level logrus.Level) string {
-	switch {
-	case level < logrus.WarnLevel:
-		return "Error"
-	case level == logrus.WarnLevel:
-		return "Warning"
-	}
-	return "Informational"
 }

@@ -5,17 +5,16 @@ import "strconv"
 // Code is the number in a status. Numbers and names are a public interface: add, never change.
 type Code int
 
-// Settings.
+// The codes, in tens by subject.
 var (
+	// Settings.
 	SettingsUnreadable = define(10, "SettingsUnreadable") // missing, half-written or changed behind a request's back
 	SettingsInvalid    = define(11, "SettingsInvalid")
 	CertificateMissing = define(12, "CertificateMissing")
 	DecryptionFailed   = define(13, "DecryptionFailed")
 	Superseded         = define(14, "Superseded")
-)
 
-// Files.
-var (
+	// Files.
 	UntrustedSource     = define(20, "UntrustedSource")
 	HashMismatch        = define(21, "HashMismatch")
 	AccessDenied        = define(22, "AccessDenied")
@@ -23,60 +22,46 @@ var (
 	DownloadFailed      = define(24, "DownloadFailed")
 	IdentityUnavailable = define(25, "IdentityUnavailable")
 	ArchiveInvalid      = define(26, "ArchiveInvalid")
-)
 
-// Steps.
-var (
+	// Steps.
 	CommandFailed    = define(30, "CommandFailed")
 	CannotStart      = define(31, "CannotStart")
 	CheckFailed      = define(32, "CheckFailed")
 	TimedOut         = define(33, "TimedOut")
 	Interrupted      = define(34, "Interrupted")
 	DeadlineExceeded = define(35, "DeadlineExceeded")
-)
 
-// Reboots.
-var (
+	// Reboots.
 	TooManyReboots = define(40, "TooManyReboots")
 	RebootFailed   = define(41, "RebootFailed")
 	RebootDeferred = define(42, "RebootDeferred")
-)
 
-// The machine.
-var (
+	// The machine.
 	StateUnreadable = define(50, "StateUnreadable")
 	MachineError    = define(51, "MachineError")
 	InternalError   = define(52, "InternalError")
 	StateRestored   = define(53, "StateRestored")
-)
 
-// Waits.
-var (
+	// Waits.
 	Rejected     = define(60, "Rejected")
 	NotifyFailed = define(61, "NotifyFailed")
 	PollFailed   = define(62, "PollFailed")
 	ListenFailed = define(63, "ListenFailed")
-)
 
-// Kubernetes.
-var (
+	// Kubernetes.
 	KubernetesUnavailable = define(70, "KubernetesUnavailable")
 	KubernetesDenied      = define(71, "KubernetesDenied")
 	HoldFailed            = define(72, "HoldFailed")
-)
 
-// Images.
-var (
+	// Images.
 	ImageNotFound      = define(80, "ImageNotFound")
 	PlatformMissing    = define(81, "PlatformMissing")
 	ImageInvalid       = define(82, "ImageInvalid")
 	ExtractFailed      = define(83, "ExtractFailed")
 	RuntimeUnavailable = define(84, "RuntimeUnavailable")
 	LoadFailed         = define(85, "LoadFailed")
-)
 
-// Secrets and logs.
-var (
+	// Secrets and logs.
 	SecretNotFound = define(90, "SecretNotFound")
 	VaultFailed    = define(91, "VaultFailed")
 	UploadFailed   = define(92, "UploadFailed") // only ever in a warning

@@ -88,7 +88,7 @@ func (p Policy) CheckImage(image Image) error {
 // isUnder reports whether the image's repository is source or lies below it.
 func (i Image) isUnder(source string) bool {
 	u, err := url.Parse(source)
-	if err != nil || u.Scheme != "oci" && u.Scheme != "https" || RegistryHost(u.Host) != i.Host {
+	if err != nil || (u.Scheme != "oci" && u.Scheme != "https") || RegistryHost(u.Host) != i.Host {
 		return false
 	}
 	return strings.HasPrefix("/"+i.Repository+"/", strings.TrimSuffix(u.EscapedPath(), "/")+"/")

@@ -50,8 +50,8 @@ func (p Policy) InAccount(u *url.URL) bool {
 		return false
 	}
 	label, _, _ := strings.Cut(u.Hostname(), ".")
-	return strings.EqualFold(label, p.Account) ||
-		p.IsStorageEndpoint(u) && strings.HasPrefix(u.Path, "/"+p.Account+"/") // as emulators have it
+	inPath := p.IsStorageEndpoint(u) && strings.HasPrefix(u.Path, "/"+p.Account+"/") // as emulators have it
+	return strings.EqualFold(label, p.Account) || inPath
 }
 
 // Check returns a failure unless u may be fetched. A file is pinned if its hash is known.
