@@ -24,11 +24,11 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 		Example: a.asRoot("status", "status --wait && ./start-my-app"),
 		Args:    cobra.NoArgs,
 	})
-	wait := command.Flags().BoolP("wait", "w", false, "wait for a final status")
+	wait := command.Flags().BoolP("wait", "w", false, "wait for a final status, and for the steps of this boot")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
 		progress := a.progress()
 		r, err := a.app.Watch(cmd.Context(), func(r report.Report) bool {
-			done := !*wait || r.State.Final() || a.waitsForCaller(r)
+			done := !*wait || r.Over() || a.waitsForCaller(r)
 			if !done {
 				progress.Update(r)
 			}
@@ -38,7 +38,11 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 		if err != nil && cmd.Context().Err() == nil {
 			return err
 		}
-		return conclude(a, r, exitFor(r), func() { a.terminal.Report(r) })
+		code := exitFor(r)
+		if *wait && !r.Over() {
+			code = exitUnfinished
+		}
+		return conclude(a, r, code, func() { a.terminal.Report(r) })
 	}
 	return command
 }

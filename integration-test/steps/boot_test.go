@@ -3,6 +3,9 @@
 package steps
 
 import (
+	"errors"
+	"io"
+	"strings"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -88,4 +91,25 @@ func TestABootStepIsTriedAtTheNextBootAfterAnUpdateFailedAtIt(t *testing.T) {
 	v.Mend()
 	v.RebootOnce()
 	v.WantMarks("firewall", "firewall", "firewall", "firewall")
+}
+
+func TestStatusWaitsForTheBootStepsAndGivesTheirResult(t *testing.T) {
+	t.Parallel()
+	v := bed.NewVM(t)
+	bed.WantSuccess(t, v.Deploy(bed.Settings{Public: "steps:\n- {name: mount, when: everyBoot, run: 'mark; works || { hold; exit 1; }'}"}))
+	v.Break()
+	bed.Must(t, v.Agent.Reboot(t.Context()))
+	v.AwaitMarks("mount", "mount")
+	v.WantCommand(0, `The steps for this boot are not finished. Step "mount" (1 of 1): running.`, "status")
+
+	waiter := v.Machine.Command(t.Context(), v.Machine.Path("usr/local/bin/afterboot"), "status", "--wait")
+	printed, err := waiter.StdoutPipe()
+	bed.Must(t, errors.Join(err, waiter.Start()))
+	_, err = printed.Read(make([]byte, 1)) // it has seen the step running
+	bed.Must(t, err)
+	v.Release()
+	said, _ := io.ReadAll(printed)
+	if err := waiter.Wait(); waiter.ProcessState.ExitCode() != 1 || !strings.Contains(string(said), `Step "mount" failed`) {
+		t.Errorf("it ended with %v: %s", err, said)
+	}
 }

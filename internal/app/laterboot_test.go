@@ -1,12 +1,15 @@
 package app_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -163,5 +166,90 @@ func TestAFailedUpdateWithANewTimestampStopsNoBootStep(t *testing.T) {
 		m.update(with(`"timestamp":1`, "app", "mount when=everyBoot"), "app", "mount")
 		m.update(with(`"timestamp":2`, "app run=exit_1", "mount when=everyBoot"), "app")
 		m.boot("mount")
+	})
+}
+
+func (m *vm) observe() report.Report {
+	m.t.Helper()
+	r, err := m.app().Observe()
+	m.must(err)
+	return r
+}
+
+func TestTheCommandLineShowsTheBootStepsThatAzureIsNotToldOf(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("/run/disk", true)
+		m.update(steps("a", "mount when=everyBoot waitFor=/run/disk run=sleep_10s"), "a", "mount")
+		before := m.status(0)
+		expectAt := func(activity string) {
+			t.Helper()
+			time.Sleep(time.Second)
+			want := `The steps for this boot are not finished. Step "mount" (2 of 2): ` + activity + "."
+			if r := m.observe(); r.Headline() != want || r.State != report.Succeeded || r.Over() {
+				t.Errorf("the run is %s, and over is %t: %s", r.State, r.Over(), r.Headline())
+			}
+			if diff := cmp.Diff(before, m.status(0)); diff != "" {
+				t.Error(diff)
+			}
+		}
+		m.put("/run/disk", false)
+		m.restart(0)
+		expectAt("waiting for /run/disk to exist")
+		m.put("/run/disk", true)
+		expectAt("running")
+
+		m.settle()
+		if r := m.observe(); r.Headline() != before.Message || !r.Over() {
+			t.Errorf("at the end: %s", r.Headline())
+		}
+	})
+}
+
+func TestBootStepsAreAwaitedOnlyIfARunnerWillComeToThem(t *testing.T) {
+	for name, c := range map[string]struct {
+		step    string
+		systemd bool
+		then    func(*vm)
+		left    bool
+	}{
+		"the runner's service is still to start": {step: "a when=everyBoot", systemd: true, left: true},
+		"there is no service":                    {step: "a when=everyBoot"},
+		"there is no boot step":                  {step: "a", systemd: true},
+		"the extension is disabled":              {step: "a when=everyBoot", systemd: true, then: func(m *vm) { m.must(m.app().Pause(m.t.Context())) }},
+		"the runner has given up": {step: "a when=everyBoot", systemd: true, then: func(m *vm) {
+			m.must(os.RemoveAll(m.Path("state/checkpoint/settings")))
+			m.must(os.Remove(m.agent(0).SettingsFile))
+			m.must(m.StartRunner())
+			m.settle()
+			m.expect(failure.StateUnreadable)
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(m *vm) {
+				if c.systemd {
+					m.must(os.MkdirAll(m.Path("run/systemd/system"), 0o755))
+				}
+				m.update(steps(c.step), "a")
+				m.set(func() { m.boots++ })
+				if c.then != nil {
+					c.then(m)
+				}
+				if r := m.observe(); r.BootStepsLeft != c.left {
+					t.Errorf("got: %s", r.Headline())
+				}
+			})
+		})
+	}
+}
+
+func TestAFailureStaysTheHeadlineWhileBootStepsRun(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a when=everyBoot run=sleep_10s", "b run=exit_1"), "a", "b")
+		m.restart(0)
+		time.Sleep(time.Second)
+		first, rest, _ := strings.Cut(m.observe().Headline(), "\n")
+		if !strings.HasPrefix(first, `Step "b" failed`) || !strings.Contains(rest, `Step "a" (1 of 2): running`) {
+			t.Errorf("got %q, and then %q", first, rest)
+		}
 	})
 }

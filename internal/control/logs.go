@@ -59,7 +59,7 @@ func (c Control) printLog(ctx context.Context, l Logs, name string) error {
 	_, err := c.Watch(ctx, func(r report.Report) bool {
 		r = inForce(r)
 		at, missing := findStep(r, name)
-		ended := !l.Follow || missing != nil || r.State.Final() || r.Steps[at].State.Final()
+		ended := !l.Follow || missing != nil || r.Over() || r.Steps[at].State.Final()
 		if !ended && r.Steps[at].Attempt == 0 {
 			return false // the log is still that of an earlier run
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/poll"
@@ -73,6 +74,9 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 			if !up && r.State == report.Running {
 				r.State = report.Stopped
 			}
+			if record == s.queue.Current && c.hasBootStepsLeft(s, up) {
+				r.ShowBootSteps(durable.ReadNote[report.Progress](s.Progress()))
+			}
 			if latest.State != report.Pending {
 				r.Earlier = new(latest)
 			}
@@ -81,6 +85,18 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 		return nil
 	})
 	return latest, err
+}
+
+// hasBootStepsLeft reports whether the request in force has its verdict, and a runner is at its boot steps or will come to them.
+func (c Control) hasBootStepsLeft(s *state, runnerIsUp bool) bool {
+	r := s.queue.Current
+	onlySettling := r.Activity == lifecycle.Settling && r.Boot == s.boot
+	if r.Verdict == lifecycle.Open || !r.NeedsPass(s.boot) || onlySettling {
+		return false
+	}
+	runnerGaveUp := r.Setback != nil && r.Setback.Step == ""
+	runnerIsDue := r.UnderWay() || c.Machine.ResumesAtBoot()
+	return runnerIsUp || (runnerIsDue && !runnerGaveUp && !s.queue.Paused)
 }
 
 // Follow watches one request until it is final, reboots the machine, or has no runner, or until show says that it has seen enough.

@@ -32,6 +32,8 @@ type Report struct {
 	// Sequence is Azure's number for the settings, unless they came from `afterboot apply`.
 	Sequence *int  `json:"sequence,omitempty"`
 	State    State `json:"state"`
+	// BootStepsLeft says that the request is final, and that the steps for this boot have yet to end. Azure is not told.
+	BootStepsLeft bool `json:"bootStepsLeft,omitempty"`
 	// Activity says what is going on, such as "waiting for cloud-init to finish".
 	Activity string `json:"activity,omitempty"`
 	// Awaits is set while the run waits for something that a carrier could be in the way of.
@@ -86,6 +88,9 @@ type Download struct {
 	Done  int64  `json:"done"`
 	Total int64  `json:"total"`
 }
+
+// Over reports whether nothing more will happen in this boot.
+func (r Report) Over() bool { return r.State.Final() && !r.BootStepsLeft }
 
 // OfError returns the report on a request that could not even be recorded.
 func OfError(err error) Report {

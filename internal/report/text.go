@@ -17,9 +17,9 @@ func (r Report) Headline() string {
 	var headline string
 	switch r.State {
 	case Failed:
-		headline = Explain(r.Failure)
+		headline = Explain(r.Failure) + onNewLine(r.bootSteps())
 	case Succeeded:
-		headline = "Succeeded: " + r.tally() + "." + r.unapplied()
+		headline = cmp.Or(r.bootSteps(), "Succeeded: "+r.tally()+"."+r.unapplied())
 	case Pending:
 		headline = "No settings have been applied to this machine."
 	case Paused:
@@ -36,6 +36,14 @@ func (r Report) Headline() string {
 	return strings.Join(append(lines, r.warnings()...), "\n")
 }
 
+// bootSteps says how far the steps for this boot have come, or is "" if none is left.
+func (r Report) bootSteps() string {
+	if !r.BootStepsLeft {
+		return ""
+	}
+	return "The steps for this boot are not finished. " + r.progress()
+}
+
 func (r Report) warnings() (lines []string) {
 	for _, warning := range r.Warnings {
 		lines = append(lines, "Warning: "+warning+".")
@@ -45,7 +53,7 @@ func (r Report) warnings() (lines []string) {
 
 // describe leaves out an obstacle that has just been told.
 func (n Node) describe(told *failure.Error) string {
-	switch quiet := n.Obstacle == nil || told != nil && told.Code == n.Obstacle.Code; {
+	switch quiet := n.Obstacle == nil || (told != nil && told.Code == n.Obstacle.Code); {
 	case quiet && n.Held:
 		return "The node is held."
 	case quiet:

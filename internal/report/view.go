@@ -51,7 +51,10 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 	final, why := record.Ending()
 	switch {
 	case final:
-		r.end(why)
+		r.State = Succeeded
+		if why != nil {
+			r.Fail(why)
+		}
 		r.note(record.Hold, record.Warnings)
 	case f.Progress.Request == record.ID && record.Obstacle == nil:
 		r.show(record, f.Progress)
@@ -70,13 +73,6 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 		}
 	}
 	return r
-}
-
-func (r *Report) end(why *failure.Error) {
-	r.State = Succeeded
-	if why != nil {
-		r.Fail(why)
-	}
 }
 
 func (r *Report) note(hold lifecycle.Hold, warnings []string) {
@@ -115,6 +111,23 @@ func (r *Report) show(record *lifecycle.Record, p Progress) {
 	if record.Activity == lifecycle.Rebooting && record.Obstacle == nil {
 		r.State = Rebooting
 	}
+	r.showActivity(p)
+	if p.Overdue != nil {
+		r.State = Failed
+		r.Failure = p.Overdue
+	}
+}
+
+// ShowBootSteps adds to a final report that a pass for boot steps is due or under way.
+func (r *Report) ShowBootSteps(p Progress) {
+	r.BootStepsLeft = true
+	if p.Request != r.Request {
+		p = Progress{Activity: "waiting for the runner"}
+	}
+	r.showActivity(p)
+}
+
+func (r *Report) showActivity(p Progress) {
 	at := slices.IndexFunc(r.Steps, func(row Step) bool { return row.Name == p.Step })
 	if at >= 0 && r.Steps[at].State.Final() && p.Activity == Working { // the records have moved on since
 		p = Progress{Activity: "running the steps"}
@@ -132,10 +145,6 @@ func (r *Report) show(record *lifecycle.Record, p Progress) {
 		if row.State == Pending {
 			row.State = Running
 		}
-	}
-	if p.Overdue != nil {
-		r.State = Failed
-		r.Failure = p.Overdue
 	}
 }
 

@@ -150,6 +150,7 @@ func (r *Reporter) Show(progress report.Progress) error {
 			return err
 		}
 		if final, _ := record.Ending(); final && !record.Untold {
+			_ = durable.WriteNote(r.Progress(), progress) // the command line shows boot steps all the same
 			return nil
 		}
 		view, err := r.view(q, record, progress)
