@@ -50,7 +50,7 @@ func compare(s *store, samples int, download downloader) func(*testing.B) {
 		header, urls := "Authorization: Bearer "+token(b, reader), s.grant(reader)
 		measure(b, samples, func() time.Duration {
 			dir := diskDir(b)
-			defer os.RemoveAll(dir)
+			defer freeRoom(b, dir)
 			took := timed(b, dir, download(b, authority, header, urls))
 			s.wantCopies(b, dir)
 			return took

@@ -116,7 +116,7 @@ func (r *registry) extract(b *testing.B) time.Duration {
 // curl only fetches the layer.
 func (r *registry) curl(b *testing.B) time.Duration {
 	dir := diskDir(b)
-	defer os.RemoveAll(dir)
+	defer freeRoom(b, dir)
 	took := timed(b, dir, curl(authorityFile(b, r.authority), "Accept: */*", "--location", "https://"+r.host+"/v2/large/blobs/"+r.layerDigest))
 	wantContent(b, filepath.Join(dir, r.layerDigest), r.content[r.layerDigest])
 	return took

@@ -4,6 +4,7 @@
 package bench
 
 import (
+	"cmp"
 	"io"
 	"log"
 	"os"
@@ -16,7 +17,11 @@ import (
 
 func TestMain(m *testing.M) {
 	log.SetOutput(io.Discard) // the store would tell of each connection that a client opened and did not need
-	os.Exit(isolate.Run(m))
+	code := isolate.Run(m)
+	for _, dir := range usedDirs {
+		_ = os.RemoveAll(dir) // `make clean` takes what stays
+	}
+	os.Exit(code)
 }
 
 // measure takes at least n samples, and reports their median as the benchmark's time.
@@ -27,8 +32,9 @@ func measure(b *testing.B, n int, sample func() time.Duration) {
 			samples = append(samples, sample())
 		}
 	}
-	slices.Sort(samples)
-	b.ReportMetric(float64(samples[len(samples)/2]), "ns/op")
-	b.ReportMetric(float64(samples[0]), "best-ns")
+	b.ReportMetric(float64(median(samples)), "ns/op")
+	b.ReportMetric(float64(slices.Min(samples)), "best-ns")
 	b.ReportMetric(float64(len(samples)), "samples")
 }
+
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"testing"
 	"time"
 
@@ -15,10 +13,10 @@ import (
 )
 
 // shellLoops stand for 100 trivial steps. Each starts the commands, and puts their writes on the disk.
-var shellLoops = []struct{ name, script string }{
+var shellLoops = map[string]string{
 	// This one could go on after a power cut, as Afterboot does.
-	{"checkpointing", `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; echo $i >done; sync done; done`},
-	{"bare", `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; done`},
+	"checkpointing": `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; echo $i >done; sync done; done`,
+	"bare":          `for i in $(seq 100); do bash -e -o pipefail -c true; sync -f .; done`,
 }
 
 func trivialSteps(length int) *section {
@@ -42,52 +40,25 @@ func firstRun(b *testing.B, public *section) time.Duration {
 	return took
 }
 
-// BenchmarkSteps times whole lists. What a list takes beyond the list of one is the cost of its further steps.
+// BenchmarkSteps finds the cost of a further step: what a list takes beyond a list of one, for each step added.
+// Ten lists of 100 surround each list of 1,000, so that both are as likely to meet a stall of the disk.
 func BenchmarkSteps(b *testing.B) {
-	for _, list := range []struct{ length, samples int }{{1, 9}, {100, 7}, {1000, 3}} {
-		b.Run(strconv.Itoa(list.length), func(b *testing.B) {
-			measure(b, list.samples, func() time.Duration { return firstRun(b, trivialSteps(list.length)) })
-		})
-	}
-}
-
-func BenchmarkStepsAgainstShell(b *testing.B) {
-	for _, loop := range shellLoops {
-		b.Run(loop.name, func(b *testing.B) { againstLoop(b, loop.script) })
-	}
-}
-
-func againstLoop(b *testing.B, script string) {
-	b.Run("plain", func(b *testing.B) {
-		dir := diskDir(b)
-		loop := func() time.Duration {
-			shell := exec.Command("sh", "-ec", script)
-			shell.Dir = dir
-			flush(b, dir)
-			start := time.Now()
-			bed.Must(b, shell.Run())
-			return time.Since(start)
+	var at100, at1000 []time.Duration
+	measure(b, 5, func() time.Duration {
+		var ones, hundreds, thousand time.Duration
+		for i := range 10 {
+			if i == 5 {
+				thousand = firstRun(b, trivialSteps(1000))
+			}
+			ones += firstRun(b, trivialSteps(1))
+			hundreds += firstRun(b, trivialSteps(100))
 		}
-		measureAgainst(b, 7, func() time.Duration { return firstRun(b, trivialSteps(100)) }, loop)
+		at100 = append(at100, (hundreds-ones)/10/99)
+		at1000 = append(at1000, (thousand-ones/10)/999)
+		return thousand
 	})
-	b.Run("systemd", func(b *testing.B) {
-		g := bootGuest(b)
-		g.deploy(trivialSteps(1)) // which installs the service
-		steps := func() time.Duration {
-			g.Run("afterboot clean")
-			public := trivialSteps(100)
-			took := g.deploy(public)
-			wantFile(b, filepath.Join(g.Root, lastLog(public)))
-			return took
-		}
-		loop := func() time.Duration {
-			flush(b, g.Root)
-			start := time.Now()
-			g.Run("cd /root; " + script)
-			return time.Since(start)
-		}
-		measureAgainst(b, 7, steps, loop)
-	})
+	b.ReportMetric(median(at100).Seconds()*1000, "ms-at-100")
+	b.ReportMetric(median(at1000).Seconds()*1000, "ms-at-1000")
 }
 
 // BenchmarkStepsUnchanged times an update that changes one step, with 100 unchanged ones before it and with none.
@@ -107,18 +78,59 @@ func BenchmarkStepsUnchanged(b *testing.B) {
 			return took
 		}
 	}
-	measureAgainst(b, 7, update(100), update(0))
+	measureAgainst(b, 15, update(100), map[string]func() time.Duration{"one-step": update(0)})
 }
 
-// measureAgainst takes samples of the two in turn, so that both meet the same load.
-// It reports the median of the first as the benchmark's time, and the median of the pairs' ratios.
-func measureAgainst(b *testing.B, n int, sample, baseline func() time.Duration) {
-	var ratios []float64
+func BenchmarkStepsAgainstShell(b *testing.B) {
+	b.Run("plain", func(b *testing.B) {
+		dir := diskDir(b)
+		steps := func() time.Duration { return firstRun(b, trivialSteps(100)) }
+		measureAgainst(b, 15, steps, timedLoops(b, dir, func(script string) {
+			shell := exec.Command("sh", "-ec", script)
+			shell.Dir = dir
+			bed.Must(b, shell.Run())
+		}))
+	})
+	b.Run("systemd", func(b *testing.B) {
+		g := bootGuest(b)
+		g.deploy(trivialSteps(1)) // which installs the service
+		steps := func() time.Duration {
+			g.Run(`cd /` + stateDir + `; mv checkpoint work logs "$(mktemp -d -p /root)"`) // a fresh start that deletes nothing
+			public := trivialSteps(100)
+			took := g.deploy(public)
+			wantFile(b, filepath.Join(g.Root, lastLog(public)))
+			return took
+		}
+		measureAgainst(b, 15, steps, timedLoops(b, g.Root, func(script string) { g.Run("cd /root; " + script) }))
+	})
+}
+
+// timedLoops returns the shell loops as baselines, given the way to run a script on the disk that holds dir.
+func timedLoops(b *testing.B, dir string, run func(script string)) map[string]func() time.Duration {
+	loops := map[string]func() time.Duration{}
+	for name, script := range shellLoops {
+		loops[name] = func() time.Duration {
+			flush(b, dir)
+			start := time.Now()
+			run(script)
+			return time.Since(start)
+		}
+	}
+	return loops
+}
+
+// measureAgainst takes samples of the work and of each baseline in turn, so that all meet the same load.
+// It reports the work's median as the benchmark's time, and the median ratio to each baseline as "times-NAME".
+func measureAgainst(b *testing.B, n int, work func() time.Duration, baselines map[string]func() time.Duration) {
+	ratios := map[string][]float64{}
 	measure(b, n, func() time.Duration {
-		took := sample()
-		ratios = append(ratios, float64(took)/float64(baseline()))
+		took := work()
+		for name, baseline := range baselines {
+			ratios[name] = append(ratios[name], float64(took)/float64(baseline()))
+		}
 		return took
 	})
-	slices.Sort(ratios)
-	b.ReportMetric(ratios[len(ratios)/2], "ratio")
+	for name := range baselines {
+		b.ReportMetric(median(ratios[name]), "times-"+name)
+	}
 }

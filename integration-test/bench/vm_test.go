@@ -48,29 +48,6 @@ type (
 	}
 )
 
-// diskDir makes a folder in dist/, since the temporary folder is in memory, where syncing is free.
-func diskDir(b *testing.B) string {
-	dist := filepath.Join(bed.Checkout(b), "dist")
-	bed.Must(b, os.MkdirAll(dist, 0o755))
-	var disk unix.Statfs_t
-	bed.Must(b, unix.Statfs(dist, &disk))
-	if disk.Type == unix.TMPFS_MAGIC {
-		b.Fatalf("%s is in memory, and the benchmarks need a disk", dist)
-	}
-	dir, err := os.MkdirTemp(dist, "bench-") //nolint:usetesting // b.TempDir is in memory
-	bed.Must(b, err)
-	b.Cleanup(func() { bed.Must(b, os.RemoveAll(dir)) })
-	return dir
-}
-
-// flush writes out what setting up a sample has left in memory, so that the sample does not pay for it.
-func flush(b *testing.B, dir string) {
-	f, err := os.Open(dir)
-	bed.Must(b, err)
-	defer f.Close()
-	bed.Must(b, unix.Syncfs(int(f.Fd())))
-}
-
 // vm is a fresh machine and its guest agent.
 type vm struct {
 	*sim.Agent
@@ -105,7 +82,7 @@ func (v *vm) install() {
 func (v *vm) discard() {
 	bed.Must(v.b, v.Machine.Close())
 	bed.Must(v.b, unix.Unmount(v.Machine.Path("run"), unix.MNT_DETACH))
-	bed.Must(v.b, os.RemoveAll(v.Machine.Root))
+	freeRoom(v.b, v.Machine.Root)
 }
 
 // fetching returns settings with one step, which gets all of the store's blobs by managed identity.

@@ -28,8 +28,8 @@ func rows(r results) []row {
 	image, ctr := faster("An image with one layer of 256 MiB, extracted", "Image", "afterboot", 4), r.ms("Image/ctr")
 	image.limit = duration(ctr) + figure(", %.1f×, by `ctr images pull`", r.ms("Image/baseline")/ctr)
 
-	atMost := func(work, benchmark, other string, factor float64) row {
-		took, ratio := r.ms(benchmark), r.value(benchmark, "ratio")
+	atMost := func(work, benchmark, baseline, other string, factor float64) row {
+		took, ratio := r.ms(benchmark), r.value(benchmark, "times-"+baseline)
 		return row{
 			work: work, afterboot: duration(took) + figure(", %.2f times "+other, ratio),
 			goal: fmt.Sprint(factor, " times"), met: ratio <= factor,
@@ -37,7 +37,7 @@ func rows(r results) []row {
 	}
 
 	command, early := r.ms("Command"), r.value("EarlyStart/unreachable_for_0s", "median-ms")
-	at100, at1000 := (r.ms("Steps/100")-r.ms("Steps/1"))/99, (r.ms("Steps/1000")-r.ms("Steps/1"))/999
+	at100, at1000 := r.value("Steps", "ms-at-100"), r.value("Steps", "ms-at-1000")
 	small, large := r.value("Memory/16MiB", "peak-MiB"), r.value("Memory/512MiB", "peak-MiB")
 	left := r.value("Memory/16MiB", "processes-left") + r.value("Memory/512MiB", "processes-left")
 	fleet := func(unit string) float64 { return r.value("ScaleSet", unit) }
@@ -48,11 +48,11 @@ func rows(r results) []row {
 		changed,
 		image,
 		{work: "One protected command", afterboot: duration(command), goal: "under 45 ms", met: command < 45},
-		atMost("100 trivial steps", "StepsAgainstShell/checkpointing/plain", "a loop with a checkpoint", 1.25),
-		atMost("100 trivial steps, under systemd", "StepsAgainstShell/checkpointing/systemd", "a loop with a checkpoint", 1.25),
-		atMost("100 trivial steps", "StepsAgainstShell/bare/plain", "a bare loop", 1.25),
-		atMost("100 trivial steps, under systemd", "StepsAgainstShell/bare/systemd", "a bare loop", 1.25),
-		atMost("An update in which 100 steps are unchanged", "StepsUnchanged", "an update of one step", 1.5),
+		atMost("100 trivial steps", "StepsAgainstShell/plain", "checkpointing", "a loop with a checkpoint", 1.25),
+		atMost("100 trivial steps, under systemd", "StepsAgainstShell/systemd", "checkpointing", "a loop with a checkpoint", 1.25),
+		atMost("100 trivial steps", "StepsAgainstShell/plain", "bare", "a bare loop", 1.25),
+		atMost("100 trivial steps, under systemd", "StepsAgainstShell/systemd", "bare", "a bare loop", 1.25),
+		atMost("An update in which 100 steps are unchanged", "StepsUnchanged", "one-step", "an update of one step", 1.5),
 		{work: "Each further step, at 100", afterboot: duration(at100), goal: "under 10 ms", met: at100 < 10},
 		{
 			work: "Each further step, at 1,000", afterboot: duration(at1000), goal: "under 10 ms, and no more than at 100",

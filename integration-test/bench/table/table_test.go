@@ -11,20 +11,19 @@ BenchmarkSmallFiles/afterboot-2   1   200000000 ns/op   9.000 samples
 BenchmarkLargeFile/afterboot-2    1  2000000000 ns/op
 BenchmarkLargeFile/changed-2      1    90000000 ns/op   512.0 body-bytes
 BenchmarkLargeFile/baseline-2     1  9000000000 ns/op
-BenchmarkStepsAgainstShell/bare/plain  1   480000000 ns/op   1.200 ratio
-BenchmarkStepsUnchanged           1    64000000 ns/op   1.600 ratio
+BenchmarkStepsAgainstShell/plain  1   480000000 ns/op   1.200 times-bare   0.900 times-checkpointing
+BenchmarkStepsUnchanged           1    64000000 ns/op   1.600 times-one-step
 BenchmarkImage/afterboot-2        1  1500000000 ns/op
 BenchmarkImage/baseline-2         1  9000000000 ns/op
 BenchmarkImage/ctr-2              1 10000000000 ns/op
-BenchmarkSteps/1                  1    40000000 ns/op
-BenchmarkSteps/100                1   535000000 ns/op
-BenchmarkSteps/1000               1  6034000000 ns/op
+BenchmarkSteps-2                  1  6034000000 ns/op   5.000 ms-at-100   6.000 ms-at-1000
 `))
 	_, got, _ := strings.Cut(markdown(r), "---|\n")
 	want := `| 32 files of 32 KB | 200 ms |  |  | 7× |  |
 | One file of 256 MiB | 2.00 s, 4.5× | 9.00 s |  | 8× | **no** |
 | The same file after the command changed | 90.0 ms, 100.0×, 512 body bytes | 9.00 s |  | 50×, no body | **no** |
 | An image with one layer of 256 MiB, extracted | 1.50 s, 6.0× | 9.00 s | 10.00 s, 0.9×, by ` + "`ctr images pull`" + ` | 4× | yes |
+| 100 trivial steps | 480 ms, 0.90 times a loop with a checkpoint |  |  | 1.25 times | yes |
 | 100 trivial steps | 480 ms, 1.20 times a bare loop |  |  | 1.25 times | yes |
 | An update in which 100 steps are unchanged | 64.0 ms, 1.60 times an update of one step |  |  | 1.5 times | **no** |
 | Each further step, at 100 | 5.0 ms |  |  | under 10 ms | yes |

@@ -42,7 +42,7 @@ type Journal struct {
 	seal    []byte // of that batch
 	size    int64  // up to the end of that seal
 	base    int64  // the size of the first batch
-	// seen is how the file was just before it was last read.
+	// seen is how the file was when this process last knew all of it.
 	seen fs.FileInfo
 	// lost says that the file has been damaged, but that this process knows all that was in it.
 	lost bool
@@ -177,6 +177,7 @@ func (j *Journal) Write(change Records) error {
 	}
 	j.take(change, j.number+1, batch)
 	j.writeWitness()
+	j.seen, _ = os.Stat(j.path) // without it the next Read is only slower
 
 	// The slack keeps the cost of compaction for each write constant, however many records there are.
 	const slack = 1 << 20
