@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/status"
 )
 
 // unfinished has the ways in which an attempt can do its work and yet not be recorded as done.
@@ -229,5 +230,12 @@ func TestARerunAfterAVerifyWasCutOffRunsTheScript(t *testing.T) {
 		m.rerun("a")
 		m.settle()
 		m.expectRan("a")
+	})
+}
+
+func TestAStepsTimeIncludesItsProof(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a run=sleep_10s verify=sleep_5s"), "a", "a")
+		m.expectStep("a", status.Success, "Succeeded in 15s")
 	})
 }

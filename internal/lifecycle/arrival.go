@@ -242,18 +242,10 @@ func (e Opened) apply(t *transition) {
 	t.Refused = refused // which came later, and so stays the latest
 }
 
-// Waited says how long the waiting request has waited with the power on, and whether it is known to be usable by now.
-type Waited struct {
-	Now    time.Time
-	Time   time.Duration
-	Usable bool
-}
+// FoundUsable says that the waiting request's settings are open, and its steps known.
+type FoundUsable struct{}
 
-func (e Waited) apply(t *transition) {
-	t.Waiting.Spent = max(t.Waiting.Spent, e.Time)
-	t.Waiting.SavedAt = e.Now
-	t.Waiting.Usable = t.Waiting.Usable || e.Usable
-}
+func (FoundUsable) apply(t *transition) { t.Waiting.Usable = true }
 
 // Obstructed says that a request's settings cannot be used yet, and are tried again.
 type Obstructed struct {
@@ -288,8 +280,6 @@ type TookOver struct {
 	Boot  string
 	Now   time.Time
 	Steps []string
-	// Waited is how long this runner has seen it wait. Azure's clock has been running meanwhile.
-	Waited time.Duration
 }
 
 func (e TookOver) apply(t *transition) {
@@ -301,11 +291,11 @@ func (e TookOver) apply(t *transition) {
 	r.Obstacle = nil
 	r.Activity = InPass
 	r.Boot = e.Boot
-	r.Spent = max(r.Spent, e.Waited)
 	r.SavedAt = e.Now
-	t.Paused = false
 	if r.Files == nil {
 		t.setDisplaced(nil)
+	} else {
+		t.Paused = false
 	}
 	if earlier == nil {
 		return

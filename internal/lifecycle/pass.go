@@ -89,15 +89,28 @@ type TimePassed struct {
 
 func (e TimePassed) apply(t *transition) { t.spend(e.Time, e.Now) }
 
-// spend counts powered-on time against the deadlines. A waiting request is charged from its arrival.
+// spend counts powered-on time against the deadlines.
 func (t *transition) spend(d time.Duration, now time.Time) {
 	if t.Current != nil {
 		t.Current.Spent += d
 		t.Current.SavedAt = now
 	}
+	Waited{Now: now, Time: d}.apply(t)
+}
+
+// Waited is TimePassed for the waiting request alone. Azure's clock has been running since it arrived.
+type Waited TimePassed
+
+// Total returns how long that request has waited in all. Time that it has been charged for already does not count again.
+func (e Waited) Total(waiting *Record) time.Duration {
+	sinceSaved := max(e.Now.Sub(waiting.SavedAt), 0)
+	return waiting.Spent + min(e.Time, sinceSaved)
+}
+
+func (e Waited) apply(t *transition) {
 	if t.Waiting != nil {
-		t.Waiting.Spent += min(max(now.Sub(t.Waiting.SavedAt), 0), d)
-		t.Waiting.SavedAt = now
+		t.Waiting.Spent = e.Total(t.Waiting)
+		t.Waiting.SavedAt = e.Now
 	}
 }
 

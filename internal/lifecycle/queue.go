@@ -162,8 +162,12 @@ func (q Queue) TaskBesidesPass(boot string) Task {
 	return Rest
 }
 
-// Admits reports whether a request waits, and may take over. A pause does not hold for `afterboot apply`.
-func (q Queue) Admits() bool { return q.Waiting != nil && (!q.Paused || q.Waiting.Files != nil) }
+// Admits reports whether a request waits, and may take over. A pause holds up no `afterboot apply`.
+// So a request that has one behind it comes into force during a pause too, and is then paused there.
+func (q Queue) Admits() bool {
+	applied := func(r *Record) bool { return r != nil && r.Files != nil }
+	return q.Waiting != nil && (!q.Paused || applied(q.Waiting) || applied(q.Following))
+}
 
 // Interrupts reports whether the pass under way should end at its next boundary, whatever request is waiting.
 func (q Queue) Interrupts() bool { return q.Paused || q.Current.Next == Now }

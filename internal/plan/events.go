@@ -51,7 +51,7 @@ func (w World) Started(step Step, d Decision) Record {
 	return record
 }
 
-// Timed says that the script has run for so long.
+// Timed says that the script, or a probe that follows it, has run for so long.
 func (w World) Timed(name string, took time.Duration) Record {
 	record := w.Records[name]
 	record.Attempt = new(*record.Attempt)

@@ -28,8 +28,10 @@ type admission struct {
 	fetched chan struct{}
 
 	mu   sync.Mutex
-	next opening
+	next opener
 	list *listFetch
+	// timeSaved is when the time that the request has waited was last recorded, or else when it was first seen.
+	timeSaved time.Time
 }
 
 // listFetch gets a request's list in the background.
@@ -62,7 +64,8 @@ func (a *admission) reset() {
 		<-a.list.done
 	}
 	a.list = nil
-	a.next = opening{}
+	a.next = opener{}
+	a.timeSaved = time.Now()
 }
 
 // isReady reports whether a request is ready to take over.
@@ -81,7 +84,7 @@ func (a *admission) admit(ctx context.Context) error {
 	if ready == nil || err != nil {
 		return err
 	}
-	event := lifecycle.TookOver{Boot: a.boot, Now: time.Now(), Waited: time.Since(a.next.since)}
+	event := lifecycle.TookOver{Boot: a.boot, Now: time.Now()}
 	var list []byte
 	if a.list != nil {
 		list = a.list.content
@@ -92,7 +95,7 @@ func (a *admission) admit(ctx context.Context) error {
 		if err != nil || !q.Admits() || !a.next.concerns(q.Waiting) {
 			return err
 		}
-		if q, err = a.state.RecordLocked(a.state.KeepList(ready.ID, a.next.opened.Content, list), event); err != nil {
+		if q, err = a.state.RecordLocked(a.state.KeepList(ready.ID, a.next.opened.Content, list), a.unsavedTime(), event); err != nil {
 			return err
 		}
 		a.current = a.next
@@ -107,7 +110,7 @@ func (a *admission) offer(req request.Request, opened *request.Opened) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.reset()
-	a.next = opening{received: req.Received, since: time.Now(), opened: opened}
+	a.next = opener{received: req.Received, opened: opened}
 }
 
 // examine returns the waiting request if it is ready to take over, and refuses one that never will be.
@@ -123,13 +126,14 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 	}
 	if !a.next.concerns(waiting) {
 		a.reset()
-		a.next = opening{received: waiting.Received, since: time.Now().Add(-waiting.Spent)}
+		a.next = newOpener(waiting)
 	}
-	waited := time.Since(a.next.since)
-	if waited >= waiting.Spent+savesEvery {
-		if err := a.recordFor(waiting, lifecycle.Waited{Now: time.Now(), Time: waited}); err != nil {
+	unsaved := a.unsavedTime()
+	if unsaved.Time >= savesEvery {
+		if err := a.recordFor(waiting, unsaved); err != nil {
 			return nil, err
 		}
+		a.timeSaved = unsaved.Now
 	}
 	if a.next.opened == nil {
 		if err := a.open(ctx, waiting); a.next.opened == nil || err != nil {
@@ -144,6 +148,7 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 		return a.examine(ctx)
 	}
 
+	waited := unsaved.Total(waiting)
 	late := q.Current != nil && waited >= time.Duration(a.next.opened.Settings.Deadline)
 	listed, err := a.hasList(ctx, q)
 	switch {
@@ -161,9 +166,14 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 	case !listed, q.WaitingMayBeStale() && waited < agentLag:
 		return nil, nil
 	case !waiting.Usable && a.list != nil:
-		return waiting, a.recordFor(waiting, lifecycle.Waited{Now: time.Now(), Time: waited, Usable: true})
+		return waiting, a.recordFor(waiting, lifecycle.FoundUsable{})
 	}
 	return waiting, nil
+}
+
+func (a *admission) unsavedTime() lifecycle.Waited {
+	now := time.Now()
+	return lifecycle.Waited{Now: now, Time: now.Sub(a.timeSaved)}
 }
 
 // open makes one try at the waiting request's settings.
@@ -174,16 +184,11 @@ func (a *admission) open(ctx context.Context, waiting *lifecycle.Record) error {
 	}
 	if err == nil {
 		a.next.opened = opened
+	}
+	if err == nil || ctx.Err() != nil {
 		return nil
 	}
-	news := a.next.fail(err, func(why *failure.Error) time.Duration { return a.Origins.Patience(waiting.Request, why, 0) })
-	switch {
-	case !news || ctx.Err() != nil:
-		return nil
-	case a.next.lasting:
-		return a.recordFor(waiting, lifecycle.GaveUp{ID: waiting.ID, Why: a.next.why})
-	}
-	return a.recordFor(waiting, lifecycle.Obstructed{ID: waiting.ID, Why: a.next.why})
+	return a.failedToOpen(&a.next, waiting, failure.From(err))
 }
 
 // hasList reports whether the waiting request's steps are known, as far as they need to be. An error is the request's refusal.

@@ -149,7 +149,7 @@ func (p *pass) classify(err error) error {
 	return failure.From(err).Redacted(p.job.Secrets.Hidden())
 }
 
-// requestFailure returns the failure in an error that blame has sorted, or nil if it is the runner's own.
+// requestFailure returns the failure in an error that classify has sorted, or nil if it is the runner's own.
 func requestFailure(err error) *failure.Error {
 	why, _ := errors.AsType[*failure.Error](err)
 	if why == nil || why.Code == failure.StateUnreadable || errors.Is(err, errUnrecorded) {

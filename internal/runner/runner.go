@@ -35,7 +35,7 @@ type runner struct {
 	state     *reporter.Reporter
 	admission *admission
 	// current has the settings of the request in force.
-	current opening
+	current opener
 	// latest is as the queue last had it, for when that can no longer be read.
 	latest *lifecycle.Record
 }
@@ -137,7 +137,7 @@ func (r *runner) nextTask() (q lifecycle.Queue, task lifecycle.Task, err error) 
 		}
 		r.latest = q.Latest()
 		task = q.Task(r.boot)
-		if task == lifecycle.Pass && r.current.givenUp(q.Current) {
+		if task == lifecycle.Pass && r.current.concerns(q.Current) && r.current.givenUp {
 			task = q.TaskBesidesPass(r.boot)
 		}
 		if task != lifecycle.Rest {

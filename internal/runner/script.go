@@ -19,7 +19,7 @@ import (
 // This file runs a step's scripts: its work, its check and its verify.
 
 // runScript runs the step's action, for as long as its kind allows.
-func (v *visit) runScript() (took time.Duration, err error) {
+func (v *visit) runScript() error {
 	ctx := v.life.commands
 	now := report.Progress{Step: v.step.Name, Activity: report.Working}
 	switch {
@@ -32,22 +32,18 @@ func (v *visit) runScript() (took time.Duration, err error) {
 		now.Awaits = report.AwaitsOthers
 		defer v.job.Downloads.AskAgain() // files may change while it waits
 	}
-	began := time.Now()
 	v.progress.set(now)
-	v.progress.change(func() { v.progress.started = began })
-	defer v.progress.change(func() { v.progress.started = time.Time{} })
 	v.state.Note(v.snapshot())
 
-	err = v.logged(func(attempt step.Attempt) error {
+	return v.logged(func(attempt step.Attempt) error {
 		if attempt.Number > 1 && attempt.Stderr == nil && !v.step.Kind.Interruptible && output.Stdout(v.Place.StateDir, v.step.Name).Tail(1) != "" {
 			_ = output.Say(attempt.Stdout, fmt.Sprintf("--- attempt %d ---\n", attempt.Number)) // the script runs all the same
 		}
 		return v.action.Run(ctx, attempt)
 	})
-	return time.Since(began), err
 }
 
-// logged calls fn with the step's current attempt, whose output goes to the step's log.
+// logged calls fn with the step's current attempt, whose output goes to the step's log. The time counts as the attempt's.
 func (v *visit) logged(fn func(step.Attempt) error) error {
 	send, err := v.logs.Expect(v.step.Name)
 	if err != nil {
@@ -59,11 +55,17 @@ func (v *visit) logged(fn func(step.Attempt) error) error {
 		return err
 	}
 	defer done()
+
+	began := time.Now()
+	v.progress.change(func() { v.progress.started = began })
 	record := v.world.Records[v.step.Name]
-	return fn(step.Attempt{
+	err = fn(step.Attempt{
 		Number: record.Attempt.Tries, Request: record.Attempt.Request, Serial: record.Serial,
 		Tell: v.progress.tell, Stdout: stdout, Stderr: stderr,
 	})
+	v.progress.change(func() { v.progress.started = time.Time{} })
+	v.world.Records[v.step.Name] = v.world.Timed(v.step.Name, time.Since(began))
+	return err
 }
 
 // outliveDeadline returns the lifetime of a script that the deadline does not end. The status then becomes

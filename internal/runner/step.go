@@ -143,8 +143,7 @@ func (v *visit) run(d plan.Decision) error {
 	v.take(started)
 	v.node.Tell("StepStarted", fmt.Sprintf("Step %q started (%s).", v.step.Name, d.Reason), false)
 
-	took, err := v.runScript()
-	v.world.Records[v.step.Name] = v.world.Timed(v.step.Name, took)
+	err := v.runScript()
 	switch {
 	case err == nil:
 		if err := v.save(v.world.EndedWell(v.step, v.rebootRequired()), true); err != nil {

@@ -10,28 +10,40 @@ import (
 	"github.com/afterboot/afterboot/internal/request"
 )
 
-// opening is the runner's effort to open one submission's settings.
-type opening struct {
+// opener is the runner's effort to open one submission's settings.
+type opener struct {
 	received time.Time
-	since    time.Time
 	opened   *request.Opened
-	// why is the latest failure, and lasting says that trying has been given up.
+	// began is the time of the first try, and spent is what the request had used of its deadline by then.
+	began time.Time
+	spent time.Duration
+	// why is the latest failure. After givenUp there is no further try, until the request is submitted again.
 	why     *failure.Error
-	lasting bool
+	givenUp bool
 }
 
-func (o *opening) concerns(record *lifecycle.Record) bool { return o.received.Equal(record.Received) }
+func newOpener(record *lifecycle.Record) opener {
+	o := opener{received: record.Received, began: time.Now()}
+	if record.Verdict == lifecycle.Open && record.SuccessAfter == "" {
+		o.spent = record.Spent
+	}
+	return o
+}
 
-// givenUp reports whether trying has been given up, until the request is submitted again.
-func (o *opening) givenUp(record *lifecycle.Record) bool { return o.concerns(record) && o.lasting }
+func (o *opener) concerns(record *lifecycle.Record) bool { return o.received.Equal(record.Received) }
 
-// fail notes a failure, and reports whether that is news.
-func (o *opening) fail(err error, patience func(*failure.Error) time.Duration) (news bool) {
-	why := failure.From(err)
-	o.lasting = time.Since(o.since) >= patience(why)
-	news = o.lasting || o.why == nil || *o.why != *why
+// failedToOpen follows a try that has failed. It records that if it is news, or if it was the last try.
+func (r *runner) failedToOpen(o *opener, record *lifecycle.Record, why *failure.Error) error {
+	isNews := o.why == nil || *o.why != *why
 	o.why = why
-	return news
+	o.givenUp = time.Since(o.began) >= r.Origins.Patience(record.Request, why, o.spent)
+	switch {
+	case o.givenUp:
+		return r.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: why})
+	case isNews:
+		return r.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: why})
+	}
+	return nil
 }
 
 // reopen returns the settings of the request in force, or nil if they are not at hand. After a
@@ -40,7 +52,7 @@ func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request
 	o := &r.current
 	if !o.concerns(record) {
 		kept := o.opened
-		*o = opening{received: record.Received, since: time.Now()}
+		*o = newOpener(record)
 		if kept != nil && r.state.Key().Sum(kept.Content) == record.Digest { // only the paths have been renewed
 			o.opened = kept
 		}
@@ -58,18 +70,7 @@ func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request
 	if err == nil || ctx.Err() != nil || errors.Is(err, errYield) {
 		return o.opened, nil
 	}
-	var spent time.Duration
-	if record.Verdict == lifecycle.Open && record.SuccessAfter == "" {
-		spent = record.Spent
-	}
-	news := o.fail(err, func(why *failure.Error) time.Duration { return r.Origins.Patience(record.Request, why, spent) })
-	switch {
-	case !news:
-		return nil, nil
-	case o.lasting:
-		return nil, r.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: o.why})
-	}
-	return nil, r.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: o.why})
+	return nil, r.failedToOpen(o, record, failure.From(err))
 }
 
 // recordFor records an event about one submission, unless another has come meanwhile.
