@@ -74,7 +74,7 @@ func (e PassBegan) apply(t *transition) {
 	}
 	r.Activity = InPass
 	r.Obstacle = nil
-	r.Next = Nothing
+	r.NextPass = Nothing
 	r.Reruns = nil
 	r.Retry = ""
 	r.Boot = e.Boot
@@ -164,7 +164,7 @@ type PassEnded struct {
 
 func (e PassEnded) apply(t *transition) {
 	r := t.Current
-	if r.Next == Now { // someone has asked for more meanwhile, so this is not the end
+	if r.NextPass == Now { // someone has asked for more meanwhile, so this is not the end
 		if e.Failure != nil && len(r.Reruns) == 0 { // the guest agent has joined an early run just as that failed
 			r.Retry = cmp.Or(r.Retry, e.Failure.Step)
 		}
@@ -190,10 +190,10 @@ func (e PassEnded) apply(t *transition) {
 	r.Activity = Idle
 	switch {
 	case leftBootSteps:
-		r.Next = Now
+		r.NextPass = Now
 		return
 	case e.Steps.HasBootSteps, e.Hold.Wanted, r.Verdict == Blocked:
-		r.Next = NextBoot
+		r.NextPass = NextBoot
 	}
 	if e.Hold.Unsettled {
 		r.Activity = Settling
@@ -251,7 +251,7 @@ func (e GaveUp) apply(t *transition) {
 		r.Setback = e.Why
 		r.Untold = true
 		if r.Activity == Idle { // only a pass takes a setback back
-			r.Next = Now
+			r.NextPass = Now
 		}
 	}
 }

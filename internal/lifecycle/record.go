@@ -41,7 +41,7 @@ type Record struct {
 	Obstacle *failure.Error `json:"obstacle,omitempty"`
 
 	// What starts the next pass.
-	Next Trigger `json:"next,omitempty"`
+	NextPass Trigger `json:"next,omitempty"`
 	// Reruns names the steps that a person has asked for. Retry names one that gets another try if it could not start.
 	Reruns []string `json:"reruns,omitempty"`
 	Retry  string   `json:"retry,omitempty"`
@@ -124,8 +124,8 @@ func (r *Record) UnderWay() bool { return r.Activity == InPass || r.Activity == 
 
 // NeedsPass reports whether the runner has work on this request.
 func (r *Record) NeedsPass(boot string) bool {
-	bootHasCome := r.Next == NextBoot && r.Boot != boot
-	return r.Activity != Idle || r.Next == Now || bootHasCome
+	bootHasCome := r.NextPass == NextBoot && r.Boot != boot
+	return r.Activity != Idle || r.NextPass == Now || bootHasCome
 }
 
 // Vouches reports whether the early success that Azure was told of includes this step.
@@ -159,5 +159,5 @@ func (r *Record) reopen() {
 	r.Failure = nil
 	r.Setback = nil
 	r.Untold = false
-	r.Next = Now
+	r.NextPass = Now
 }

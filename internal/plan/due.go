@@ -61,8 +61,8 @@ func (w World) isAskedFor(name string) bool {
 	return w.Scope == AllSteps && w.Records[name].RerunIn == w.Request
 }
 
-// isSettled reports whether this request is done with a step.
-func (w World) isSettled(step Step) bool {
+// isDone reports whether this request is done with a step.
+func (w World) isDone(step Step) bool {
 	record := w.Records[step.Name]
 	endedWell := record.OutcomeIn(w.Request) != nil && !record.FailedIn(w.Request)
 	return endedWell && w.nothingRepeats(step)

@@ -42,7 +42,7 @@ type Verb int
 
 // The verbs.
 const (
-	GoOn      Verb = iota // the step is settled
+	GoOn      Verb = iota // the pass is done with the step
 	Halt                  // the step has failed with Move.Failure
 	Save                  // store Move.Record, and forget the findings
 	Resolve               // find out the step's inputs
@@ -78,19 +78,19 @@ func (w World) Next(step Step, found Findings) Move {
 	record := w.Records[step.Name]
 	switch {
 	case w.rests(step, found.Halted) && !w.owesBootRun(step):
-		return w.leave(step)
+		return w.passOver(step)
 	case record.OwesReboot(w.Boot):
 		return Move{Verb: Reboot, Last: w.Scope == BootSteps && w.DefersReboots}
 	case record.needsProof(w.Boot) && !w.rerunReplacesProof(step.Name):
 		return w.prove(step, found)
-	case w.isSettled(step):
+	case w.isDone(step):
 		return Move{Verb: GoOn}
 	case w.hasRunOnce(step):
 		return save(w.kept(step, ReasonOnce))
 	case found.Inputs == nil:
 		return Move{Verb: Resolve, Recheck: w.rechecks(step, found.Halted)}
 	case w.rests(step, found.Halted) && !sameButForTimestamp(record.Success.Fingerprint, found.Inputs):
-		return w.leave(step) // a boot step, but not the one that has worked
+		return w.passOver(step) // a boot step, but not the one that has worked
 	}
 	return w.examine(step, found)
 }
@@ -104,8 +104,8 @@ func save(record Record) Move { return Move{Verb: Save, Record: record} }
 
 func saveFlushed(record Record) Move { return Move{Verb: Save, Record: record, Flush: true} }
 
-// leave passes over a step that rests, or halts at it.
-func (w World) leave(step Step) Move {
+// passOver is for a step that rests. The pass goes on, unless the step has failed the request.
+func (w World) passOver(step Step) Move {
 	record := w.Records[step.Name]
 	if record.FailedIn(w.Request) && !step.ContinueOnError {
 		return Move{Verb: Halt, Failure: record.Outcome.Failure}

@@ -76,7 +76,7 @@ func (r *runner) pass(ctx context.Context, req request.Request, opened *request.
 	if errors.Is(err, errYield) {
 		err = nil
 	}
-	p.progress.leave()
+	p.progress.betweenSteps()
 	_, unsaved := p.record()
 	return errors.Join(err, unsaved, p.show())
 }
@@ -169,7 +169,7 @@ func (p *pass) listSteps() error {
 	if p.steps, err = p.job.Steps.List(list); err != nil {
 		return err
 	}
-	p.progress.leave()
+	p.progress.betweenSteps()
 	p.progress.warn(p.settings.Warnings(plan.Plain(p.steps))...)
 	names := plan.Names(p.steps)
 	if keep == nil && slices.Equal(names, p.request.Steps) {
@@ -181,7 +181,7 @@ func (p *pass) listSteps() error {
 	})
 }
 
-// reportEarly follows a step that is settled. If reportSuccessAfter names it and it has ended well, Azure waits for nothing more.
+// reportEarly follows a step that the pass is done with. If reportSuccessAfter names it and it has ended well, Azure waits for nothing more.
 func (p *pass) reportEarly(step plan.Step) error {
 	if step.Name != p.settings.ReportSuccessAfter {
 		return nil

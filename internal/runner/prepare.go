@@ -115,7 +115,7 @@ func (v *visit) unpack(scripted step.Scripted, d plan.Decision) error {
 	if hasRun && v.world.Folder(v.step.Name, v.found.Inputs) != plan.FolderFits {
 		record := v.world.FilesReplaced(v.step.Name)
 		v.state.StageStep(v.step.Name, record)
-		if err := v.state.Flush(); err != nil {
+		if err := v.state.WriteStaged(); err != nil {
 			return unrecorded(err)
 		}
 		v.world.Records[v.step.Name] = record

@@ -34,10 +34,10 @@ func (p *progress) enter(step, activity string) {
 	p.set(report.Progress{Step: step, Activity: activity})
 }
 
-func (p *progress) leave() { p.enter("", "running the steps") }
+func (p *progress) betweenSteps() { p.enter("", "running the steps") }
 
-// tell says what the pass is doing at its present step.
-func (p *progress) tell(activity string, obstacle *failure.Error) {
+// describe says what the pass is doing at its present step.
+func (p *progress) describe(activity string, obstacle *failure.Error) {
 	p.change(func() {
 		p.now.Activity = activity
 		p.now.Obstacle = obstacle
@@ -92,7 +92,7 @@ func (p *pass) snapshot() (now report.Progress) {
 
 // show brings the status up to date. The records go first, so that it claims nothing that a crash could lose.
 func (p *pass) show() error {
-	if err := p.state.Flush(); err != nil {
+	if err := p.state.WriteStaged(); err != nil {
 		return unrecorded(err)
 	}
 	return unrecorded(p.state.Show(p.snapshot()))

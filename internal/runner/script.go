@@ -61,7 +61,7 @@ func (v *visit) logged(fn func(step.Attempt) error) error {
 	record := v.world.Records[v.step.Name]
 	err = fn(step.Attempt{
 		Number: record.Attempt.Tries, Request: record.Attempt.Request, Serial: record.Serial,
-		Tell: v.progress.tell, Stdout: stdout, Stderr: stderr,
+		Describe: v.progress.describe, Stdout: stdout, Stderr: stderr,
 	})
 	v.progress.change(func() { v.progress.started = time.Time{} })
 	v.world.Records[v.step.Name] = v.world.Timed(v.step.Name, time.Since(began))
@@ -105,7 +105,7 @@ func (v *visit) probe(probe step.Probe, move plan.Move) (*plan.ProbeResult, erro
 	if err := gate(); err != nil {
 		return nil, err
 	}
-	if err := v.state.Flush(); err != nil {
+	if err := v.state.WriteStaged(); err != nil {
 		return nil, unrecorded(err)
 	}
 	v.state.Note(v.snapshot())

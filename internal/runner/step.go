@@ -32,9 +32,9 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 		var err error
 		switch move := p.world.Next(s, v.found); move.Verb {
 		case plan.GoOn:
-			return v.leave()
+			return v.finish()
 		case plan.Halt:
-			p.progress.leave()
+			p.progress.betweenSteps()
 			return move.Failure
 		case plan.Reboot:
 			if move.Last {
@@ -63,17 +63,17 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 	}
 }
 
-// leave follows a step that is settled.
-func (v *visit) leave() error {
-	v.progress.leave()
-	settler, ok := v.job.Steps.Action(v.step).(step.Settler)
+// finish follows a step that this pass is done with.
+func (v *visit) finish() error {
+	v.progress.betweenSteps()
+	finisher, ok := v.job.Steps.Action(v.step).(step.Finisher)
 	if !ok {
 		return nil
 	}
 	if q, err := v.state.Queue(); err != nil || q.Interrupts() { // the next pass may come back to it
 		return err
 	}
-	return settler.Settled(v.world.Request)
+	return finisher.Finished(v.world.Request)
 }
 
 // fail records a step's failure. Any other error ends the pass, as does the deadline, whatever continueOnError says.
@@ -86,7 +86,7 @@ func (v *visit) fail(err error) error {
 	if err := v.save(record, false); err != nil || v.life.commands.Err() == nil {
 		return err
 	}
-	v.progress.leave()
+	v.progress.betweenSteps()
 	return record.Outcome.Failure
 }
 
@@ -103,7 +103,7 @@ func (v *visit) save(record plan.Record, flush bool) error {
 	v.state.StageStep(v.step.Name, record)
 	// A skip can be worked out again, so it waits for the next write.
 	if outcome := record.OutcomeIn(v.world.Request); outcome == nil || outcome.Result != plan.Skipped || flush {
-		if err := v.state.Flush(); err != nil {
+		if err := v.state.WriteStaged(); err != nil {
 			return unrecorded(err)
 		}
 	}

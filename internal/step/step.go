@@ -56,9 +56,9 @@ type Detailer interface {
 	Detail() string
 }
 
-// Settler is an Action that wants to know when a request has no more use for its step.
-type Settler interface {
-	Settled(request int) error
+// Finisher is an Action that wants to know when a request has no more use for its step.
+type Finisher interface {
+	Finished(request int) error
 }
 
 // Attempt is one try at a step.
@@ -69,8 +69,8 @@ type Attempt struct {
 	// Serial tells this attempt from every other that the step has had on this VM.
 	// A wait that a reboot or a pause has cut off goes on under the same serial.
 	Serial int
-	// Tell says what the attempt is doing, and what stands in its way, if anything. It is safe for concurrent use.
-	Tell func(activity string, obstacle *failure.Error)
+	// Describe says what the attempt is doing, and what stands in its way, if anything. It is safe for concurrent use.
+	Describe func(activity string, obstacle *failure.Error)
 	// Stdout takes the output. Stderr is nil unless the two streams are kept apart.
 	Stdout, Stderr io.Writer
 }

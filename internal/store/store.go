@@ -203,17 +203,17 @@ func (s *Store) Behind() bool {
 	return len(s.staged) > 0
 }
 
-// Flush writes what is staged. It takes the lock.
-func (s *Store) Flush() error {
+// WriteStaged puts what is staged on the disk. It takes the lock.
+func (s *Store) WriteStaged() error {
 	if !s.Behind() {
 		return nil
 	}
 	return s.Locked(func() error { return s.commit(nil, reserve.Vital) })
 }
 
-// CatchUp is Flush, and then fails unless there is room to start another step.
+// CatchUp is WriteStaged, and then fails unless there is room to start another step.
 func (s *Store) CatchUp() error {
-	if err := s.Flush(); err != nil {
+	if err := s.WriteStaged(); err != nil {
 		return err
 	}
 	return reserve.Fill(s.Checkpoint())

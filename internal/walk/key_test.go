@@ -126,7 +126,7 @@ func (k *keyWriter) requests(q lifecycle.Queue) {
 	k.request(r)
 	k.flags(r.Boot == k.bootID, r.UnderWay() && r.Spent >= wholeDeadline, len(r.Steps) > 0, r.Hold.Placed, r.Hold.Obstacle != nil)
 	k.numbers(min(r.Reboots, k.maxReboots))
-	for _, text := range [...]string{string(r.Activity), string(r.Next), r.SuccessAfter, r.Retry} {
+	for _, text := range [...]string{string(r.Activity), string(r.NextPass), r.SuccessAfter, r.Retry} {
 		k.text(text)
 	}
 	if r.Verdict != lifecycle.Open {

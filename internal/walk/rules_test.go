@@ -144,7 +144,7 @@ func (v *vm) judgeRefusal(before lifecycle.Queue) {
 	if was == nil {
 		return
 	}
-	undisturbed := is != nil && is.ID == was.ID && is.Verdict == was.Verdict && is.Activity == was.Activity && is.Next == was.Next
+	undisturbed := is != nil && is.ID == was.ID && is.Verdict == was.Verdict && is.Activity == was.Activity && is.NextPass == was.NextPass
 	if !undisturbed {
 		v.breaks(unusableChangesNothing, "a refusal has changed request", was.ID)
 	}

@@ -233,7 +233,7 @@ func waiting(how settings.Wait) func(*machine) func() error {
 		}
 		tell := func(_ string, obstacle *failure.Error) { m.hear(fetch.Progress{Obstacle: obstacle}) }
 		return func() error {
-			return action.Run(m.ctx, step.Attempt{Request: 1, Serial: 1, Tell: tell, Stdout: io.Discard})
+			return action.Run(m.ctx, step.Attempt{Request: 1, Serial: 1, Describe: tell, Stdout: io.Discard})
 		}
 	}
 }

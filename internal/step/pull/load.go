@@ -44,7 +44,7 @@ func (a *Action) awaitRuntime(ctx context.Context, progress func(fetch.Progress)
 }
 
 func (a *Action) load(ctx context.Context, item *item, attempt step.Attempt) error {
-	attempt.Tell(fmt.Sprintf("loading %s into %s", item.name, a.runtime.Kind()), nil)
+	attempt.Describe(fmt.Sprintf("loading %s into %s", item.name, a.runtime.Kind()), nil)
 	err := a.runtime.Load(ctx, attempt.Stdout, func(w io.Writer) error {
 		return writeArchive(w, item.name, item.image, a.Store.layers(a.Step.Name))
 	})

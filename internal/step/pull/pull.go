@@ -179,7 +179,7 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 	err := a.timed(ctx, nil, func(ctx context.Context, _ func(fetch.Progress)) error {
 		for _, item := range a.items {
 			if item.layers != nil {
-				attempt.Tell("extracting from "+item.name.String(), nil)
+				attempt.Describe("extracting from "+item.name.String(), nil)
 				if err := batch.Stage(ctx, item.layers, item.selections); err != nil {
 					return cannotExtract(ctx, item.name.String(), err)
 				}

@@ -32,8 +32,8 @@ type Action struct {
 // Kind implements step.Action. A wait does not outlast its request, since an approval is for one configuration.
 func (Action) Kind() plan.Kind { return plan.Kind{Interruptible: true, EndsAtDeadline: true} }
 
-// Settled implements step.Settler. An answer that the step did not use must not meet a later wait.
-func (a Action) Settled(request int) error { return a.Book.Skip(a.Step.Name, request) }
+// Finished implements step.Finisher. An answer that the step did not use must not meet a later wait.
+func (a Action) Finished(request int) error { return a.Book.Skip(a.Step.Name, request) }
 
 // Resolve implements step.Action. A wait depends on whom it asks, and not on how it is let in:
 // a rotated secret, SAS or token in a query repeats nothing.

@@ -200,7 +200,7 @@ func start(t *testing.T, a Action, request, serial int) *run {
 	r := &run{t: t, cancel: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(r.done)
-		r.err = a.Run(ctx, step.Attempt{Request: request, Serial: serial, Tell: r.tell, Stdout: r})
+		r.err = a.Run(ctx, step.Attempt{Request: request, Serial: serial, Describe: r.tell, Stdout: r})
 	}()
 	t.Cleanup(func() { <-r.done })
 	return r

@@ -103,7 +103,7 @@ func TestARepeatIsHarmlessAndAContradictionIsRefused(t *testing.T) {
 	p, err := b.Book.update("gate", func(p *page) error { p.turnTo(1, 1); return nil })
 	must(t, err)
 	// Without Run's watch on the book, the callback stays open after its answer.
-	w := newWaiter(b.Action, step.Attempt{Request: 1, Stdout: io.Discard, Tell: func(string, *failure.Error) {}}, p.Wait)
+	w := newWaiter(b.Action, step.Attempt{Request: 1, Stdout: io.Discard, Describe: func(string, *failure.Error) {}}, p.Wait)
 	ctx, cancel := context.WithCancel(t.Context())
 	closed := make(chan struct{})
 	go func() { defer close(closed); w.announce(ctx, nil) }()

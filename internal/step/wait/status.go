@@ -33,7 +33,7 @@ func (w *waiter) report(of task, why error) {
 	w.telling.Lock()
 	defer w.telling.Unlock()
 	w.obstacles[of] = why
-	w.attempt.Tell(w.activity(), w.obstacle())
+	w.attempt.Describe(w.activity(), w.obstacle())
 }
 
 // obstacle returns the most pressing obstacle, with the others as its detail.

@@ -152,10 +152,10 @@ func TestEachFlagOfTheRequestInForceIsConverted(t *testing.T) {
 		"in a pass":  {checkpoint{"run": `"active":true,"reboots":2,"spent":9`}, record{Activity: lifecycle.InPass, Reboots: 2, Spent: 9}},
 		"succeeded":  {checkpoint{"run": succeeded}, record{Verdict: lifecycle.Succeeded, Untold: true}},
 		"failed":     {checkpoint{"run": failed}, record{Verdict: lifecycle.Failed, Failure: why, Untold: true}},
-		"boot steps": {checkpoint{"run": succeeded + `,"everyBoot":true`}, record{Verdict: lifecycle.Succeeded, Untold: true, Next: lifecycle.NextBoot}},
+		"boot steps": {checkpoint{"run": succeeded + `,"everyBoot":true`}, record{Verdict: lifecycle.Succeeded, Untold: true, NextPass: lifecycle.NextBoot}},
 		"stalled": {
 			checkpoint{"run": failed + `,"stalled":true`},
-			record{Verdict: lifecycle.Blocked, Failure: why, Untold: true, Next: lifecycle.NextBoot},
+			record{Verdict: lifecycle.Blocked, Failure: why, Untold: true, NextPass: lifecycle.NextBoot},
 		},
 		"lingers": {
 			checkpoint{"run": failed + `,"lingers":true`, "report": `"node":{"held":true}`},
@@ -169,8 +169,8 @@ func TestEachFlagOfTheRequestInForceIsConverted(t *testing.T) {
 			checkpoint{"run": `"active":true,"reported":true`, "report": `"successAfter":"a"`},
 			record{Activity: lifecycle.InPass, SuccessAfter: "a"},
 		},
-		"a rerun":               {checkpoint{"run": failed, "queue": `"rerun":["a"]`}, record{Reruns: []string{"a"}, Next: lifecycle.Now}},
-		"the agent has joined":  {checkpoint{"run": failed, "queue": `"joined":true`}, record{Retry: "a", Next: lifecycle.Now}},
+		"a rerun":               {checkpoint{"run": failed, "queue": `"rerun":["a"]`}, record{Reruns: []string{"a"}, NextPass: lifecycle.Now}},
+		"the agent has joined":  {checkpoint{"run": failed, "queue": `"joined":true`}, record{Retry: "a", NextPass: lifecycle.Now}},
 		"Custom Script":         {checkpoint{"report": `"customScript":true`}, record{Style: request.CustomScriptStyle}},
 		"it took over, crashed": {checkpoint{"queue": `"current":{"id":1},"waiting":{"request":{"id":2}}`}, record{}},
 	} {
@@ -187,7 +187,7 @@ func TestEachFlagOfTheRequestInForceIsConverted(t *testing.T) {
 func TestWithoutItsReportARequestKeepsItsVerdictAndGetsAPass(t *testing.T) {
 	current := read(t, checkpoint{"run": `"answered":true,` + failureText, "report": "garbage"}.write(t)).Queue.Current
 	want(t, current.Verdict, lifecycle.Failed)
-	want(t, current.Next, lifecycle.Now)
+	want(t, current.NextPass, lifecycle.Now)
 }
 
 func TestTheOtherRequestsAndRecordsAreConverted(t *testing.T) {

@@ -120,7 +120,7 @@ func (r *reader) current(old queue, run run) *lifecycle.Record {
 		record.Activity = lifecycle.Settling
 	}
 	if run.EveryBoot || run.Stalled {
-		record.Next = lifecycle.NextBoot
+		record.NextPass = lifecycle.NextBoot
 	}
 	r.addFromReport(record)
 	if len(old.Rerun) > 0 || old.Joined {
@@ -130,7 +130,7 @@ func (r *reader) current(old queue, run run) *lifecycle.Record {
 		record.Verdict = lifecycle.Open
 		record.Failure = nil
 		record.Setback = nil
-		record.Next = lifecycle.Now
+		record.NextPass = lifecycle.Now
 	}
 	record.Untold = record.Verdict != lifecycle.Open
 	return record
@@ -141,7 +141,7 @@ func (r *reader) addFromReport(record *lifecycle.Record) {
 	expendable := &reader{dir: r.dir}
 	shown := load[report.Report](expendable, "report")
 	if shown.Request != record.ID || expendable.err != nil {
-		record.Next = lifecycle.Now
+		record.NextPass = lifecycle.Now
 		return
 	}
 	record.Style = styleOf(shown)
