@@ -71,13 +71,12 @@ func (f *Folder) extract(name string, content *io.SectionReader, limit Size) err
 }
 
 func unpack(t *tree, content *io.SectionReader) error {
-	head := make([]byte, compression.HeadSize)
-	n, err := content.ReadAt(head, 0)
-	if err != nil && !errors.Is(err, io.EOF) {
+	head, err := io.ReadAll(io.NewSectionReader(content, 0, compression.HeadSize))
+	if err != nil {
 		return err
 	}
 	read := readTar
-	if compression.Detect(head[:n]) == compression.Zip {
+	if compression.IsZip(head) {
 		read = readZip
 	}
 	if err := read(t, content); err != nil {

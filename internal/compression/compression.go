@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// HeadSize is how much of the content Detect looks at. A tar's first header has this size.
+	// HeadSize is how much of the content tells its format. A tar's first header has this size.
 	HeadSize = 512
 
 	bufferSize = 64 << 10
@@ -28,38 +28,31 @@ var (
 	errFilter = errors.New("it was compressed with a filter that Afterboot lacks, such as that of xz --arm64 or --riscv")
 )
 
-// Format is a media type.
-type Format string
-
-// The formats that Afterboot acts on.
-const (
-	Zip   Format = "application/zip"
-	Gzip  Format = "application/gzip"
-	Bzip2 Format = "application/x-bzip2"
-	XZ    Format = "application/x-xz"
-	Zstd  Format = "application/zstd"
-)
-
-// Detect returns the general format of content that starts with head, such as Zip for a jar.
-func Detect(head []byte) Format {
+// mediaType returns the general type of content that starts with head, such as a zip's for a jar.
+func mediaType(head []byte) string {
 	detected := mimetype.Detect(head[:min(len(head), HeadSize)])
 	for detected.Parent() != nil && detected.Parent().Parent() != nil {
 		detected = detected.Parent()
 	}
-	return Format(detected.String())
+	return detected.String()
 }
 
-// IsCompressed reports whether NewReader has anything to undo.
-func IsCompressed(head []byte) bool { return decoders[Detect(head)] != nil }
+// IsZip reports whether content that starts with head is a zip.
+func IsZip(head []byte) bool { return mediaType(head) == "application/zip" }
 
-var decoders = map[Format]func(io.Reader) (io.ReadCloser, error){
-	Gzip:  func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
-	Bzip2: func(r io.Reader) (io.ReadCloser, error) { return io.NopCloser(bzip2.NewReader(r)), nil }, //nolint:unparam // the map's type has the error
-	XZ: func(r io.Reader) (io.ReadCloser, error) {
+// IsCompressed reports whether NewReader has anything to undo.
+func IsCompressed(head []byte) bool { return decoders[mediaType(head)] != nil }
+
+var decoders = map[string]func(io.Reader) (io.ReadCloser, error){
+	"application/gzip": func(r io.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) },
+	"application/x-bzip2": func(r io.Reader) (io.ReadCloser, error) { //nolint:unparam // the map's type has the error
+		return io.NopCloser(bzip2.NewReader(r)), nil
+	},
+	"application/x-xz": func(r io.Reader) (io.ReadCloser, error) {
 		decoder, err := xz.NewReader(r, maxWindow)
 		return io.NopCloser(decoder), err
 	},
-	Zstd: func(r io.Reader) (io.ReadCloser, error) {
+	"application/zstd": func(r io.Reader) (io.ReadCloser, error) {
 		decoder, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, err
@@ -76,7 +69,7 @@ func NewReader(content io.Reader) (io.ReadCloser, error) {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	newDecoder, isCompressed := decoders[Detect(head)]
+	newDecoder, isCompressed := decoders[mediaType(head)]
 	if !isCompressed {
 		return io.NopCloser(buffered), nil
 	}

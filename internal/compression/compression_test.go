@@ -25,7 +25,7 @@ func TestAPlainTarIsLeftAloneWhateverItsFirstName(t *testing.T) {
 		if err := tar.NewWriter(&packed).WriteHeader(&tar.Header{Name: name}); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := readAll(packed.Bytes()); err != nil || !bytes.Equal(got, packed.Bytes()) || Detect(got) == Zip {
+		if got, err := readAll(packed.Bytes()); err != nil || !bytes.Equal(got, packed.Bytes()) || IsZip(got) {
 			t.Errorf("%s: got %.20q, %v", name, got, err)
 		}
 	}
