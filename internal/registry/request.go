@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"net/url"
 
+	"oras.land/oras-go/v2/registry"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -49,7 +50,8 @@ func (c *Client) get(ctx context.Context, image trust.Image, path string, header
 	if err := c.config.Settings.Trust().CheckImage(image); err != nil {
 		return nil, err
 	}
-	r := request{c, image, &url.URL{Scheme: "https", Host: apiHost(image.Host), Path: "/v2/" + image.Repository + "/" + path}, pinned}
+	host := registry.Reference{Registry: image.Host}.Host() // Docker Hub has another than its name
+	r := request{c, image, &url.URL{Scheme: "https", Host: host, Path: "/v2/" + image.Repository + "/" + path}, pinned}
 	client := auth.Client{
 		Client:     c.config.Web.Following(r.checkRedirect),
 		Credential: func(ctx context.Context, _ string) (auth.Credential, error) { return c.credential(ctx, image.Host) },
@@ -68,13 +70,6 @@ func (c *Client) get(ctx context.Context, image trust.Image, path string, header
 		return nil, c.explain("pull "+image.String(), image.Host, err)
 	}
 	return resp, nil
-}
-
-func apiHost(host string) string {
-	if host == "docker.io" {
-		return "registry-1.docker.io"
-	}
-	return host
 }
 
 var manifestPath = lazy.Compile(`^/v2/(.+)/manifests/[^/]+$`)

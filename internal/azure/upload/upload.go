@@ -43,10 +43,10 @@ type Config struct {
 // Outbox looks after the uploads during one pass over the steps.
 type Outbox struct {
 	config  Config
-	hurry   chan struct{} // closed by Finish
-	finish  sync.Once
-	stop    context.CancelFunc
 	ctx     context.Context
+	stop    context.CancelFunc
+	hurried context.Context // ends when Finish is called
+	hurry   context.CancelFunc
 	sending sync.WaitGroup
 	pauses  int // taken since hurry
 
@@ -70,11 +70,9 @@ func Open(config Config) (*Outbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &Outbox{
-		config: config, hurry: make(chan struct{}),
-		owed: map[string]string{}, latest: map[string]*parcel{}, failed: map[string]*failure.Error{},
-	}
+	o := &Outbox{config: config, owed: map[string]string{}, latest: map[string]*parcel{}, failed: map[string]*failure.Error{}}
 	o.ctx, o.stop = context.WithCancel(context.Background())
+	o.hurried, o.hurry = context.WithCancel(context.Background())
 	if config.Put == nil && len(owed) > 0 { // steps are about to replace those logs
 		return o, o.save()
 	}
@@ -173,9 +171,7 @@ func (o *Outbox) blocked(why *failure.Error) {
 }
 
 func (o *Outbox) pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-o.hurry:
+	if retry.Sleep(o.hurried, d) != nil {
 		o.pauses++
 		retry.Pause(ctx, lastPause)
 	}
@@ -217,13 +213,11 @@ func (o *Outbox) Busy() bool {
 // Finish waits for the logs that are on their way, but only briefly, and no longer than ctx lasts.
 // What it gives up on stays owed.
 func (o *Outbox) Finish(ctx context.Context) {
-	o.finish.Do(func() {
-		close(o.hurry)
-		ctx, cancel := context.WithTimeout(ctx, finishWait)
-		defer cancel()
-		context.AfterFunc(ctx, o.stop)
-		o.sending.Wait()
-	})
+	o.hurry()
+	ctx, cancel := context.WithTimeout(ctx, finishWait)
+	defer cancel()
+	context.AfterFunc(ctx, o.stop)
+	o.sending.Wait()
 }
 
 // Warnings says which logs have not arrived, and why, in a lower-case clause.
