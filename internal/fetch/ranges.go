@@ -85,7 +85,7 @@ func (t *transfer) fetchPiece(ctx context.Context, s *stream, r request) (err er
 		}
 	}
 	defer s.body.Close()
-	if s.offset != r.offset || s.etag != r.ifMatch || s.total != t.progress.Total {
+	if !s.continues(r, t.progress.Total) {
 		return errCannotResume
 	}
 	buffer := buffers.Get().(*[bufferSize]byte)

@@ -68,12 +68,10 @@ func (f *Fetcher) layerSource(image trust.Image, sha256 string) source {
 		if err != nil {
 			return nil, err
 		}
-		s, err := streamOf(resp, r)
-		if err == nil {
-			s.ranges = s.total > 0 // registries serve them, whether or not they say so
-			s.etag = sha256        // a digest is the strongest of ETags
-		}
-		return s, err
+		s := streamOf(resp, r)
+		s.ranges = s.total > 0 // registries serve them, whether or not they say so
+		s.etag = sha256        // a digest is the strongest of ETags
+		return s, nil
 	}
 }
 

@@ -33,9 +33,10 @@ func (r request) byteRange() string {
 	return fmt.Sprintf("bytes=%d-%d", r.offset, r.offset+r.length-1)
 }
 
-// stream is a file from offset on. That is 0 if the source ignored the request's.
+// stream is a file from offset on.
 type stream struct {
 	body   io.ReadCloser
+	isPart bool // or else it is the whole file, whatever was asked for
 	offset int64
 	total  int64 // the whole file's size, or -1
 	etag   string
@@ -43,22 +44,26 @@ type stream struct {
 	header http.Header
 }
 
-// streamOf reads the headers of an answer of 200 or 206. With an error it closes the body.
-func streamOf(resp *http.Response, r request) (*stream, error) {
+// streamOf reads the headers of an answer of 200 or 206.
+func streamOf(resp *http.Response, r request) *stream {
 	s := &stream{
 		body: resp.Body, total: resp.ContentLength, etag: resp.Header.Get("ETag"), header: resp.Header,
 		ranges: resp.Header.Get("Accept-Ranges") == "bytes" && resp.ContentLength >= rangedSize,
+		isPart: resp.StatusCode == http.StatusPartialContent && r.ifMatch != "",
 	}
-	if resp.StatusCode == http.StatusOK || r.ifMatch == "" {
-		return s, nil
+	if s.isPart {
+		if _, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &s.offset, new(int64), &s.total); err != nil {
+			s.offset = -1
+		}
 	}
-	var last int64
-	_, err := fmt.Sscanf(resp.Header.Get("Content-Range"), "bytes %d-%d/%d", &s.offset, &last, &s.total)
-	if err != nil || s.offset != r.offset {
-		_ = resp.Body.Close()
-		return nil, errCannotResume
-	}
-	return s, nil
+	return s
+}
+
+// continues reports whether a stream starts where a request for a part wants it to, in the same version of the file.
+// Total is that version's size, or -1. Some servers ignore Range, and some If-Match.
+func (s *stream) continues(r request, total int64) bool {
+	sameSize := total < 0 || s.total == total
+	return r.ifMatch != "" && s.etag == r.ifMatch && s.offset == r.offset && sameSize
 }
 
 var (

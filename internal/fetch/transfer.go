@@ -149,13 +149,10 @@ func (t *transfer) attempt(ctx context.Context) error {
 		}
 		s = t.gunzipped(s)
 	}
-	if resumes := r.ifMatch != "" && s.offset == r.offset && (s.offset > 0 || s.etag == r.ifMatch); !resumes {
-		err = t.startOver(s)
-	} else if t.progress.Total >= 0 && s.total != t.progress.Total {
-		err = errCannotResume
-	}
-	if err != nil {
-		return err
+	if !s.continues(r, t.progress.Total) {
+		if err := t.startOver(s); err != nil {
+			return err
+		}
 	}
 	t.progress.Total = s.total
 	if t.part.isRanged() {
@@ -171,8 +168,11 @@ func (t *transfer) attempt(ctx context.Context) error {
 	return nil
 }
 
-// startOver makes ready for a stream that starts at the first byte.
+// startOver makes ready for a stream of the whole file.
 func (t *transfer) startOver(s *stream) error {
+	if s.isPart {
+		return errCannotResume
+	}
 	if s.total > t.limit {
 		return t.tooLarge()
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -123,17 +122,15 @@ func (w *webSource) open(ctx context.Context, r request) (*stream, error) {
 	if err != nil {
 		return nil, web.Unreachable(failure.DownloadFailed, "download "+w.display(), err)
 	}
-	switch status := resp.StatusCode; {
-	case status == http.StatusOK:
-		return streamOf(resp, r)
-	case status == http.StatusNotModified && r.unless != "":
-		return nil, errNotModified
-	case status == http.StatusPartialContent && r.ifMatch != "" && resp.Header.Get("ETag") == r.ifMatch: // some servers ignore If-Match
-		return streamOf(resp, r)
+	status, wantsPart := resp.StatusCode, r.ifMatch != ""
+	if status == http.StatusOK || (wantsPart && status == http.StatusPartialContent) {
+		return streamOf(resp, r), nil
 	}
 	_ = resp.Body.Close()
-	unresumable := []int{http.StatusPartialContent, http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable}
-	if r.ifMatch != "" && slices.Contains(unresumable, resp.StatusCode) {
+	switch {
+	case r.unless != "" && status == http.StatusNotModified:
+		return nil, errNotModified
+	case wantsPart && (status == http.StatusPreconditionFailed || status == http.StatusRequestedRangeNotSatisfiable):
 		return nil, errCannotResume
 	}
 	return nil, w.explain(resp)
