@@ -15,7 +15,6 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/cms"
@@ -50,10 +49,12 @@ func (c *Client) certificates(ctx context.Context, vm instance) ([]byte, error) 
 	if vm.Certificates == "" {
 		return nil, errors.New("the goal state has no certificates yet")
 	}
-	select {
-	case <-c.transportKey.ready:
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if c.transportKey == nil {
+		select {
+		case c.transportKey = <-c.keys:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 	if c.transportKey.err != nil {
 		return nil, decline("cannot make a transport key: %v", c.transportKey.err)
@@ -93,35 +94,28 @@ func (c *Client) certificatesIn(ctx context.Context, vm instance, cipher string)
 	return bundle, nil
 }
 
-// transportKey is the key to which the WireServer encrypts the VM's certificates.
-// Its other fields may be read once ready is closed.
+// transportKey is the key to which the WireServer encrypts the VM's certificates, or why there is none.
 type transportKey struct {
-	ready       chan struct{}
 	private     *rsa.PrivateKey
 	certificate []byte
 	err         error
 }
 
-// newTransportKey races two searches for a key where there are cores for them, because the time that
+// searchForKeys races two searches where there are cores for them, because the time that
 // one takes is a matter of luck, and is most of the wait for the first step.
-func newTransportKey() *transportKey {
-	k := &transportKey{ready: make(chan struct{})}
-	var winner sync.Once
-	for range min(runtime.GOMAXPROCS(0), 2) {
-		go func() {
-			key, err := rsa.GenerateKey(rand.Reader, 2048)
-			winner.Do(func() {
-				defer close(k.ready)
-				if k.private, k.err = key, err; err == nil {
-					k.certificate, k.err = selfSign(key)
-				}
-			})
-		}()
+func searchForKeys() <-chan *transportKey {
+	found := make(chan *transportKey, min(runtime.GOMAXPROCS(0), 2))
+	for range cap(found) {
+		go func() { found <- newTransportKey() }()
 	}
-	return k
+	return found
 }
 
-func selfSign(key *rsa.PrivateKey) ([]byte, error) {
+func newTransportKey() *transportKey {
+	key, err := rsa.GenerateKey(rand.Reader, 2048)
+	if err != nil {
+		return &transportKey{err: err}
+	}
 	keyID := sha1.Sum(x509.MarshalPKCS1PublicKey(&key.PublicKey)) // the answer names its recipient by this
 	template := &x509.Certificate{
 		Subject:      pkix.Name{CommonName: "LinuxTransport"},
@@ -129,5 +123,6 @@ func selfSign(key *rsa.PrivateKey) ([]byte, error) {
 		NotBefore:    time.Now().AddDate(0, 0, -1), // the clock may not be set yet
 		NotAfter:     time.Now().AddDate(2, 0, 0),
 	}
-	return x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	return &transportKey{key, certificate, err}
 }

@@ -46,7 +46,8 @@ func decline(format string, args ...any) error {
 type Client struct {
 	extension    string
 	platform     *platform
-	transportKey *transportKey
+	keys         <-chan *transportKey
+	transportKey *transportKey // the first of keys, once one is needed
 
 	vmSettingsOutage, profileOutage outage
 }
@@ -54,7 +55,7 @@ type Client struct {
 // New returns a client for the extension of that name, in any case. It starts making the transport
 // key, which takes longer than all the requests together.
 func New(extension string, getenv func(string) string) *Client {
-	return &Client{extension: extension, platform: newPlatform(getenv), transportKey: newTransportKey()}
+	return &Client{extension: extension, platform: newPlatform(getenv), keys: searchForKeys()}
 }
 
 // Fetch tries once, for a bounded time. Its error is a [*Declined] or a [*retry.Obstacle].

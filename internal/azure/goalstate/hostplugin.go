@@ -6,15 +6,14 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/uuid"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 // oldestPlugin is the first HostGAPlugin whose vmSettings the agent trusts.
-var oldestPlugin = []int{1, 0, 8, 133}
+const oldestPlugin = "1.0.8.133"
 
 // vmSettings returns what came through FastTrack, or nil if the agent would ignore the answer.
 func (p *platform) vmSettings(ctx context.Context, vm instance) (*listing, error) {
@@ -47,16 +46,9 @@ func (p *platform) vmSettings(ctx context.Context, vm instance) (*listing, error
 	return &listing{ticks: ticks, onHold: document.OnHold, extensions: document.ExtensionGoalStates}, nil
 }
 
-func isOld(version string) bool {
-	var numbers []int
-	for part := range strings.SplitSeq(version, ".") {
-		number, err := strconv.Atoi(part)
-		if err != nil {
-			break
-		}
-		numbers = append(numbers, number)
-	}
-	return slices.Compare(numbers, oldestPlugin) < 0
+func isOld(plugin string) bool {
+	given, err := version.ParseGeneric(plugin)
+	return err != nil || given.LessThan(version.MustParseGeneric(oldestPlugin))
 }
 
 // profileOnHold reads the artifacts profile, which is where Fabric keeps the hold. The blob is in

@@ -37,7 +37,6 @@ func must[T any](value T, err error) T {
 }
 
 func tenant() (*rsa.PrivateKey, *x509.Certificate) {
-	<-tenantPair.ready
 	return tenantPair.private, must(x509.ParseCertificate(tenantPair.certificate))
 }
 

@@ -1,6 +1,7 @@
 package goalstate
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"encoding/xml"
@@ -8,6 +9,8 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	exactjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // instance is the WireServer's goal state: who the VM is, and where its other documents are.
@@ -90,39 +93,27 @@ func (s pluginSettings) addTo(e *extension) {
 	e.DependsOn = append(e.DependsOn, s.DependsOn...)
 	for _, runtime := range s.RuntimeSettings {
 		e.SettingsSeqNo = runtime.Sequence
-		if e.addSettings(runtime.JSON) != nil {
+		var file settingsFile
+		if exactjson.Unmarshal(runtime.JSON, &file) != nil {
 			e.malformed = true
 		}
-	}
-}
-
-// addSettings reads the JSON of an N.settings file. Here the agent minds the case of keys.
-func (e *extension) addSettings(text []byte) error {
-	var file object
-	var entries []object
-	err := errors.Join(json.Unmarshal(text, &file), file.read("runtimeSettings", &entries))
-	for _, entry := range entries {
-		var fields object
-		var given handlerSettings
-		err = errors.Join(err, entry.read("handlerSettings", &fields),
-			fields.read("protectedSettings", &given.ProtectedSettings),
-			fields.read("protectedSettingsCertThumbprint", &given.ProtectedSettingsCertThumbprint))
-		if public, ok := fields["publicSettings"]; ok {
-			given.PublicSettings = new(string(public))
+		for _, entry := range file.RuntimeSettings {
+			given := entry.HandlerSettings
+			public := cmp.Or(string(given.Public), "null")
+			e.Settings = append(e.Settings, handlerSettings{&public, given.Protected, given.Thumbprint})
 		}
-		e.Settings = append(e.Settings, given)
 	}
-	return err
 }
 
-// object is a JSON object whose keys, unlike a struct's, match exactly.
-type object map[string]json.RawMessage
-
-func (o *object) read(key string, into any) error {
-	if value, ok := (*o)[key]; ok {
-		return json.Unmarshal(value, into)
-	}
-	return nil
+// settingsFile is the JSON of an N.settings file. Here the agent minds the case of keys.
+type settingsFile struct {
+	RuntimeSettings []struct {
+		HandlerSettings struct {
+			Public     json.RawMessage `json:"publicSettings"`
+			Protected  string          `json:"protectedSettings"`
+			Thumbprint string          `json:"protectedSettingsCertThumbprint"`
+		} `json:"handlerSettings"`
+	} `json:"runtimeSettings"`
 }
 
 // parseTicks takes a time that is missing or unreadable for the oldest, as the agent does.

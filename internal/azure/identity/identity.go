@@ -29,13 +29,13 @@ type Client struct {
 	// Now tells the time. It may be replaced before the first call.
 	Now func() time.Time
 
-	service  *Service
-	id       settings.Identity
-	objectID atomic.Pointer[string] // learnt from a token
+	service   *Service
+	id        settings.Identity
+	objectID  atomic.Pointer[string] // learnt from a token
+	audiences sync.Map               // for a resource, its *audience
 
 	mu           sync.Mutex
-	audiences    map[string]audience // by resource
-	missingSince time.Time           // when the identity was first not found; zero once it has been
+	missingSince time.Time // when the identity was first not found; zero once it has been
 	missingLast  time.Time
 }
 

@@ -28,15 +28,13 @@ var errEndpoint = fmt.Errorf("%s is not an http or https URL", endpointVariable)
 type Service struct {
 	Web *web.Client
 
-	endpoint string // empty if the variable names none that can be used
-
-	mu      sync.Mutex
-	clients map[settings.Identity]*Client
+	endpoint string   // empty if the variable names none that can be used
+	clients  sync.Map // for a settings.Identity, its *Client
 }
 
 // NewService does no I/O. Of the environment it reads AFTERBOOT_METADATA_ENDPOINT, which replaces the service's base URL.
 func NewService(getenv func(string) string) *Service {
-	s := &Service{Web: web.Platform(), clients: map[settings.Identity]*Client{}}
+	s := &Service{Web: web.Platform()}
 	endpoint := strings.TrimRight(cmp.Or(getenv(endpointVariable), defaultEndpoint), "/")
 	if u, err := url.Parse(endpoint); err == nil && trust.IsWeb(u) {
 		s.endpoint = endpoint
@@ -47,12 +45,8 @@ func NewService(getenv func(string) string) *Service {
 // Identity returns the one client of a managed identity. Nil stands for the system-assigned one.
 func (s *Service) Identity(given *settings.Identity) *Client {
 	id := *cmp.Or(given, &settings.Identity{})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.clients[id] == nil {
-		s.clients[id] = &Client{Now: time.Now, service: s, id: id, audiences: map[string]audience{}}
-	}
-	return s.clients[id]
+	client, _ := s.clients.LoadOrStore(id, &Client{Now: time.Now, service: s, id: id})
+	return client.(*Client)
 }
 
 func (s *Service) get(ctx context.Context, path string) answer {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
@@ -16,8 +18,11 @@ const (
 	renewalMargin = 5 * time.Minute
 )
 
-// audience holds the outcome of the latest request for one kind of token. A caller takes it out while it asks.
-type audience chan outcome
+// audience is one kind of token.
+type audience struct {
+	turn *semaphore.Weighted // held by the caller that asks, or looks at last
+	last outcome
+}
 
 // outcome is how a request for a token ended. It is zero before the first.
 type outcome struct {
@@ -31,15 +36,14 @@ type outcome struct {
 // The error is a *retry.Obstacle, a final *failure.Error, or wraps the context's error.
 func (c *Client) Token(ctx context.Context, resource string) (string, error) {
 	arrived := c.Now()
-	latest := c.audience(resource)
-	var last outcome
-	select {
-	case last = <-latest:
-		defer func() { latest <- last }()
-	case <-ctx.Done():
+	found, _ := c.audiences.LoadOrStore(resource, &audience{turn: semaphore.NewWeighted(1)})
+	shared := found.(*audience)
+	if shared.turn.Acquire(ctx, 1) != nil {
 		return "", c.cutShort(ctx)
 	}
+	defer shared.turn.Release(1)
 
+	last := shared.last
 	now := c.Now()
 	if last.ended.After(arrived) || last.hasLastingToken(now) {
 		return last.token.text, last.err
@@ -52,18 +56,8 @@ func (c *Client) Token(ctx context.Context, resource string) (string, error) {
 	if ctx.Err() != nil {
 		return "", c.cutShort(ctx) // which says nothing to the other callers
 	}
-	last = outcome{token: issued, err: err, ended: c.Now()}
+	shared.last = outcome{token: issued, err: err, ended: c.Now()}
 	return issued.text, err
-}
-
-func (c *Client) audience(resource string) audience {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.audiences[resource] == nil {
-		c.audiences[resource] = make(audience, 1)
-		c.audiences[resource] <- outcome{}
-	}
-	return c.audiences[resource]
 }
 
 func (c *Client) cutShort(ctx context.Context) error {
