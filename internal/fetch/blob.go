@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -31,22 +32,13 @@ const errorCodeHeader = "X-Ms-Error-Code"
 
 // getBlob makes one request through the SDK and returns the answer, whatever its status.
 func (w *webSource) getBlob(ctx context.Context, r request) (*http.Response, error) {
-	client, err := w.blobClient(ctx)
+	client, err := w.blobClient(ctx, r.conditions())
 	if err != nil {
 		return nil, err
 	}
-	var conditions blob.ModifiedAccessConditions
-	if r.ifMatch != "" {
-		conditions.IfMatch = new(azcore.ETag(r.ifMatch))
-	}
-	if r.unless != "" {
-		conditions.IfNoneMatch = new(azcore.ETag(r.unless))
-	}
 	var resp *http.Response
-	_, err = client.DownloadStream(policy.WithCaptureResponse(ctx, &resp), &blob.DownloadStreamOptions{
-		Range:            blob.HTTPRange{Offset: r.offset, Count: r.length},
-		AccessConditions: &blob.AccessConditions{ModifiedAccessConditions: &conditions},
-	})
+	options := &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: r.offset, Count: r.length}}
+	_, err = client.DownloadStream(policy.WithCaptureResponse(ctx, &resp), options)
 	if resp == nil {
 		return nil, err
 	}
@@ -56,23 +48,25 @@ func (w *webSource) getBlob(ctx context.Context, r request) (*http.Response, err
 	return resp, nil
 }
 
-// blobClient can read a blob of any type.
-func (w *webSource) blobClient(ctx context.Context) (_ *blockblob.Client, err error) {
-	headers := storageHeaders{version: azureVersion}
+// blobClient can read a blob of any type. It adds the header to its requests.
+func (w *webSource) blobClient(ctx context.Context, header http.Header) (*blockblob.Client, error) {
+	header.Set("X-Ms-Version", azureVersion)
 	if w.policy.IsStorageEndpoint(w.url) {
-		headers.version = endpointVersion
+		header.Set("X-Ms-Version", endpointVersion)
 	}
 	if w.credential == managedIdentity {
 		// The SDK's own token policy would let the server's challenge choose the audience.
-		if headers.token, err = w.fetcher.identity.Token(ctx, identity.StorageAudience); err != nil {
+		token, err := w.fetcher.identity.Token(ctx, identity.StorageAudience)
+		if err != nil {
 			return nil, err
 		}
+		header.Set("Authorization", "Bearer "+token)
 	}
 	options := &blockblob.ClientOptions{ClientOptions: azcore.ClientOptions{
 		Transport:       w.client(),
 		Retry:           policy.RetryOptions{MaxRetries: -1},
 		Telemetry:       policy.TelemetryOptions{ApplicationID: web.UserAgent},
-		PerCallPolicies: []policy.Policy{headers},
+		PerCallPolicies: []policy.Policy{addedHeader(header)},
 	}}
 	u := *w.url
 	u.RawQuery = strings.ReplaceAll(u.RawQuery, ";", "%3B") // or the SDK drops that parameter
@@ -87,16 +81,12 @@ func (w *webSource) blobClient(ctx context.Context) (_ *blockblob.Client, err er
 	return blockblob.NewClientWithSharedKeyCredential(u.String(), key, options)
 }
 
-// storageHeaders is an SDK policy that runs before a request is signed.
-type storageHeaders struct{ version, token string }
+// addedHeader is an SDK policy that runs before a request is signed.
+type addedHeader http.Header
 
-func (h storageHeaders) Do(req *policy.Request) (*http.Response, error) {
-	header := req.Raw().Header
-	delete(header, "x-ms-version") // the SDK sets it in lower case
-	header.Set("X-Ms-Version", h.version)
-	if h.token != "" {
-		header.Set("Authorization", "Bearer "+h.token)
-	}
+func (h addedHeader) Do(req *policy.Request) (*http.Response, error) {
+	delete(req.Raw().Header, "x-ms-version") // the SDK sets it in lower case
+	maps.Copy(req.Raw().Header, h)
 	return req.Next()
 }
 
@@ -108,7 +98,7 @@ func (f *Fetcher) PutText(ctx context.Context, u *url.URL, text io.ReadSeeker) e
 	w := f.newWebSource(u, web.NoRedirects)
 	ctx, cancel := context.WithTimeout(ctx, putTimeout)
 	defer cancel()
-	client, err := w.blobClient(ctx)
+	client, err := w.blobClient(ctx, http.Header{})
 	if err == nil {
 		_, err = client.Upload(ctx, streaming.NopCloser(text), &blockblob.UploadOptions{
 			HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new("text/plain; charset=utf-8")},

@@ -68,8 +68,9 @@ func (f *Fetcher) Prefetch(ctx context.Context, update string, wants []Want) (st
 func (f *Fetcher) fly(ctx context.Context, fl *flight) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer fl.end()
-	if !fl.start(cancel) {
+	fl.change(func() { fl.cancel = cancel })
+	defer fl.change(func() { fl.ended = true })
+	if fl.joined.Load() { // its step has gone ahead
 		return
 	}
 	t, err := f.newTransfer(fl.File, fl.hear)
@@ -86,18 +87,10 @@ func (f *Fetcher) fly(ctx context.Context, fl *flight) {
 	}
 }
 
-// start reports whether the flight is still needed, which it is not once its step has gone ahead.
-func (fl *flight) start(cancel context.CancelFunc) bool {
+func (fl *flight) change(edit func()) {
 	fl.mu.Lock()
 	defer fl.mu.Unlock()
-	fl.cancel = cancel
-	return !fl.joined.Load()
-}
-
-func (fl *flight) end() {
-	fl.mu.Lock()
-	defer fl.mu.Unlock()
-	fl.ended = true
+	edit()
 	fl.changed.send()
 }
 

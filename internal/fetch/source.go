@@ -22,6 +22,18 @@ type request struct {
 	unless  string // an ETag whose content is at hand
 }
 
+// conditions returns the headers that say which version is wanted.
+func (r request) conditions() http.Header {
+	header := http.Header{}
+	if r.ifMatch != "" {
+		header.Set("If-Match", r.ifMatch)
+	}
+	if r.unless != "" {
+		header.Set("If-None-Match", r.unless)
+	}
+	return header
+}
+
 // byteRange is the value of a Range header, or empty for the whole file.
 func (r request) byteRange() string {
 	switch {

@@ -142,12 +142,9 @@ func (w *webSource) get(ctx context.Context, r request) (*http.Response, error) 
 		return nil, err
 	}
 	req.URL.RawQuery = strings.ReplaceAll(req.URL.RawQuery, " ", "%20") // net/http would let it end the request's target
+	req.Header = r.conditions()
 	if r.ifMatch != "" {
 		req.Header.Set("Range", r.byteRange())
-		req.Header.Set("If-Match", r.ifMatch)
-	}
-	if r.unless != "" {
-		req.Header.Set("If-None-Match", r.unless)
 	}
 	return w.client().Do(req)
 }
