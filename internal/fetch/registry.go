@@ -64,7 +64,7 @@ func (f *Fetcher) EnsureLayers(ctx context.Context, image trust.Image, layers []
 
 func (f *Fetcher) layerSource(image trust.Image, sha256 string) source {
 	return func(ctx context.Context, r request) (*stream, error) {
-		resp, err := f.config.Registry.Blob(ctx, image, sha256, r.byteRange())
+		resp, err := f.config.Registry.Blob(ctx, image, sha256, r.byteRange()) //nolint:bodyclose // the stream has it
 		if err != nil {
 			return nil, err
 		}
