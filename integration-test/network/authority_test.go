@@ -10,6 +10,7 @@ import (
 
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/nspawn"
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -42,4 +43,17 @@ func TestAnAuthorityThatAStepInstallsCountsForTheNextNotification(t *testing.T) 
 - {name: install, run: cat /probe/private.pem >>%s}
 - {name: second, timeout: 20s, wait: {notify: %q}}`, first, bundle, second)})
 	bed.WantSuccess(t, g.Finish())
+}
+
+func TestAnAuthorityThatAStepRemovesDoesNotCountForTheNextNotification(t *testing.T) {
+	t.Parallel()
+	const bundle = "/etc/ssl/certs/ca-certificates.crt" // the guest's own
+	receiver, authority := approver(t)
+	g := nspawn.BootVM(t)
+	g.WriteFile(bundle, authority)
+	g.Enable(bed.Settings{Public: fmt.Sprintf(`steps:
+- {name: first, timeout: 20s, wait: {notify: %[1]q}}
+- {name: remove, run: rm %[2]s}
+- {name: second, timeout: 20s, wait: {notify: %[1]q}}`, receiver, bundle)})
+	bed.WantFailure(t, g.Finish(), failure.TimedOut, "second", "unknown authority")
 }
