@@ -60,7 +60,11 @@ func (c Control) displaceRunner(ctx context.Context, lock store.RunnerLock) erro
 func (c Control) liftHolds(ctx context.Context) error {
 	s, err := c.look()
 	if err != nil {
-		return c.releaseKubelet()
+		if !c.Machine.KubeletHeld() { // the one hold that needs no record
+			return nil
+		}
+		_, err := c.Machine.ReleaseKubelet()
+		return err
 	}
 	var env host.Env
 	inForce := &settings.Settings{}
@@ -75,14 +79,6 @@ func (c Control) liftHolds(ctx context.Context) error {
 		return err
 	}
 	return keeper.Remove()
-}
-
-// releaseKubelet lifts the one hold that needs no record.
-func (c Control) releaseKubelet() (err error) {
-	if c.Machine.KubeletHeld() {
-		_, err = c.Machine.ReleaseKubelet()
-	}
-	return err
 }
 
 // removeStateDir leaves only what scripts wrote into their folders, if they did.

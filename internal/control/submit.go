@@ -60,8 +60,8 @@ func (c Control) openNew(ctx context.Context, req request.Request) (*origin.Sett
 	if err == nil {
 		err = c.Origins.CheckNew(&opened.Opened)
 	}
-	if err == nil && req.Carrier != nil {
-		err = c.Origins.CheckCarried(*req.Files, opened)
+	if err == nil && req.Files != nil {
+		err = c.Origins.CheckFiles(req, opened)
 	}
 	if err != nil {
 		return nil, failure.From(err)

@@ -26,34 +26,27 @@ func (c Control) Observe() (report.Report, error) {
 func (c Control) Watch(ctx context.Context, done func(report.Report) bool) (r report.Report, err error) {
 	var opened *reporter.Reporter // which is kept, so that it reads only what has changed
 	err = poll.Until(ctx, watchEvery, 0, func() (bool, error) {
-		if opened != nil {
-			r, err = c.observe(opened)
-		}
-		if opened == nil || err != nil || r.State == report.Pending { // it may have been removed, or replaced
-			r = c.nothingYet()
-			if opened, err = c.open(); err == nil {
+		r, err = c.observe(opened)
+		if err != nil || r.State == report.Pending { // it may have been removed, or replaced
+			opened, err = c.open()
+			if err == nil || errors.Is(err, store.ErrNone) {
 				r, err = c.observe(opened)
 			}
-		}
-		if errors.Is(err, store.ErrNone) {
-			err = nil
 		}
 		return err == nil && done(r), err
 	})
 	return r, err
 }
 
-func (c Control) nothingYet() report.Report {
-	r := report.Report{State: report.Pending, Steps: []report.Step{}}
-	if c.Machine.KubeletHeld() { // by an image
-		r.Node = &report.Node{Held: true}
-	}
-	return r
-}
-
-// observe returns the report on the latest request, which leads to those on the ones before it.
+// observe returns the report on the latest request, which leads to those on the ones before it. Opened is nil if there is no state.
 func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err error) {
-	latest = c.nothingYet()
+	latest = report.Report{State: report.Pending, Steps: []report.Step{}}
+	if c.Machine.KubeletHeld() { // by an image
+		latest.Node = &report.Node{Held: true}
+	}
+	if opened == nil {
+		return latest, nil
+	}
 	err = opened.Locked(func() error {
 		s, err := c.read(opened)
 		if err != nil {

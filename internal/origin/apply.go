@@ -1,6 +1,7 @@
 package origin
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"path/filepath"
@@ -35,7 +36,7 @@ func readFiles(place store.Place, files request.Files) (*Settings, error) {
 	return parse(sections, applyLabel)
 }
 
-// NewFiles checks that settings files can be read again after a reboot, and that secrets are private. Protected may be "".
+// NewFiles checks that settings files can be read again after a reboot. Protected may be "".
 func NewFiles(public, protected string) (*request.Files, error) {
 	files := &request.Files{Public: public, Protected: protected}
 	for _, path := range []*string{&files.Public, &files.Protected} {
@@ -52,49 +53,34 @@ func NewFiles(public, protected string) (*request.Files, error) {
 		}
 		*path = absolute
 	}
-	if !everyoneMayRead(files.Protected) {
-		return files, nil
-	}
-	s, err := readFiles(store.Place{}, *files)
-	if err != nil {
-		return nil, err
-	}
-	if _, secret := s.Settings.Confidential(s.canonical); secret != nil { // references to secrets may be read by anyone
-		return nil, exposed(files.Protected, secret)
-	}
 	return files, nil
 }
 
-// CheckCarried is for files that a carrier has brought, and will delete.
-// One that holds a secret is never copied, so it must be private and in a place that lasts.
-func (o Origins) CheckCarried(files request.Files, s *Settings) error {
-	public, protected := s.Settings.Confidential(s.canonical)
-	if err := o.staysPut(files.Public, public); err != nil {
-		return err
-	}
-	return o.staysPut(files.Protected, protected)
-}
-
-func (o Origins) staysPut(path string, secret *settings.Confidential) error {
-	switch {
-	case secret == nil:
+// CheckFiles looks at the files of an `apply` that hold a secret, since those are never copied.
+// They must be private. If a carrier has brought them, they must also be where it does not delete them.
+func (o Origins) CheckFiles(req request.Request, s *Settings) error {
+	check := func(path string, secret *settings.Confidential) error {
+		switch {
+		case secret == nil: // references to secrets may be read by anyone
+			return nil
+		case req.Carrier != nil && !o.Machine.Lasts(path):
+			return failure.New(failure.SettingsUnreadable, secret.Remedy+", or keep the file "+o.Machine.Words().LastingPlace+".",
+				"%s holds %s, so Afterboot keeps no copy, and it may be gone from there when it is read again after a reboot", path, secret.Holds)
+		case everyoneMayRead(path):
+			return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, secret.Holds)
+		}
 		return nil
-	case !o.Machine.Lasts(path):
-		return failure.New(failure.SettingsUnreadable, secret.Remedy+", or keep the file "+o.Machine.Words().LastingPlace+".",
-			"%s holds %s, so Afterboot keeps no copy, and it may be gone from there when it is read again after a reboot", path, secret.Holds)
-	case everyoneMayRead(path):
-		return exposed(path, secret)
 	}
-	return nil
+	public, protected := s.Settings.Confidential(s.canonical)
+	if req.Carrier == nil { // who may read the public section is up to the person who applies it
+		public = nil
+	}
+	return cmp.Or(check(req.Files.Public, public), check(req.Files.Protected, protected))
 }
 
 func everyoneMayRead(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode().Perm()&0o004 != 0
-}
-
-func exposed(path string, secret *settings.Confidential) error {
-	return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, secret.Holds)
 }
 
 // keepFiles copies each section that holds no secret, and returns where the settings are read from after that.

@@ -12,26 +12,23 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// agentConfig is the text of the guest agent's configuration.
-type agentConfig string
-
 // agentConfigPaths are where the guest agent looks: on most systems, on Flatcar and on Clear Linux.
 var agentConfigPaths = []string{"/etc/waagent.conf", "/usr/share/oem/waagent.conf", "/usr/share/defaults/waagent/waagent.conf"}
 
-// agentConfig returns "" if there is none.
-func (m *machine) agentConfig() agentConfig {
+// agentConfig returns the text of the guest agent's configuration, or "" if there is none.
+func (m *machine) agentConfig() string {
 	for _, path := range agentConfigPaths {
 		if text, err := os.ReadFile(m.Path(path)); err == nil {
-			return agentConfig(text)
+			return string(text)
 		}
 	}
 	return ""
 }
 
-// get reads a key as the agent does: the last line counts, # starts a comment, and None is no value.
-func (c agentConfig) get(key string) string {
+// agentSetting reads a key as the agent does: the last line counts, # starts a comment, and None is no value.
+func (m *machine) agentSetting(key string) string {
 	var value string
-	for line := range strings.Lines(string(c)) {
+	for line := range strings.Lines(m.agentConfig()) {
 		name, rest, assigns := strings.Cut(line, "=")
 		if assigns && strings.TrimSpace(name) == key {
 			rest, _, _ = strings.Cut(rest, "#")
@@ -44,20 +41,16 @@ func (c agentConfig) get(key string) string {
 	return value
 }
 
+// AgentProxy needs both a host and a port, as the agent does.
 func (m *machine) AgentProxy(env host.Env) string {
 	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
 		if env.Get(name) != "" {
 			return ""
 		}
 	}
-	return proxyIn(m.agentConfig())
-}
-
-// proxyIn needs both a host and a port, as the agent does.
-func proxyIn(config agentConfig) string {
-	name := config.get("HttpProxy.Host")
+	name := m.agentSetting("HttpProxy.Host")
 	name = strings.Trim(strings.TrimPrefix(name, "http://"), "[]/")
-	port, err := strconv.ParseUint(config.get("HttpProxy.Port"), 10, 16)
+	port, err := strconv.ParseUint(m.agentSetting("HttpProxy.Port"), 10, 16)
 	if name == "" || err != nil {
 		return ""
 	}

@@ -22,7 +22,7 @@ func TestTheAgentsProxyIsReadAsTheAgentReadsIt(t *testing.T) {
 		"HttpProxy.Host=proxy.test":                                                   "",
 		"HttpProxy.Host=your proxy\nHttpProxy.Port=3128":                              "",
 	} {
-		if got := proxyIn(agentConfig(config)); got != want {
+		if got := scratch(t, map[string]string{"/etc/waagent.conf": config}).AgentProxy(nil); got != want {
 			t.Errorf("%q: got %q, want %q", config, got, want)
 		}
 	}

@@ -142,7 +142,7 @@ func withMargin(limit time.Duration) time.Duration { return limit - min(limit/5,
 
 // uploadGrace is five turns of the guest agent's loop, each of which uploads every extension's status.
 func (m *machine) uploadGrace() time.Duration {
-	seconds, err := strconv.ParseUint(m.agentConfig().get("Extensions.GoalStatePeriod"), 10, 16)
+	seconds, err := strconv.ParseUint(m.agentSetting("Extensions.GoalStatePeriod"), 10, 16)
 	if err != nil {
 		seconds = 6
 	}

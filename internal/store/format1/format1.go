@@ -2,6 +2,7 @@
 package format1
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -52,9 +53,7 @@ func load[T any](r *reader, name string) (record T) {
 }
 
 func (r *reader) damaged(name string, why error) {
-	if r.err == nil {
-		r.err = &Damage{name + ".json", why}
-	}
+	r.err = cmp.Or[error](r.err, &Damage{name + ".json", why})
 }
 
 // names lists the records in a folder of the checkpoint.
@@ -76,7 +75,8 @@ func Read(dir string) (State, error) {
 	r := &reader{dir: dir}
 	state := State{Steps: map[string]plan.Record{}, Others: map[string]json.RawMessage{}}
 	run := load[run](r, "run")
-	state.Queue = r.queue(run)
+	queue := load[queue](r, "queue")
+	state.Queue = r.queue(queue, run)
 
 	for _, name := range r.names("steps") {
 		old := load[step](r, "steps/"+name)
@@ -96,8 +96,8 @@ func Read(dir string) (State, error) {
 			state.Others[name] = text
 		}
 	}
-	if displaced := load[queue](r, "queue").Displaced; displaced != nil {
-		state.Others["displaced"] = displaced.Report
+	if queue.Displaced != nil {
+		state.Others["displaced"] = queue.Displaced.Report
 	}
 
 	for _, arrived := range load[[]*lifecycle.Arrived](r, postponedName) {

@@ -41,8 +41,7 @@ type run struct {
 	Active, Answered, Reported, EveryBoot, Stalled, Lingers bool
 }
 
-func (r *reader) queue(run run) lifecycle.Queue {
-	old := load[queue](r, "queue")
+func (r *reader) queue(old queue, run run) lifecycle.Queue {
 	// The run was saved before the queue, so a crash could leave the request that had taken over still waiting.
 	if old.Waiting != nil && old.Waiting.Request.ID == run.Request {
 		old = queue{Current: &old.Waiting.Request, Refused: old.Refused, Displaced: old.Displaced, Paused: old.Paused}

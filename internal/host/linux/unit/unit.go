@@ -29,7 +29,8 @@ func Command(unit string, hostPath func(string) string) []string {
 			return nil
 		}
 		for _, a := range assignments(string(text)) {
-			if service[a.key] = append(service[a.key], a.value); a.value == "" {
+			service[a.key] = append(service[a.key], a.value)
+			if a.value == "" {
 				delete(service, a.key)
 			}
 		}
@@ -81,7 +82,8 @@ func environment(service map[string][]string, hostPath func(string) string) (env
 	for _, file := range service["EnvironmentFile"] {
 		file, optional := strings.CutPrefix(file, "-")
 		text, err := os.ReadFile(hostPath(file))
-		if strings.ContainsAny(file, "*?[%") || err != nil && (!optional || !errors.Is(err, fs.ErrNotExist)) {
+		mayLack := optional && errors.Is(err, fs.ErrNotExist)
+		if strings.ContainsAny(file, "*?[%") || (err != nil && !mayLack) {
 			return nil, false
 		}
 		for _, a := range assignments(string(text)) {
@@ -110,7 +112,7 @@ func assignments(text string) []assignment {
 
 // unquote reads a value from an environment file, if it is bare or all within one pair of quotes.
 func unquote(value string) (string, bool) {
-	if value == "" || value[0] != '"' && value[0] != '\'' {
+	if !strings.HasPrefix(value, `"`) && !strings.HasPrefix(value, "'") {
 		return value, true
 	}
 	parts, ok := words(value)

@@ -3,11 +3,36 @@
 package linux
 
 import (
+	"os"
 	"sync"
 	"time"
 
 	"github.com/godbus/dbus/v5"
 )
+
+// systemState is what `systemctl is-system-running` prints, or "" without systemd.
+func (m *machine) systemState() string {
+	state, _ := m.systemd.property("org.freedesktop.systemd1", "/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager.SystemState").(string)
+	return state
+}
+
+func (m *machine) StaysUp() bool {
+	state := m.systemState()
+	return state != "" && state != "stopping"
+}
+
+func (m *machine) ShuttingDown() bool {
+	if m.systemState() == "stopping" {
+		return true
+	}
+	// An inhibitor, such as the kubelet's or unattended-upgrades', holds a shutdown
+	// in logind for a while, during which systemd itself knows nothing of it.
+	if inhibitors, _ := os.ReadDir(m.Path("/run/systemd/inhibit")); len(inhibitors) == 0 {
+		return false
+	}
+	preparing, _ := m.systemBus.property("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager.PreparingForShutdown").(bool)
+	return preparing
+}
 
 // busTimeout allows for a systemd that is busy reloading its units.
 const busTimeout = 10 * time.Second
@@ -35,16 +60,15 @@ func (b *bus) property(service string, object dbus.ObjectPath, name string) any 
 	return nil
 }
 
-// ask keeps the connection only if it answers.
+// ask closes a connection that gives no answer, and opens one if there is none.
 func (b *bus) ask(service string, object dbus.ObjectPath, name string) (value dbus.Variant, err error) {
-	conn := b.conn
-	b.conn = nil
-	fresh := conn == nil
+	fresh := b.conn == nil || !b.conn.Connected()
 	if fresh {
-		if conn, err = dbus.Dial("unix:path=" + dbus.EscapeBusAddressValue(b.socket)); err != nil {
+		if b.conn, err = dbus.Dial("unix:path=" + dbus.EscapeBusAddressValue(b.socket)); err != nil {
 			return value, err
 		}
 	}
+	conn := b.conn
 	defer time.AfterFunc(busTimeout, func() { conn.Close() }).Stop()
 	if fresh {
 		err = b.greet(conn)
@@ -54,10 +78,8 @@ func (b *bus) ask(service string, object dbus.ObjectPath, name string) (value db
 	}
 	if err != nil {
 		conn.Close()
-		return value, err
 	}
-	b.conn = conn
-	return value, nil
+	return value, err
 }
 
 func (b *bus) greet(conn *dbus.Conn) error {
