@@ -22,6 +22,9 @@ func (p *pass) release() error {
 	if err := p.mayAct(); err != nil {
 		return err
 	}
+	if err := p.state.WriteStaged(); err != nil {
+		return unrecorded(err)
+	}
 	if err := p.node.Release(p.life.waits); err != nil {
 		return err
 	}

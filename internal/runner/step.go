@@ -90,7 +90,7 @@ func (v *visit) fail(err error) error {
 	return record.Outcome.Failure
 }
 
-// save records what has happened to the step. With flush the step's own writes reach
+// save records what has happened to the step, before anything else has an effect. With flush the step's own writes reach
 // the disk first, or a power cut could leave it recorded as done with its work lost.
 func (v *visit) save(record plan.Record, flush bool) error {
 	if flush {
@@ -101,11 +101,14 @@ func (v *visit) save(record plan.Record, flush bool) error {
 		}
 	}
 	v.state.StageStep(v.step.Name, record)
-	// A skip can be worked out again, so it waits for the next write.
-	if outcome := record.OutcomeIn(v.world.Request); outcome == nil || outcome.Result != plan.Skipped || flush {
+	switch outcome := record.OutcomeIn(v.world.Request); {
+	case outcome == nil || outcome.Result == plan.Failed:
 		if err := v.state.WriteStaged(); err != nil {
 			return unrecorded(err)
 		}
+	case outcome.Result == plan.Succeeded || flush:
+		v.state.WriteStagedSoon() // most often together with the next step's start
+	default: // a skip can be worked out again, so it waits for the next write
 	}
 	v.take(record)
 	v.found = plan.Findings{Halted: v.found.Halted}

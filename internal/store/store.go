@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -209,6 +210,13 @@ func (s *Store) WriteStaged() error {
 		return nil
 	}
 	return s.Locked(func() error { return s.commit(nil, reserve.Vital) })
+}
+
+// WriteStagedSoon is WriteStaged after a moment, unless another write has come by then and saved it a sync.
+// If it fails the records stay staged, and the next write meets the error.
+func (s *Store) WriteStagedSoon() {
+	const moment = 5 * time.Millisecond
+	time.AfterFunc(moment, func() { _ = s.WriteStaged() })
 }
 
 // CatchUp is WriteStaged, and then fails unless there is room to start another step.
