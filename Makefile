@@ -8,6 +8,7 @@ OFFLINE   := darwin-amd64 darwin-arm64 windows-amd64
 BENCH     ?= .
 BUILD     := go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(TYPE)'
 MKRELEASE := go run ./manifest/mkrelease -publisher '$(PUBLISHER)' -type '$(TYPE)' -version '$(VERSION)' -arches '$(ARCHES)' $(RELEASE)
+CHECKSUMS := cd $(RELEASE) && rm -f SHA256SUMS && export LC_ALL=C && sha256sum -- * >SHA256SUMS
 
 # Each folder of tests runs enough at once to use every core, so a second only fills the first one's pauses.
 BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
@@ -42,6 +43,7 @@ package:
 		GOOS=linux GOARCH=$$arch $(BUILD) -o $(RELEASE)/afterboot-linux-$$arch ./cmd/afterboot || exit; \
 	done
 	$(MKRELEASE)
+	$(CHECKSUMS)
 	cp $(RELEASE)/$(notdir $(PACKAGE)) $(PACKAGE)
 
 # The same folder with binaries for macOS and Windows too, which check and render settings.
@@ -51,6 +53,7 @@ release: package
 		$(BUILD) -o $(RELEASE)/afterboot-$$target$$(go env GOEXE) ./cmd/afterboot || exit; \
 	done
 	$(MKRELEASE)
+	$(CHECKSUMS)
 
 # The whole job on a simulated VM. Its scripts write only to the scratch folder, so they need no overlay.
 demo: build

@@ -1,14 +1,11 @@
-// Package manifest builds a release: the zip that the guest agent installs, the templates that
-// publish it, and the checksums.
+// Package manifest builds a release: the zip that the guest agent installs, and the templates that publish it.
 package manifest
 
 import (
 	"archive/zip"
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -29,9 +26,6 @@ func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
 	license, licenseErr := fs.ReadFile(checkout, "LICENSE")
 	if err := errors.Join(manifestErr, licenseErr); err != nil {
 		return nil, err
-	}
-	if err := check(manifest); err != nil {
-		return nil, fmt.Errorf("cannot use HandlerManifest.json: %w", err)
 	}
 	files := map[string][]byte{"HandlerManifest.json": manifest, "LICENSE": license, launcherPath: launcher}
 	for _, arch := range e.Arches {
@@ -60,28 +54,4 @@ func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
 	}
 	err := archive.Close()
 	return zipped.Bytes(), err
-}
-
-// check makes sure that the guest agent would find its five commands, and real
-// booleans: agent 2.7 reads the string "false" as true.
-func check(manifest []byte) error {
-	var entries []struct{ HandlerManifest map[string]any }
-	if err := json.Unmarshal(manifest, &entries); err != nil {
-		return err
-	}
-	if len(entries) != 1 {
-		return errors.New("it must be a list of one entry")
-	}
-	handler := entries[0].HandlerManifest
-	for _, name := range []string{"install", "enable", "disable", "update", "uninstall"} {
-		if command, want := handler[name+"Command"], launcherPath+" "+name; command != want {
-			return fmt.Errorf("%sCommand is %q, not %q", name, command, want)
-		}
-	}
-	for _, flag := range []string{"continueOnUpdateFailure", "reportHeartbeat"} {
-		if _, isBoolean := handler[flag].(bool); !isBoolean {
-			return fmt.Errorf("%s must be true or false, without quotes", flag)
-		}
-	}
-	return nil
 }

@@ -3,6 +3,8 @@ package manifest_test
 import (
 	"archive/zip"
 	"bytes"
+	"encoding/json"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -11,22 +13,9 @@ import (
 )
 
 // pack zips a checkout whose HandlerManifest.json has the first text replaced by the second.
-func pack(t *testing.T, replacements ...string) ([]byte, error) {
-	t.Helper()
-	text, err := os.ReadFile("../HandlerManifest.json")
-	if err != nil {
-		t.Fatal(err)
-	}
-	checkout := fstest.MapFS{
-		"HandlerManifest.json": {Data: []byte(strings.NewReplacer(replacements...).Replace(string(text)))},
-		"LICENSE":              {Data: []byte("MIT")},
-	}
-	return contoso().Zip(checkout, fstest.MapFS{"afterboot-linux-amd64": {Data: []byte{1}}, "afterboot-linux-arm64": {Data: []byte{2}}})
-}
-
 func mustPack(t *testing.T) []byte {
 	t.Helper()
-	zipped, err := pack(t)
+	zipped, err := contoso().Zip(os.DirFS(".."), fstest.MapFS{"afterboot-linux-amd64": {Data: []byte{1}}, "afterboot-linux-arm64": {Data: []byte{2}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -65,10 +54,21 @@ func TestThePackageRecordsNeitherTheTimeNorTheUmaskOfItsBuild(t *testing.T) {
 	}
 }
 
-func TestAManifestThatTheAgentWouldMisreadIsRefused(t *testing.T) {
-	for good, bad := range map[string]string{`"reportHeartbeat": false`: `"reportHeartbeat": "false"`, "afterboot enable": "afterboot start"} {
-		if _, err := pack(t, good, bad); err == nil {
-			t.Errorf("%s was accepted", bad)
+func TestTheManifestNamesTheFiveCommandsAndHasRealBooleans(t *testing.T) {
+	text, err := os.ReadFile("../HandlerManifest.json")
+	var entries []struct{ HandlerManifest map[string]any }
+	if err := errors.Join(err, json.Unmarshal(text, &entries)); err != nil || len(entries) != 1 {
+		t.Fatalf("want a list of one entry, got %d and %v", len(entries), err)
+	}
+	handler := entries[0].HandlerManifest
+	for _, name := range []string{"install", "enable", "disable", "update", "uninstall"} {
+		if got := handler[name+"Command"]; got != "bin/afterboot "+name {
+			t.Errorf("%sCommand is %q", name, got)
+		}
+	}
+	for _, flag := range []string{"continueOnUpdateFailure", "rebootAfterInstall", "reportHeartbeat"} {
+		if _, isBoolean := handler[flag].(bool); !isBoolean { // agent 2.7 reads the string "false" as true
+			t.Errorf("%s is %#v", flag, handler[flag])
 		}
 	}
 }

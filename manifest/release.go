@@ -2,12 +2,10 @@ package manifest
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"embed"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
@@ -84,30 +82,4 @@ func (e Extension) Architectures() (string, error) {
 	}
 	list, err := json.Marshal(names)
 	return string(list), err
-}
-
-// ChecksumsFile is the name under which a release folder keeps its [Checksums].
-const ChecksumsFile = "SHA256SUMS"
-
-// Checksums lists every file in a release folder, other than the list itself, as `sha256sum -c` reads it.
-func Checksums(folder fs.FS) ([]byte, error) {
-	var list []byte
-	err := fs.WalkDir(folder, ".", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || path == ChecksumsFile {
-			return err
-		}
-		if strings.ContainsAny(path, "\\\r\n") {
-			return fmt.Errorf("cannot list %q: not every sha256sum reads a name with a backslash or a line break", path)
-		}
-		content, err := fs.ReadFile(folder, path)
-		list = fmt.Appendf(list, "%x  %s\n", sha256.Sum256(content), path)
-		return err
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case list == nil:
-		return nil, errors.New("the release folder has no files")
-	}
-	return list, nil
 }

@@ -1,5 +1,5 @@
-// Mkrelease completes a release folder that holds the binaries: it adds the extension package, the
-// publishing templates, and then the checksums of it all. `make package` runs it from the top of the checkout:
+// Mkrelease completes a release folder that holds the binaries: it adds the extension package and the
+// publishing templates. `make package` runs it from the top of the checkout:
 //
 //	mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER
 package main
@@ -52,9 +52,5 @@ func run(e manifest.Extension, args []string) error {
 			return err
 		}
 	}
-	list, err := manifest.Checksums(os.DirFS(folder))
-	if err != nil {
-		return fmt.Errorf("cannot write the checksums of %s: %w", folder, err)
-	}
-	return durable.WriteFile(filepath.Join(folder, manifest.ChecksumsFile), list, 0o644)
+	return nil
 }
