@@ -68,7 +68,7 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 				r.State = report.Stopped
 			}
 			if record == s.queue.Current && c.hasBootStepsLeft(s, up) {
-				r.ShowBootSteps(durable.ReadNote[report.Progress](s.Progress()))
+				r.ShowBootSteps(durable.ReadJSON[report.Progress](s.Progress()))
 			}
 			if latest.State != report.Pending {
 				r.Earlier = new(latest)

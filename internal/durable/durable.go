@@ -26,6 +26,15 @@ func WriteFile(path string, data []byte, mode fs.FileMode) error {
 	return SyncDir(filepath.Dir(path))
 }
 
+// WriteJSON is WriteFile for a record that only its owner may read.
+func WriteJSON[T any](path string, record T) error {
+	text, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return WriteFile(path, append(text, '\n'), 0o600)
+}
+
 // WriteAt makes data the end of an existing file, from offset on, and returns once that is on disk.
 // If it fails, the file ends at offset.
 func WriteAt(path string, data []byte, offset int64) error {
@@ -48,7 +57,7 @@ func WriteAt(path string, data []byte, offset int64) error {
 	return nil
 }
 
-// WriteNote is for a small value that changes at every step, and that a power cut may take.
+// WriteNote is for a small value that changes often, and that a power cut may take.
 // It writes over the earlier text, since to replace the file would cost more than the rest of a short step.
 func WriteNote[T any](path string, note T) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
@@ -58,21 +67,33 @@ func WriteNote[T any](path string, note T) error {
 	return errors.Join(json.NewEncoder(file).Encode(note), file.Close())
 }
 
-// ReadNote returns what WriteNote has written, or else the zero value.
-func ReadNote[T any](path string) (note T) {
+// ReadJSON returns what WriteJSON or WriteNote has written. For a file that is missing or damaged that is the zero value.
+func ReadJSON[T any](path string) T {
+	var record, none T
 	text, _ := os.ReadFile(path)
-	_ = json.NewDecoder(bytes.NewReader(text)).Decode(&note) // which stops before the end of an earlier, longer text
-	return note
+	if json.NewDecoder(bytes.NewReader(text)).Decode(&record) != nil { // it stops before the end of an earlier, longer note
+		return none
+	}
+	return record
 }
 
 // RemoveLeftovers deletes the temporary files that crashes in WriteFile have left in a folder. Nobody may be writing there.
 func RemoveLeftovers(dir string) {
-	entries, _ := os.ReadDir(dir)
+	_ = KeepOnly(dir, func(name string) bool { return !strings.HasPrefix(name, ".tmp-") }) // the next call tries again
+}
+
+// KeepOnly deletes all else in a folder, which need not exist. It does not wait for the disk.
+func KeepOnly(dir string, keep func(name string) bool) error {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), ".tmp-") {
-			_ = os.Remove(filepath.Join(dir, entry.Name())) // the next call tries again
+		if !keep(entry.Name()) {
+			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
 		}
 	}
+	return err
 }
 
 // Remove deletes a file, if it exists, and returns once that is on disk.

@@ -3,8 +3,6 @@ package fetch
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -70,24 +68,14 @@ func (c *cache) create() error {
 	return durable.MkdirAll(c.dir, 0o700)
 }
 
-// readRecord returns zero for a record that is missing or damaged.
-func readRecord[T any](c *cache, name string) T {
-	var record, none T
-	if data, err := os.ReadFile(c.path(name)); err != nil || json.Unmarshal(data, &record) != nil {
-		return none
-	}
-	return record
-}
-
 // write puts a record on disk, and with it the names of all other files.
 func (c *cache) write(name string, record any) error {
-	data, err := json.Marshal(record)
-	if err := errors.Join(err, c.create()); err != nil {
+	if err := c.create(); err != nil {
 		return err
 	}
 	c.pruning.RLock()
 	defer c.pruning.RUnlock()
-	return durable.WriteFile(c.path(name), data, 0o600)
+	return durable.WriteJSON(c.path(name), record)
 }
 
 func contentName(digest string) string { return "sha256-" + digest }
@@ -125,7 +113,7 @@ func isDigest(s string) bool {
 
 // lookup returns what a URL gave last, and whether the cache still has that.
 func (c *cache) lookup(uri string) (version, bool) {
-	known := readRecord[version](c, indexName(uri))
+	known := durable.ReadJSON[version](c.path(indexName(uri)))
 	return known, isDigest(known.Digest) && httpguts.ValidHeaderFieldValue(known.ETag) && c.has(known.Digest)
 }
 

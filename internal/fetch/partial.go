@@ -65,7 +65,7 @@ func (c *cache) newPartial(key string) *partial {
 
 // resume takes up what an earlier download recorded, and reports whether that can be used.
 func (p *partial) resume() bool {
-	r := readRecord[resumption](p.cache, resumeName(p.key))
+	r := durable.ReadJSON[resumption](p.cache.path(resumeName(p.key)))
 	path := p.cache.path(partialName(p.key))
 	isSound := isStrong(r.ETag) && httpguts.ValidHeaderFieldValue(r.ETag) && r.Total > 0 && r.Held.fit(r.Total)
 	if info, err := os.Stat(path); err != nil || !isSound || info.Size() != r.Total {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/trust"
@@ -182,7 +183,7 @@ func listingName(entry settings.File) string {
 
 // listing is what an artifact held when it was last looked at. It is zero if that is not known.
 func (c *cache) listing(entry settings.File) version {
-	known := readRecord[version](c, listingName(entry))
+	known := durable.ReadJSON[version](c.path(listingName(entry)))
 	if slices.ContainsFunc(known.Layers, func(l Layer) bool { return !isDigest(l.SHA256) }) {
 		return version{}
 	}

@@ -3,12 +3,12 @@ package fetch
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -67,10 +67,6 @@ func (f *Fetcher) Prune(keep []settings.File) error {
 	defer c.pruning.Unlock()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	entries, err := os.ReadDir(c.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
 	wanted := map[string]bool{}
 	for _, file := range keep {
 		wanted[listingName(file)] = true
@@ -87,12 +83,11 @@ func (f *Fetcher) Prune(keep []settings.File) error {
 			wanted[partialName(key)], wanted[resumeName(key)] = true, true
 		}
 	}
-	for _, entry := range entries {
-		_, key, _ := strings.Cut(entry.Name(), "-")
-		if _, claimed := c.claims[key]; !claimed && !wanted[entry.Name()] {
-			err = errors.Join(err, os.RemoveAll(c.path(entry.Name())))
-		}
-	}
+	err := durable.KeepOnly(c.dir, func(name string) bool {
+		_, key, _ := strings.Cut(name, "-")
+		_, claimed := c.claims[key]
+		return claimed || wanted[name]
+	})
 	if err != nil {
 		return fmt.Errorf("cannot prune the cache: %w", err)
 	}

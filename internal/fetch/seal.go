@@ -12,6 +12,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/host"
 )
@@ -60,7 +61,7 @@ func (c *cache) inspect(digest string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &entry{file, c, digest, c.stateOf(file.Stat()), readRecord[seal](c, sealName(digest))}, nil
+	return &entry{file, c, digest, c.stateOf(file.Stat()), durable.ReadJSON[seal](c.path(sealName(digest)))}, nil
 }
 
 // putSeal vouches for content in this state. An edit within the same tick of the clock would leave

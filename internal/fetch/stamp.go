@@ -70,7 +70,7 @@ func (f *Fetcher) askAgain(chosen func(name string) bool) {
 		if !isAnswer || !chosen(name) {
 			continue
 		}
-		if known := readRecord[version](f.cache, name); known.Update != "" {
+		if known := durable.ReadJSON[version](f.cache.path(name)); known.Update != "" {
 			known.Update = ""
 			if f.cache.write(name, known) != nil {
 				_ = durable.Remove(f.cache.path(name)) // which works on a full disk too, and costs a download

@@ -12,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/redact"
@@ -144,4 +145,12 @@ func (j *Job) WorkDir() string {
 		return j.Place.Work()
 	}
 	return store.WorkUnder(j.Machine.Path(j.Settings.WorkDir))
+}
+
+// OpenNode returns what looks after the node's hold for a request.
+func (j *Job) OpenNode(s *store.Store, cluster node.Cluster, request int) (*node.Keeper, error) {
+	return node.Open(node.Config{
+		Store: s, Machine: j.Machine, Wanted: j.Settings.Kubernetes, Request: request,
+		Cluster: cluster, Secrets: j.vault, VM: j.vm, Env: j.Env,
+	})
 }

@@ -109,7 +109,7 @@ func (r *Reporter) View(q lifecycle.Queue, record *lifecycle.Record) (report.Rep
 			return kept, err
 		}
 	}
-	return r.view(q, record, durable.ReadNote[report.Progress](r.Progress()))
+	return r.view(q, record, durable.ReadJSON[report.Progress](r.Progress()))
 }
 
 func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress report.Progress) (_ report.Report, err error) {

@@ -63,10 +63,6 @@ func (s *Store) DropUnusedCopies(q lifecycle.Queue) {
 			needed = append(needed, record.Paths()...)
 		}
 	}
-	entries, _ := os.ReadDir(s.copiesDir())
-	for _, entry := range entries {
-		if path := filepath.Join(s.copiesDir(), entry.Name()); !slices.Contains(needed, path) {
-			_ = os.Remove(path) // the next call tries again
-		}
-	}
+	isNeeded := func(name string) bool { return slices.Contains(needed, filepath.Join(s.copiesDir(), name)) }
+	_ = durable.KeepOnly(s.copiesDir(), isNeeded) // the next call tries again
 }

@@ -66,15 +66,11 @@ func (p Place) checkHeader(h header) error {
 
 func (p Place) writeHeader(h header) error {
 	h.Seal = h.seal()
-	text, err := json.Marshal(h)
-	if err != nil {
-		return err
-	}
 	return p.write(reserve.Notable, func() error {
 		if err := durable.MkdirAll(p.Checkpoint(), 0o700); err != nil {
 			return err
 		}
-		return durable.WriteFile(p.headerFile(), append(text, '\n'), 0o600)
+		return durable.WriteJSON(p.headerFile(), h)
 	})
 }
 

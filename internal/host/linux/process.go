@@ -42,7 +42,7 @@ func (m *machine) remember(f family) error {
 }
 
 func (m *machine) EndLeftovers() {
-	f := durable.ReadNote[family](m.familyFile())
+	f := durable.ReadJSON[family](m.familyFile())
 	if f.Tag != "" {
 		if leader, _ := inspect(f.Leader); f.Born != "" && leader.born == f.Born {
 			f.end(f.Leader)

@@ -3,10 +3,9 @@
 package linux
 
 import (
-	"encoding/json"
-	"os"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/lazy"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -57,8 +56,7 @@ var pendingJob = lazy.Compile(`(?m)^Job=[^0\s]`)
 
 // cloudInitHoldsNetwork reports whether cloud-init is in a stage that is ordered before network-online.target.
 func (m *machine) cloudInitHoldsNetwork() bool {
-	var status struct{ V1 struct{ Stage string } }
-	data, _ := os.ReadFile(m.Path(cloudInitStatus))
-	_ = json.Unmarshal(data, &status) // without it no stage is known
-	return status.V1.Stage == "init-local" || status.V1.Stage == "init"
+	type status struct{ V1 struct{ Stage string } }
+	stage := durable.ReadJSON[status](m.Path(cloudInitStatus)).V1.Stage
+	return stage == "init-local" || stage == "init"
 }

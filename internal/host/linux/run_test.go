@@ -51,7 +51,7 @@ func TestScriptsRunAsTheirFirstLineSays(t *testing.T) {
 		if err != nil || exit != want.exit || out.String() != want.out {
 			t.Errorf("%q: got %q, %+v, %v", script, out.String(), exit, err)
 		}
-		if left, _ := os.ReadDir(m.RunDir()); len(left) > 1 || durable.ReadNote[family](m.familyFile()) != (family{}) {
+		if left, _ := os.ReadDir(m.RunDir()); len(left) > 1 || durable.ReadJSON[family](m.familyFile()) != (family{}) {
 			t.Errorf("%q left %v", script, left)
 		}
 	}

@@ -36,7 +36,7 @@ func (a *Action) Unpack(ctx context.Context, d plan.Decision, progress func(fetc
 	}
 	made, err := a.place(ctx, dir, progress)
 	if len(before)+len(made) > 0 {
-		takeInventory(dir, append(inUse, made...)).save(a.Dir)
+		_ = durable.WriteNote(inventoryFile(a.Dir), takeInventory(dir, append(inUse, made...))) // the flush after the step's work covers it
 	}
 	a.unpacked = err == nil
 	return err

@@ -1,12 +1,13 @@
 package command
 
 import (
-	"encoding/json"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/afterboot/afterboot/internal/durable"
 )
 
 // inventory lists what Afterboot itself has put into a step's folder, by relative name. Nothing else there is
@@ -37,12 +38,7 @@ func inventoryFile(folder string) string {
 }
 
 func readInventory(folder string) inventory {
-	var placed inventory
-	data, err := os.ReadFile(inventoryFile(folder))
-	if err != nil || json.Unmarshal(data, &placed) != nil {
-		return nil
-	}
-	return placed
+	return durable.ReadJSON[inventory](inventoryFile(folder))
 }
 
 func takeInventory(dir *os.Root, names []string) inventory {
@@ -53,13 +49,6 @@ func takeInventory(dir *os.Root, names []string) inventory {
 		}
 	}
 	return placed
-}
-
-// save needs no sync of its own: the flush that follows the step's work covers it.
-func (placed inventory) save(folder string) {
-	if data, err := json.Marshal(placed); err == nil {
-		_ = os.WriteFile(inventoryFile(folder), data, 0o600)
-	}
 }
 
 // untouched reports whether name is Afterboot's, and no script has changed it.

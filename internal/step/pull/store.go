@@ -1,9 +1,6 @@
 package pull
 
 import (
-	"encoding/json"
-	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -30,11 +27,7 @@ func (s Store) layers(step string) string { return filepath.Join(s.Dir, step, "l
 
 // resolved returns the step's images by name. What cannot be read is looked up again.
 func (s Store) resolved(step string) map[string]*registry.Image {
-	var images map[string]*registry.Image
-	if data, err := os.ReadFile(s.record(step)); err != nil || json.Unmarshal(data, &images) != nil {
-		return nil
-	}
-	return images
+	return durable.ReadJSON[map[string]*registry.Image](s.record(step))
 }
 
 // remember replaces the step's images, and removes the layers that only the old ones had.
@@ -46,20 +39,16 @@ func (s Store) remember(step string, before, images map[string]*registry.Image) 
 	for _, image := range images {
 		layers = append(layers, image.Layers...)
 	}
-	err := removeAllBut(s.layers(step), func(name string) bool {
+	err := durable.KeepOnly(s.layers(step), func(name string) bool {
 		return slices.ContainsFunc(layers, func(layer v1.Descriptor) bool { return strings.Contains(name, layer.Digest.Hex) })
 	})
-	if err != nil {
-		return err
-	}
-	data, err := json.Marshal(images)
 	if err != nil {
 		return err
 	}
 	if _, err := s.makeLayers(step); err != nil {
 		return err
 	}
-	return durable.WriteFile(s.record(step), data, 0o600)
+	return durable.WriteJSON(s.record(step), images)
 }
 
 func (s Store) makeLayers(step string) (string, error) {
@@ -80,18 +69,5 @@ func (s Store) Prune(steps []settings.Step) error {
 			durable.RemoveLeftovers(filepath.Join(s.Dir, step.Name))
 		}
 	}
-	return removeAllBut(s.Dir, func(name string) bool { return pulls[name] })
-}
-
-func removeAllBut(dir string, keep func(name string) bool) error {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		if !keep(entry.Name()) {
-			err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
-		}
-	}
-	return err
+	return durable.KeepOnly(s.Dir, func(name string) bool { return pulls[name] })
 }
