@@ -1,8 +1,6 @@
 package sim
 
 import (
-	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -13,6 +11,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+
+	"github.com/elazarl/goproxy"
 )
 
 // ProxyConfig says which hosts a Proxy answers for, and how it reaches the rest.
@@ -31,16 +31,21 @@ type Proxy struct {
 
 	config       ProxyConfig
 	front, inner *httptest.Server
+	tunnels      goproxy.ProxyHttpServer
 	cancel       context.CancelFunc
 }
 
 // NewProxy starts a proxy. The caller closes it.
 func NewProxy(config ProxyConfig) *Proxy {
+	if config.Upstream == nil {
+		config.Upstream = http.ProxyURL(nil)
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	p := &Proxy{config: config, cancel: cancel}
+	quiet := log.New(io.Discard, "", 0) // a reboot cuts handshakes and tunnels short
 
 	p.inner = httptest.NewUnstartedServer(config.Handler)
-	p.inner.Config.ErrorLog = log.New(io.Discard, "", 0) // a reboot cuts handshakes short
+	p.inner.Config.ErrorLog = quiet
 	p.inner.Listener = tls.NewListener(p.inner.Listener, &tls.Config{
 		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
 			certificate, err := config.Authority.Issue(hello.ServerName)
@@ -49,9 +54,16 @@ func NewProxy(config ProxyConfig) *Proxy {
 	})
 	p.inner.Start()
 
-	p.front = httptest.NewUnstartedServer(http.HandlerFunc(p.connect))
-	p.front.Config.BaseContext = func(net.Listener) context.Context { return ctx }
-	p.front.Start()
+	// Every connection ends with the proxy, and takes its tunnel with it.
+	dial := func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		if err == nil {
+			context.AfterFunc(ctx, func() { conn.Close() })
+		}
+		return conn, err
+	}
+	p.tunnels = goproxy.ProxyHttpServer{Logger: quiet, Tr: &http.Transport{DialContext: dial}, ConnectDialWithReq: p.reach}
+	p.front = httptest.NewServer(http.HandlerFunc(p.connect))
 	p.URL = p.front.URL
 	return p
 }
@@ -68,78 +80,29 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this proxy only takes CONNECT", http.StatusMethodNotAllowed)
 		return
 	}
-	server, err := p.dial(r.Context(), &url.URL{Scheme: "https", Host: r.Host})
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusBadGateway)
-		return
-	}
-	defer server.Close()
-	client, buffered, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	defer client.Close()
-	defer context.AfterFunc(r.Context(), func() { server.Close() })()
-
-	fmt.Fprint(client, "HTTP/1.1 200 Connection established\r\n\r\n")
-	// Either side's end, orderly or not, ends the tunnel.
-	go func() {
-		_, _ = io.Copy(server, buffered)
-		server.Close()
-	}()
-	_, _ = io.Copy(client, server)
+	p.tunnels.ServeHTTP(w, r)
 }
 
-func (p *Proxy) dial(ctx context.Context, origin *url.URL) (net.Conn, error) {
-	var dialer net.Dialer
+// reach opens the far end of a tunnel.
+func (p *Proxy) reach(r *http.Request, network, address string) (net.Conn, error) {
+	origin := &url.URL{Scheme: "https", Host: address}
 	if p.config.Serves(origin) {
-		return dialer.DialContext(ctx, "tcp", p.inner.Listener.Addr().String())
+		return p.tunnels.Tr.DialContext(r.Context(), network, p.inner.Listener.Addr().String())
 	}
-	if p.config.Upstream != nil {
-		upstream, err := p.config.Upstream(&http.Request{URL: origin})
-		if err != nil {
-			return nil, err
-		}
-		if upstream != nil {
-			return dialThrough(ctx, upstream, origin.Host)
-		}
-	}
-	return dialer.DialContext(ctx, "tcp", origin.Host)
-}
-
-func dialThrough(ctx context.Context, proxy *url.URL, address string) (net.Conn, error) {
-	if proxy.Scheme != "http" {
-		return nil, fmt.Errorf("cannot use the proxy %s: only http:// proxies are supported", proxy.Redacted())
-	}
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), "80")))
-	if err != nil {
+	upstream, err := p.config.Upstream(&http.Request{URL: origin})
+	switch {
+	case err != nil:
 		return nil, err
+	case upstream == nil:
+		return p.tunnels.Tr.DialContext(r.Context(), network, address)
+	case upstream.Scheme != "http":
+		return nil, fmt.Errorf("cannot use the proxy %s: only http:// proxies are supported", upstream.Redacted())
 	}
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if err := askForTunnel(conn, proxy.User, address); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("cannot reach %s through %s: %w", address, proxy.Redacted(), err)
+	signIn := func(connect *http.Request) {
+		if user := upstream.User; user != nil {
+			password, _ := user.Password()
+			connect.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
+		}
 	}
-	return conn, nil
-}
-
-func askForTunnel(conn net.Conn, user *url.Userinfo, address string) error {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: address}, Host: address, Header: http.Header{}}
-	if user != nil {
-		password, _ := user.Password()
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(user.Username()+":"+password)))
-	}
-	if err := request.Write(conn); err != nil {
-		return err
-	}
-	// The buffer swallows nothing, since a TLS server does not speak first.
-	response, err := http.ReadResponse(bufio.NewReader(conn), request) //nolint:bodyclose // the body is the tunnel
-	if err != nil {
-		return err
-	}
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("it answered %s", response.Status)
-	}
-	return nil
+	return p.tunnels.NewConnectDialToProxyWithHandler(upstream.String(), signIn)(network, address)
 }

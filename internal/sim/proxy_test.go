@@ -2,11 +2,14 @@ package sim_test
 
 import (
 	"crypto/tls"
+	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/sim"
 )
@@ -93,5 +96,41 @@ func TestProxyPassesOnCredentialsAndARefusal(t *testing.T) {
 	}
 	if got := <-credentials; got != "Basic bWU6cHc=" {
 		t.Errorf("Proxy-Authorization = %q", got)
+	}
+}
+
+func TestProxyForwardsNoPlainRequest(t *testing.T) {
+	server := httptest.NewServer(saying("the real thing"))
+	defer server.Close()
+
+	authority := newAuthority(t)
+	client := http.Client{Transport: trusting(authority, newProxy(t, authority, "blobs.test", "", nil))}
+	response, err := client.Get(server.URL)
+	must(t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusMethodNotAllowed {
+		t.Errorf("got %s", response.Status)
+	}
+}
+
+func TestClosingTheProxyEndsItsTunnels(t *testing.T) {
+	authority := newAuthority(t)
+	server, err := authority.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.(http.Flusher).Flush()
+		<-r.Context().Done()
+	}))
+	must(t, err)
+	defer server.Close()
+	proxy := sim.NewProxy(sim.ProxyConfig{Serves: func(*url.URL) bool { return false }})
+	address, err := url.Parse(proxy.URL)
+	must(t, err)
+
+	client := http.Client{Transport: trusting(authority, address), Timeout: time.Minute}
+	response, err := client.Get(server.URL)
+	must(t, err)
+	defer response.Body.Close()
+	proxy.Close()
+	if _, err := io.ReadAll(response.Body); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("got %v, want the answer cut short", err)
 	}
 }

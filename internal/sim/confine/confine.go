@@ -45,17 +45,18 @@ type Place struct {
 func Run(work func(Place) int) (int, error) {
 	// Never undone: privileges belong to a thread, and children take them from the one that forks.
 	runtime.LockOSThread()
-	switch os.Args[0] {
-	case workerName:
+	if os.Args[0] == workerName {
 		return work(workersPlace()), nil
-	case supervisorName:
-		return supervise()
 	}
-
+	// The supervisor does this again, since a user namespace has given everything back.
 	couldBoot, err := Drop(bootCapability)
 	if err != nil {
 		return 0, fmt.Errorf("cannot give up the right to reboot: %w", err)
 	}
+	if os.Args[0] == supervisorName {
+		return supervise()
+	}
+
 	supervisor, refusal := startSupervisor(namespaces(), "")
 	if refusal == nil {
 		return supervisor.wait()
@@ -169,10 +170,6 @@ func supervise() (int, error) {
 	}
 	complaints.Close()
 
-	// A user namespace has given everything back.
-	if _, err := Drop(bootCapability); err != nil {
-		return 0, fmt.Errorf("cannot give up the right to reboot: %w", err)
-	}
 	worker, err := startChild(workerName, syscall.SysProcAttr{}, []string{supervisorVariable + "=" + strconv.Itoa(os.Getpid())})
 	if err != nil {
 		return 0, fmt.Errorf("cannot start the simulator's worker: %w", err)

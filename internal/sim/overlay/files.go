@@ -3,6 +3,7 @@
 package overlay
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -144,11 +145,7 @@ func (o *Overlay) PutProgram(path string, content []byte) error {
 
 // mountProgram covers what an ordinary user's root may not remove.
 func (o *Overlay) mountProgram(target string, content []byte) error {
-	dir, err := os.MkdirTemp(o.config.Stage, "program")
-	if err != nil {
-		return err
-	}
-	source := filepath.Join(dir, "program")
+	source := filepath.Join(o.config.Stage, "program-"+rand.Text())
 	if err := os.WriteFile(source, content, 0o755); err != nil {
 		return err
 	}

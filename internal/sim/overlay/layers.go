@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/moby/sys/userns"
 	"golang.org/x/sys/unix"
 )
 
@@ -88,7 +89,7 @@ func (o *Overlay) copyFolder(dir string) error {
 		return err
 	}
 	// In a user namespace the kernel overlays no folder with a mount in it, lest that show what the mount hides.
-	if o.inUserNamespace && o.hasMountBelow(dir) {
+	if userns.RunningInUserNS() && o.hasMountBelow(dir) {
 		return o.copyEachEntry(dir)
 	}
 	if err := o.mountLayer(dir); err != nil {
@@ -126,7 +127,7 @@ func (o *Overlay) mountLayer(dir string) error {
 		return err
 	}
 	options := []string{"index=off"}
-	if o.inUserNamespace {
+	if userns.RunningInUserNS() {
 		options = append(options, "userxattr")
 		if err := takeOverSystemFiles(dir, changes); err != nil {
 			return err

@@ -37,10 +37,9 @@ type Overlay struct {
 	// LeftEmpty lists the mounts that the kernel would not copy, each with the reason.
 	LeftEmpty []error
 
-	config          Config
-	mounts          []*mountinfo.Info // the computer's
-	inUserNamespace bool
-	layers          int
+	config Config
+	mounts []*mountinfo.Info // the computer's
+	layers int
 }
 
 // Mount makes the copy. The caller closes it.
@@ -52,7 +51,7 @@ func Mount(config Config) (*Overlay, error) {
 	if err := unix.Mount("tmpfs", config.Stage, "tmpfs", 0, "mode=755"); err != nil {
 		return nil, fmt.Errorf("cannot mount a tmpfs: %w", err)
 	}
-	o := &Overlay{config: config, mounts: table, inUserNamespace: inUserNamespace()}
+	o := &Overlay{config: config, mounts: table}
 	for _, step := range []func() error{
 		o.mountRoot, o.mountProc, o.mountSys, o.mountDev, o.mountShared, o.keepNameServers, o.Boot,
 	} {
@@ -156,12 +155,6 @@ func (o *Overlay) isMountPoint(path string) bool {
 
 func (o *Overlay) hasMountBelow(dir string) bool {
 	return slices.ContainsFunc(o.mounts, func(mount *mountinfo.Info) bool { return mount.Mountpoint != dir && within(dir, mount.Mountpoint) })
-}
-
-func inUserNamespace() bool {
-	mapping, err := os.ReadFile("/proc/self/uid_map")
-	const everyUser = "0 0 4294967295"
-	return err == nil && strings.Join(strings.Fields(string(mapping)), " ") != everyUser
 }
 
 // within reports whether path is dir or lies below it.
