@@ -45,15 +45,10 @@ func (c *capped) open() error {
 	return nil
 }
 
-func (c *capped) close() {
-	if c.file != nil {
-		c.file.Close()
-		c.file = nil
-	}
-}
+func (c *capped) close() { c.file.Close() }
 
 func (c *capped) Write(p []byte) (int, error) {
-	if !c.atCurrentPart() || sizeOf(c.file) >= c.maxPart {
+	if !hasName(c.file, string(c.log)) || sizeOf(c.file) >= c.maxPart {
 		if err := c.findRoom(); err != nil {
 			return 0, err
 		}
@@ -65,16 +60,11 @@ func (c *capped) Write(p []byte) (int, error) {
 	return n, err
 }
 
-// atCurrentPart reports whether the open file still has the log's name.
-func (c *capped) atCurrentPart() bool { return c.file != nil && hasName(c.file, string(c.log)) }
-
+// hasName reports whether a file is open, and still at this path.
 func hasName(file *os.File, path string) bool {
-	named, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	open, err := file.Stat()
-	return err == nil && os.SameFile(open, named)
+	named, _ := os.Stat(path)
+	open, _ := file.Stat()
+	return os.SameFile(open, named) // false if either is missing
 }
 
 func sizeOf(file *os.File) int64 {
@@ -89,7 +79,7 @@ func (c *capped) findRoom() error {
 		c.close()
 		return errCleared
 	}
-	if !c.atCurrentPart() {
+	if !hasName(c.file, string(c.log)) {
 		if err := c.open(); err != nil {
 			return err
 		}

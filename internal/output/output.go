@@ -91,7 +91,7 @@ func (w *writer) Close() error {
 func (l Log) partsAfter(read *os.File) (parts []*os.File, follows bool, err error) {
 	defer l.lock()()
 	for _, path := range []string{string(l), l.earlier()} {
-		if read != nil && hasName(read, path) {
+		if hasName(read, path) {
 			return parts, true, nil
 		}
 		switch part, err := os.Open(path); {

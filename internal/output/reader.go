@@ -45,12 +45,8 @@ func (r *Reader) copy(w io.Writer, mayLackStart bool) error {
 	return err
 }
 
-// Close releases the file.
-func (r *Reader) Close() {
-	if r.file != nil {
-		r.file.Close()
-	}
-}
+// Close releases the file, if there is one.
+func (r *Reader) Close() { r.file.Close() }
 
 // rewindIfEmptied follows a log that has given way on a full disk, and reports whether it has.
 func rewindIfEmptied(file *os.File) bool {

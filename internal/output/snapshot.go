@@ -60,19 +60,14 @@ func (s *Snapshot) Reader() io.ReadSeeker {
 }
 
 // ReadAt implements io.ReaderAt.
-func (s *Snapshot) ReadAt(p []byte, offset int64) (n int, err error) {
+func (s *Snapshot) ReadAt(p []byte, offset int64) (int, error) {
+	var rest []io.Reader
 	for _, part := range s.parts {
-		if offset < part.Size() {
-			read, err := part.ReadAt(p[n:], offset)
-			if n += read; n == len(p) {
-				return n, nil
-			} else if offset += int64(read); offset < part.Size() {
-				return n, err
-			}
-		}
-		offset -= part.Size()
+		skipped := min(offset, part.Size())
+		rest = append(rest, io.NewSectionReader(part, skipped, part.Size()-skipped))
+		offset -= skipped
 	}
-	return n, io.EOF
+	return io.ReadFull(io.MultiReader(rest...), p)
 }
 
 // Close releases the files.
