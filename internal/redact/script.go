@@ -126,18 +126,15 @@ func namedValues(script string) []string {
 }
 
 func placedValues(script string) []string {
-	return slices.DeleteFunc(captured(script, placesOfPasswords...), func(value string) bool { return !isLiteral(value) })
-}
-
-// captured returns what the groups hold, for each match of each pattern.
-func captured(script string, patterns ...lazy.Regexp) []string {
-	var texts []string
-	for _, pattern := range patterns {
-		for _, groups := range pattern().FindAllStringSubmatch(script, -1) {
-			texts = append(texts, strings.Join(groups[1:], ""))
+	var values []string
+	for _, place := range placesOfPasswords {
+		for _, groups := range place().FindAllStringSubmatch(script, -1) {
+			if value := strings.Join(groups[1:], ""); isLiteral(value) {
+				values = append(values, value)
+			}
 		}
 	}
-	return texts
+	return values
 }
 
 func isLiteral(value string) bool {
@@ -148,7 +145,9 @@ func isLiteral(value string) bool {
 func longWords(script string) []string {
 	script = variable().ReplaceAllString(script, " ")
 	words := strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t\r\n'\"=,", r) })
-	words = append(words, captured(script, wholeWord, urlUser)...)
+	for _, groups := range slices.Concat(wholeWord().FindAllStringSubmatch(script, -1), urlUser().FindAllStringSubmatch(script, -1)) {
+		words = append(words, strings.Join(groups[1:], ""))
+	}
 	return slices.DeleteFunc(words, func(word string) bool { return !isLongWord(word) })
 }
 
