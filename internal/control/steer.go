@@ -41,7 +41,12 @@ func (c Control) Rerun(ctx context.Context, name string) (id int, err error) {
 	if err := c.stillOpens(ctx); err != nil { // not under the lock: an early run's settings come over the network
 		return 0, err
 	}
-	s, err := c.change(false, func(s *state) error { return s.record(nil, lifecycle.RerunAsked{Step: name}) })
+	s, err := c.change(false, func(s *state) error {
+		if err := s.queue.CheckRerun(name); err != nil {
+			return err
+		}
+		return s.record(nil, lifecycle.RerunAsked{Step: name})
+	})
 	if err != nil {
 		return 0, err
 	}
@@ -69,10 +74,12 @@ func (c Control) Adopt(ctx context.Context) (id int, err error) {
 		switch {
 		case err != nil:
 			return err
+		case len(adoption) == 0 && !s.queue.AwaitsAdoption():
+			return ErrNothingToAdopt
+		case s.queue.Current.UnderWay():
+			return errors.New("a run is under way; wait for it with `afterboot status --wait`")
 		case s.queue.AwaitsAdoption():
 			id = s.queue.Current.ID
-		case len(adoption) == 0:
-			return ErrNothingToAdopt
 		}
 		return s.record(adoption, lifecycle.Adopted{})
 	})

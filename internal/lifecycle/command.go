@@ -28,25 +28,26 @@ func (q Queue) hasWorkFromAzure() bool {
 	return fromAzure(q.Current) || fromAzure(q.Waiting)
 }
 
-// RerunAsked says that a person wants a step run again.
-type RerunAsked struct{ Step string }
-
-func (e RerunAsked) check(q Queue) error {
+// CheckRerun returns why a step cannot be run again now, or nil.
+func (q Queue) CheckRerun(step string) error {
 	r := q.Current
 	switch {
 	case q.Paused:
 		return errors.New("the extension is disabled; enable it first")
 	case q.Waiting != nil:
 		return errors.New("newer settings are about to take over; wait for them with `afterboot status --wait`")
-	case r == nil || !slices.Contains(r.Steps, e.Step):
-		return NoSuchStep(e.Step)
+	case r == nil || !slices.Contains(r.Steps, step):
+		return NoSuchStep(step)
 	}
-	before := r.Steps[:slices.Index(r.Steps, e.Step)]
+	before := r.Steps[:slices.Index(r.Steps, step)]
 	if _, why := r.Ending(); why != nil && slices.Contains(before, why.Step) {
 		return fmt.Errorf("step %q comes before it and has failed; run that one again first", why.Step)
 	}
 	return nil
 }
+
+// RerunAsked says that a person wants a step run again, and that CheckRerun allows it.
+type RerunAsked struct{ Step string }
 
 func (e RerunAsked) apply(t *transition) {
 	t.Current.reopen()
@@ -56,13 +57,6 @@ func (e RerunAsked) apply(t *transition) {
 
 // Adopted says that the steps' records from a backup are now this VM's own. A request that stopped for that goes on.
 type Adopted struct{}
-
-func (Adopted) check(q Queue) error {
-	if q.Current != nil && q.Current.UnderWay() {
-		return errors.New("a run is under way; wait for it with `afterboot status --wait`")
-	}
-	return nil
-}
 
 func (Adopted) apply(t *transition) {
 	if t.AwaitsAdoption() {

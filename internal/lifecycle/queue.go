@@ -41,18 +41,10 @@ type Order struct {
 // Event is something that has happened to the queue.
 type Event interface{ apply(t *transition) }
 
-// wish is an event that a person asks for, and that the queue may have to refuse.
-type wish interface{ check(q Queue) error }
-
 // Next returns the queue after some events, and the requests whose status is then to be written. It leaves q as it was.
-func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
+func Next(q Queue, events ...Event) (next Queue, tell []*Record) {
 	t := transition{Queue: q.clone()}
 	for _, event := range events {
-		if asked, ok := event.(wish); ok {
-			if err := asked.check(t.Queue); err != nil {
-				return q, nil, err
-			}
-		}
 		event.apply(&t)
 		if t.Waiting == nil { // the request behind it moves up
 			t.Waiting = t.Following
@@ -66,7 +58,7 @@ func Next(q Queue, events ...Event) (next Queue, tell []*Record, err error) {
 			tell = append(tell, r)
 		}
 	}
-	return t.Queue, tell, nil
+	return t.Queue, tell
 }
 
 // transition is a queue while events change it.

@@ -119,8 +119,10 @@ func (r *Record) Ending() (final bool, why *failure.Error) {
 	return r.Verdict != Open, r.Failure
 }
 
-// UnderWay reports whether a pass has begun and not ended.
-func (r *Record) UnderWay() bool { return r.Activity == InPass || r.Activity == Rebooting }
+// UnderWay reports whether a pass has begun and not ended. The record may be nil.
+func (r *Record) UnderWay() bool {
+	return r != nil && (r.Activity == InPass || r.Activity == Rebooting)
+}
 
 // NeedsPass reports whether the runner has work on this request.
 func (r *Record) NeedsPass(boot string) bool {

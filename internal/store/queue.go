@@ -35,10 +35,7 @@ func (s *Store) Apply(with Change, events ...lifecycle.Event) (q lifecycle.Queue
 	if err != nil {
 		return before, nil, err
 	}
-	q, tell, err = lifecycle.Next(before, events...)
-	if err != nil {
-		return before, nil, err
-	}
+	q, tell = lifecycle.Next(before, events...)
 	if s.AwaitsMigration() {
 		return q, tell, s.postpone(q, events)
 	}

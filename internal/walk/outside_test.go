@@ -100,17 +100,12 @@ func (v *vm) pickVersion() int {
 }
 
 // command records an event as the command line does, and sees to it that the runner is up.
-func (v *vm) command(e lifecycle.Event) (accepted bool) {
-	tell, err := v.save(e)
-	if err != nil {
-		return false
-	}
-	v.tell(tell)
+func (v *vm) command(e lifecycle.Event) {
+	v.tell(v.save(e))
 	_, pauses := e.(lifecycle.Disabled)
 	if !pauses && v.runner.at == down && v.queue.Task(v.bootID) != lifecycle.Rest {
 		v.runner.at = inLoop
 	}
-	return true
 }
 
 // enableAgain may also be the first enable of settings that an early start has fetched.
@@ -167,7 +162,8 @@ func (v *vm) apply(version int) {
 func (v *vm) rerun() {
 	name := v.names[v.route.choose(len(v.names))]
 	v.note("  of", name)
-	if v.command(lifecycle.RerunAsked{Step: name}) {
+	if v.queue.CheckRerun(name) == nil {
+		v.command(lifecycle.RerunAsked{Step: name})
 		v.rerunAccepted(name)
 	}
 }

@@ -111,7 +111,7 @@ func (v *vm) record(events ...lifecycle.Event) {
 		v.history.outOfTime = true
 		events = append([]lifecycle.Event{lifecycle.TimePassed{Time: wholeDeadline}}, events...)
 	}
-	tell, _ := v.save(events...)
+	tell := v.save(events...)
 	for _, record := range tell {
 		if !record.Untold {
 			v.deliver(record)
@@ -122,7 +122,7 @@ func (v *vm) record(events ...lifecycle.Event) {
 
 func (v *vm) writeStatus() {
 	v.runner.owesStatus = false
-	tell, _ := v.save()
+	tell := v.save()
 	if !v.happens(crashAfterStatus) {
 		v.tell(tell)
 		return

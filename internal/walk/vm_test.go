@@ -87,11 +87,11 @@ func (v *vm) flush() {
 }
 
 // save gives events to the request's machine, and returns the requests whose status is to be written.
-func (v *vm) save(events ...lifecycle.Event) (tell []*lifecycle.Record, err error) {
+func (v *vm) save(events ...lifecycle.Event) (tell []*lifecycle.Record) {
 	before := v.queue
-	v.queue, tell, err = lifecycle.Next(before, events...)
+	v.queue, tell = lifecycle.Next(before, events...)
 	v.judgeNumber(before)
-	return tell, err
+	return tell
 }
 
 // tell writes statuses, and notes that none is owed any more.
@@ -100,7 +100,7 @@ func (v *vm) tell(records []*lifecycle.Record) {
 		v.deliver(record)
 	}
 	if v.queue.HasUntold() {
-		_, _ = v.save(lifecycle.Told{})
+		v.save(lifecycle.Told{})
 	}
 }
 

@@ -105,7 +105,7 @@ func Read(dir string) (State, error) {
 		if arrived != nil {
 			event = *arrived
 		}
-		state.Queue, _, _ = lifecycle.Next(state.Queue, event) // neither event can be refused
+		state.Queue, _ = lifecycle.Next(state.Queue, event)
 	}
 	return state, r.err
 }
