@@ -27,8 +27,7 @@ func On(m host.Machine, cluster node.Cluster) App {
 // Run is the runner. See runner.Run.
 func (a App) Run(ctx context.Context, openLog runner.OpenLog) error {
 	return runner.Run(ctx, runner.Parts{
-		Machine: a.Machine, Place: a.Place, Origins: a.Origins, NewJob: a.newJob, OpenLog: openLog,
-		Preconditions: func() []reboot.Precondition { return reboot.Preconditions(a.Machine) },
+		Machine: a.Machine, Place: a.Place, Origins: a.Origins, NewJob: a.newJob, Preconditions: reboot.Preconditions, OpenLog: openLog,
 	})
 }
 

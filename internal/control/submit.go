@@ -98,9 +98,8 @@ func (c Control) KeepSettings() error {
 	if err != nil || !s.AwaitsMigration() {
 		return nil // `enable` says what is wrong with the state
 	}
-	return s.Locked(func() error {
-		q, err := s.Queue()
-		if err == nil && q.Current != nil && q.Current.Agent != nil {
+	return s.WithQueue(func(q lifecycle.Queue) (err error) {
+		if q.Current != nil && q.Current.Agent != nil {
 			_, err = origin.Keep(s.Store, q.Current.Request, nil)
 		}
 		return err

@@ -143,11 +143,10 @@ func (r *Reporter) addOutput(row *report.Step, style request.Style) {
 // Show says what the runner is doing for a request, and writes its status if that has changed.
 // A final status stays as it is. Show writes no record, so it works on a disk that takes none.
 func (r *Reporter) Show(progress report.Progress) error {
-	return r.Locked(func() error {
-		q, err := r.Queue()
+	return r.WithQueue(func(q lifecycle.Queue) error {
 		record := q.Find(progress.Request)
-		if err != nil || record == nil {
-			return err
+		if record == nil {
+			return nil
 		}
 		if final, _ := record.Ending(); final && !record.Untold {
 			_ = durable.WriteNote(r.Progress(), progress) // the command line shows boot steps all the same

@@ -44,10 +44,6 @@ type listFetch struct {
 	err     error
 }
 
-func newAdmission(r *runner) *admission {
-	return &admission{runner: r, fetched: make(chan struct{}, 1)}
-}
-
 // wait returns after a tick, or when the list has come.
 func (a *admission) wait(ctx context.Context) {
 	select {
@@ -90,10 +86,9 @@ func (a *admission) admit(ctx context.Context) error {
 		list = a.list.content
 		event.Steps = plan.Names(a.list.steps)
 	}
-	return a.state.Locked(func() error {
-		q, err := a.state.Queue()
-		if err != nil || !q.Admits() || !a.next.concerns(q.Waiting) {
-			return err
+	return a.state.WithQueue(func(q lifecycle.Queue) (err error) {
+		if !q.Admits() || !a.next.concerns(q.Waiting) {
+			return nil
 		}
 		if q, err = a.state.RecordLocked(a.state.KeepList(ready.ID, a.next.opened.Content, list), a.unsavedTime(), event); err != nil {
 			return err

@@ -35,10 +35,9 @@ func (r *runner) startEarly(ctx context.Context, order lifecycle.Order) error {
 		why = r.Origins.CheckNew(opened)
 	}
 
-	return r.state.Locked(func() error {
-		q, err := r.state.Queue()
-		if err != nil || !stillOrdered(q) {
-			return err
+	return r.state.WithQueue(func(q lifecycle.Queue) (err error) {
+		if !stillOrdered(q) {
+			return nil
 		}
 		if why == nil {
 			why = q.CheckEarly(opened.Sequence)

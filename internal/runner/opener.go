@@ -75,13 +75,11 @@ func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request
 
 // recordFor records an event about one submission, unless another has come meanwhile.
 func (r *runner) recordFor(record *lifecycle.Record, event lifecycle.Event) error {
-	return r.state.Locked(func() error {
-		q, err := r.state.Queue()
+	return r.state.WithQueue(func(q lifecycle.Queue) (err error) {
 		now := q.Find(record.ID)
-		if err != nil || now == nil || now.Verdict != record.Verdict || !now.Received.Equal(record.Received) {
-			return err
+		if now != nil && now.Verdict == record.Verdict && now.Received.Equal(record.Received) {
+			_, err = r.state.RecordLocked(nil, event)
 		}
-		_, err = r.state.RecordLocked(nil, event)
 		return err
 	})
 }

@@ -29,7 +29,7 @@ type Parts struct {
 	// NewJob returns the parts for one request's settings.
 	NewJob func(*store.Store, request.Request, *request.Opened) Job
 	// Preconditions returns what one reboot must meet.
-	Preconditions func() []reboot.Precondition
+	Preconditions func(host.Machine) []reboot.Precondition
 	OpenLog       OpenLog
 }
 

@@ -83,11 +83,7 @@ func (r *runner) pass(ctx context.Context, req request.Request, opened *request.
 
 // begin records the start of the pass, together with what that changes for the steps.
 func (p *pass) begin() error {
-	return p.state.Locked(func() error {
-		q, err := p.state.Queue()
-		if err != nil {
-			return err
-		}
+	return p.state.WithQueue(func(q lifecycle.Queue) (err error) {
 		before := q.Current
 		if p.world, err = p.state.World(before.ID, p.boot); err != nil {
 			return err

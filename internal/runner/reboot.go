@@ -178,7 +178,7 @@ type rebootWait struct {
 }
 
 func (p *pass) newRebootWait(name string, byScript bool) *rebootWait {
-	w := &rebootWait{pass: p, step: name, byScript: byScript, preconditions: p.Preconditions(), began: time.Now(), limit: longestDelay}
+	w := &rebootWait{pass: p, step: name, byScript: byScript, preconditions: p.Preconditions(p.Machine), began: time.Now(), limit: longestDelay}
 	if p.hasDeadline() {
 		w.limit = min(max(time.Until(p.deadlineAt)-timeAfterDelay, shortestDelay), longestDelay)
 	}

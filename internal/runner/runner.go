@@ -79,7 +79,7 @@ func (r *runner) begin() (sole bool, err error) {
 			return err
 		}
 		r.state = reporter.New(s, r.Origins.Deliver)
-		r.admission = newAdmission(r)
+		r.admission = &admission{runner: r, fetched: make(chan struct{}, 1)}
 		_, noneDied := r.lock.Holder()
 		if sole, err = r.lock.Take(); !sole || err != nil {
 			return err
@@ -131,10 +131,8 @@ func (r *runner) loop(ctx context.Context) (err error) {
 
 // nextTask gives up the runner's lock if there is no work, in one step with finding that out.
 func (r *runner) nextTask() (q lifecycle.Queue, task lifecycle.Task, err error) {
-	err = r.state.Locked(func() error {
-		if q, err = r.state.Queue(); err != nil {
-			return err
-		}
+	err = r.state.WithQueue(func(stored lifecycle.Queue) error {
+		q = stored
 		r.latest = q.Latest()
 		task = q.Task(r.boot)
 		if task == lifecycle.Pass && r.current.concerns(q.Current) && r.current.givenUp {

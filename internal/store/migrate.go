@@ -70,7 +70,7 @@ func (s *Store) Migrate() error {
 	if err := s.rewrite(records, s.header.VM); err != nil {
 		return err
 	}
-	s.removeFormat1()
+	_ = format1.Remove(s.Checkpoint()) // what stays is never read, and Tidy tries again
 	return nil
 }
 
@@ -85,10 +85,6 @@ func (s *Store) rewrite(records journal.Records, vm string) error {
 	s.header.Format = Format
 	s.header.VM = vm
 	return nil
-}
-
-func (s *Store) removeFormat1() {
-	_ = format1.Remove(s.Checkpoint()) // what stays is never read, and Tidy tries again
 }
 
 // postpone puts events aside for the migration. Q is the queue that they lead to.

@@ -1,9 +1,8 @@
 package store
 
 import (
-	"bytes"
-	"encoding/json"
 	"maps"
+	"reflect"
 
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/reserve"
@@ -41,7 +40,7 @@ func (s *Store) Apply(with Change, events ...lifecycle.Event) (q lifecycle.Queue
 	}
 
 	change := Change{}
-	if !sameText(before, q) {
+	if !reflect.DeepEqual(before, q) {
 		Put(change, queueRecord, q)
 	}
 	maps.Copy(change, with)
@@ -53,12 +52,6 @@ func (s *Store) Apply(with Change, events ...lifecycle.Event) (q lifecycle.Queue
 		return before, nil, err
 	}
 	return q, tell, nil
-}
-
-func sameText(a, b lifecycle.Queue) bool {
-	first, _ := json.Marshal(a)
-	second, _ := json.Marshal(b)
-	return bytes.Equal(first, second)
 }
 
 // encryptedList is the content of stepsFrom, kept so that one request has one list and a boot needs no network.

@@ -23,6 +23,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/reserve"
+	"github.com/afterboot/afterboot/internal/store/format1"
 	"github.com/afterboot/afterboot/internal/store/journal"
 	"github.com/afterboot/afterboot/internal/vmkey"
 )
@@ -232,7 +233,7 @@ func (s *Store) CatchUp() error {
 func (s *Store) Tidy(q lifecycle.Queue) error {
 	s.DropUnusedCopies(q)
 	durable.RemoveLeftovers(s.Checkpoint())
-	s.removeFormat1()
+	_ = format1.Remove(s.Checkpoint()) // the next call tries again
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.journal.Compact()

@@ -1,6 +1,6 @@
 // Package kube holds and releases this machine's Kubernetes Node, and shows progress on it.
 //
-// Each method of Node is one bounded try that may be repeated; waiting is the caller's job.
+// Each method of Node is one try, which lasts as long as its context and may be repeated. Waiting is the caller's job.
 // An error holds a *retry.Obstacle with the code KubernetesUnavailable, or is final: KubernetesDenied or HoldFailed.
 package kube
 
@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
@@ -17,11 +16,8 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-const (
-	tryTimeout = 15 * time.Second
-	// maxConflicts is generous, since the kubelet and several controllers all write to a new Node.
-	maxConflicts = 10
-)
+// maxConflicts is generous, since the kubelet and several controllers all write to a new Node.
+const maxConflicts = 10
 
 // Config says which Node to hold, how, and as whom.
 type Config struct {
@@ -93,8 +89,6 @@ func (n *Node) Tell(ctx context.Context, p Progress) error {
 
 // try makes the moves, and starts over whenever someone else wrote to the Node since they read it.
 func (n *Node) try(ctx context.Context, moves ...func(*session) error) error {
-	ctx, cancel := context.WithTimeout(ctx, tryTimeout)
-	defer cancel()
 	s, err := n.config.open()
 	if err != nil {
 		return err

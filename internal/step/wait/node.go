@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -36,7 +35,7 @@ func (w *waiter) describe(ctx context.Context) bool {
 	silences := 0
 	return w.persist(ctx, describing, func() error {
 		instance, err := w.Metadata.Describe(ctx)
-		if _, isBusy := errors.AsType[*retry.Obstacle](err); isBusy {
+		if retry.MayPass(err) {
 			silences = 0
 			return err
 		}

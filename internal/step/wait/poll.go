@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 	"net/url"
 	"slices"
@@ -65,11 +64,7 @@ func (w *waiter) poll(ctx context.Context) {
 		}
 		w.endFirstLook()
 		w.report(polling, why)
-		pause := pollPause + rand.N(pollJitter)
-		if obstacle, ok := errors.AsType[*retry.Obstacle](err); ok {
-			pause += obstacle.Wait
-		}
-		w.pause(ctx, pause)
+		w.pause(ctx, pollPause+rand.N(pollJitter)+retry.WaitAfter(err))
 	}
 }
 

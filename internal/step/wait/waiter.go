@@ -2,7 +2,6 @@ package wait
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"strings"
 	"sync"
@@ -152,7 +151,7 @@ func (w *waiter) persist(ctx context.Context, t task, try func() error) bool {
 	loop := retry.Loop{Blocked: func(why *failure.Error) { w.report(t, why) }, Pause: w.pause}
 	err := loop.Run(ctx, func() error {
 		err := try()
-		if _, isObstacle := errors.AsType[*retry.Obstacle](err); err == nil || isObstacle {
+		if err == nil || retry.MayPass(err) {
 			return err
 		}
 		return &retry.Obstacle{Failure: failure.From(err)}
