@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"time"
@@ -35,40 +36,33 @@ func (e Arrived) apply(t *transition) {
 	r := &Record{Request: e.Request, Digest: e.Digest, Style: e.Style, Obstacle: e.Why, SavedAt: e.Request.Received}
 	t.keepCarrier(r)
 	t.followAgentsFolder(r)
+	isRepeat := !e.IsRefused() && t.recognize(r, e.Boot)
+	if isRepeat {
+		return
+	}
 
-	if e.IsRefused() {
-		t.number(r)
-		r.end(Failed, e.Why)
-		t.setRefused(r)
-		return
-	}
-	if e.Why != nil {
-		r.Digest = t.digestOfEnvelope(r.EnvelopeDigest)
-	}
-	if t.recognize(r, e.Boot) {
-		return
-	}
-	t.number(r)
-	t.tell(r)
-	r.Usable = e.Why == nil && !e.NeedsList
-	if t.Waiting != nil && t.Waiting.Usable && !r.Usable && !r.SharesStatus(t.Waiting.Request) {
-		t.overtake(r, &t.Following, &t.Refused)
-		t.Following = r
-		return
-	}
-	t.overtake(r, &t.Waiting, &t.Following, &t.Refused)
-	t.Waiting = r
-}
-
-func (t *transition) number(r *Record) {
 	t.LastID++
 	r.ID = t.LastID
+	r.Usable = e.Why == nil && !e.NeedsList
+	t.tell(r)
+	letsWaitingGoFirst := t.Waiting != nil && t.Waiting.Usable && !r.Usable && !r.SharesStatus(t.Waiting.Request)
+	switch {
+	case e.IsRefused():
+		r.end(Failed, e.Why)
+		t.Refused = r
+	case letsWaitingGoFirst:
+		t.overtake(r, &t.Following, &t.Refused)
+		t.Following = r
+	default:
+		t.overtake(r, &t.Waiting, &t.Following, &t.Refused)
+		t.Waiting = r
+	}
 }
 
 // keepCarrier sees to it that a person who joins a carrier's run does not bring its reboot forward.
 func (t *transition) keepCarrier(r *Record) {
 	byPerson := r.Files != nil && r.Carrier == nil
-	unfinished := t.Waiting != nil || (t.Current != nil && t.Current.UnderWay())
+	unfinished := t.Waiting != nil || t.Current.UnderWay()
 	if byPerson && unfinished {
 		r.Carrier = t.Latest().Carrier
 	}
@@ -86,73 +80,62 @@ func (t *transition) followAgentsFolder(later *Record) {
 	t.Current.Agent = &agent
 }
 
-// digestOfEnvelope is for settings whose key a rotation has taken. They may be the very ones that it has opened.
-func (t *transition) digestOfEnvelope(envelope string) string {
-	for _, r := range t.Records() {
-		if r.EnvelopeDigest == envelope && r.Digest != "" {
-			return r.Digest
-		}
-	}
-	return ""
-}
-
 // recognize deals with a request that has been seen before, and reports whether this is one.
 // Such a request repeats nothing: it renews the paths, and gets the status that is true of it.
 func (t *transition) recognize(r *Record, boot string) bool {
-	repeats := func(known *Record) bool { return known != nil && r.Digest != "" && known.Digest == r.Digest }
 	switch {
-	case repeats(t.Displaced), t.Displaced.hasEnvelopeOf(r):
-		t.renew(t.Displaced, r)
-		t.clearStatusFor(t.Displaced)
-		t.overtakeByRepeat(r, &t.Waiting, &t.Following)
-	case repeats(t.Refused) && t.Refused.Agent != nil:
+	case r.repeats(t.Displaced), r.hasEnvelopeOf(t.Displaced):
+		t.renew(t.Displaced, r, &t.Waiting, &t.Following, &t.Refused)
+	case r.repeats(t.Refused) && t.Refused.Agent != nil:
 		t.renew(t.Refused, r)
-	case repeats(t.Following):
-		t.overtake(r, &t.Refused)
+	case r.repeats(t.Following):
 		t.renew(t.Following, r)
-	case repeats(t.Waiting):
-		t.overtakeByRepeat(r, &t.Following)
 		t.overtake(r, &t.Refused)
-		t.renew(t.Waiting, r)
-	case !repeats(t.Current):
+	case r.repeats(t.Waiting):
+		t.renew(t.Waiting, r, &t.Following)
+		t.overtake(r, &t.Refused)
+	case !r.repeats(t.Current):
 		return false
 	case r.Files != nil && t.Current.Verdict != Open:
 		return false // `apply` joins a run of the same settings while it lasts. After that it is an update.
 	default:
 		t.repeatCurrent(r, boot)
+		t.overtake(r, &t.Refused)
 	}
 	return true
 }
 
-// hasEnvelopeOf reports whether a request that was never opened came from the same file as a later one. It may be nil.
-func (r *Record) hasEnvelopeOf(later *Record) bool {
-	return r != nil && r.Digest == "" && r.EnvelopeDigest != "" && r.EnvelopeDigest == later.EnvelopeDigest
+// repeats reports whether a request has settings that have been opened before. The envelope tells if a rotation has taken their key.
+func (r *Record) repeats(known *Record) bool {
+	wasOpened := known != nil && known.Digest != ""
+	return wasOpened && (r.Digest == known.Digest || r.hasEnvelopeOf(known))
 }
 
-func (t *transition) renew(known, repeat *Record) {
+// hasEnvelopeOf reports whether a request came from the same file of the guest agent as a known one, which may be nil.
+func (r *Record) hasEnvelopeOf(known *Record) bool {
+	return known != nil && known.EnvelopeDigest != "" && known.EnvelopeDigest == r.EnvelopeDigest
+}
+
+// renew gives a known request the paths of its repeat, which overtakes the later requests in some places.
+// If the guest agent only repeats itself, an `apply` keeps its place.
+func (t *transition) renew(known, repeat *Record, places ...**Record) {
+	for _, place := range places {
+		if *place != nil && ((*place).Files == nil || repeat.Files != nil) {
+			t.overtake(repeat, place)
+		}
+	}
 	repeat.ID = known.ID
 	known.Request = repeat.Request
 	t.tell(known)
 }
 
-// clearStatusFor forgets later requests under the same number, which the guest agent has taken back.
-func (t *transition) clearStatusFor(r *Record) {
-	for _, place := range []**Record{&t.Waiting, &t.Following, &t.Refused} {
-		if *place != nil && (*place).SharesStatus(r.Request) {
-			*place = nil
-		}
-	}
-}
-
 func (t *transition) repeatCurrent(repeat *Record, boot string) {
 	current := t.Current
-	t.overtakeByRepeat(repeat, &t.Waiting, &t.Following)
-	t.overtake(repeat, &t.Refused)
-	if repeat.Agent != nil { // these are the settings that the agent will repeat from now on
-		t.setDisplaced(nil)
-	}
 	joinsEarlyRun := current.Early != nil && repeat.Agent != nil
-	t.renew(current, repeat)
+	t.renew(current, repeat, &t.Waiting, &t.Following)
+	if repeat.Agent != nil { // these are the settings that the agent will repeat from now on
+		t.Displaced = nil
+	}
 
 	final, why := current.Ending()
 	succeeded := final && why == nil
@@ -173,19 +156,12 @@ func (t *transition) repeatCurrent(repeat *Record, boot string) {
 
 // retry asks for a pass from the top, since what may have failed the request is over.
 func (r *Record) retry() {
-	if r.Failure != nil {
-		r.Retry = r.Failure.Step
-	}
+	r.Retry = cmp.Or(r.StoppedAt(), r.Retry)
 	r.reopen()
 }
 
-func (t *transition) setRefused(r *Record) {
-	earlier := t.Refused
-	t.Refused = r
-	t.drop(earlier)
-}
-
 // overtake empties some places for a later request. One that never had its turn gets a final status.
+// The places come in the order of their requests, so that the guest agent's latest ends up as the displaced one.
 func (t *transition) overtake(later *Record, places ...**Record) {
 	for _, place := range places {
 		r := *place
@@ -194,28 +170,13 @@ func (t *transition) overtake(later *Record, places ...**Record) {
 			r.end(Failed, Superseded())
 		}
 		switch {
-		case r == nil || r.SharesStatus(later.Request):
+		case r == nil:
+		case r.SharesStatus(later.Request): // the file is the later one's now
+			r.Untold = false
 		case r.Agent != nil && later.Files != nil:
-			t.setDisplaced(r)
-		default:
-			t.drop(r)
+			t.Displaced = r
 		}
 	}
-}
-
-// overtakeByRepeat is overtake for a repeat. If the guest agent only repeats itself, an `apply` keeps its turn.
-func (t *transition) overtakeByRepeat(repeat *Record, places ...**Record) {
-	for _, place := range places {
-		if *place != nil && ((*place).Files == nil || repeat.Files != nil) {
-			t.overtake(repeat, place)
-		}
-	}
-}
-
-func (t *transition) setDisplaced(r *Record) {
-	earlier := t.Displaced
-	t.Displaced = r
-	t.drop(earlier)
 }
 
 // Opened says that the runner has opened the waiting request's settings, whose certificate came late.
@@ -270,8 +231,6 @@ func (e Refused) apply(t *transition) {
 	r.end(Failed, e.Why)
 	if t.Refused == nil && t.Following == nil {
 		t.Refused = r
-	} else {
-		t.drop(r)
 	}
 }
 
@@ -293,7 +252,7 @@ func (e TookOver) apply(t *transition) {
 	r.Boot = e.Boot
 	r.SavedAt = e.Now
 	if r.Files == nil {
-		t.setDisplaced(nil)
+		t.Displaced = nil
 	} else {
 		t.Paused = false
 	}
@@ -308,7 +267,6 @@ func (e TookOver) apply(t *transition) {
 	if r.Files != nil && earlier.Files == nil && t.Displaced == nil {
 		t.Displaced = earlier
 	}
-	t.drop(earlier)
 }
 
 // EarlyOrdered says that `afterboot early` wants the settings fetched.

@@ -60,7 +60,7 @@ func (e PassBegan) apply(t *transition) {
 	case newBoot:
 		// A container's uptime is its host's, and shows as longer than the pause itself. A clock that has gone back shows nothing.
 		if pause := e.Now.Sub(r.SavedAt); e.Uptime <= pause || pause < 0 {
-			t.spend(min(e.Uptime, maxBootTime), e.Now)
+			TimePassed{Now: e.Now, Time: min(e.Uptime, maxBootTime)}.apply(t)
 		}
 		if e.Rebooted {
 			r.Reboots++
@@ -81,21 +81,18 @@ func (e PassBegan) apply(t *transition) {
 	r.SavedAt = e.Now
 }
 
-// TimePassed says how long the runner has worked since it last said so.
+// TimePassed says how long the runner has worked since it last said so. That counts against the deadlines.
 type TimePassed struct {
 	Now  time.Time
 	Time time.Duration
 }
 
-func (e TimePassed) apply(t *transition) { t.spend(e.Time, e.Now) }
-
-// spend counts powered-on time against the deadlines.
-func (t *transition) spend(d time.Duration, now time.Time) {
+func (e TimePassed) apply(t *transition) {
 	if t.Current != nil {
-		t.Current.Spent += d
-		t.Current.SavedAt = now
+		t.Current.Spent += e.Time
+		t.Current.SavedAt = e.Now
 	}
-	Waited{Now: now, Time: d}.apply(t)
+	Waited(e).apply(t)
 }
 
 // Waited is TimePassed for the waiting request alone. Azure's clock has been running since it arrived.
@@ -122,8 +119,8 @@ type RunnerDied struct {
 }
 
 func (e RunnerDied) apply(t *transition) {
-	if r := t.Current; r != nil && r.UnderWay() && r.Boot == e.Boot {
-		t.spend(min(max(e.Now.Sub(r.SavedAt), 0), Heartbeat), e.Now)
+	if r := t.Current; r.UnderWay() && r.Boot == e.Boot {
+		TimePassed{Now: e.Now, Time: min(max(e.Now.Sub(r.SavedAt), 0), Heartbeat)}.apply(t)
 	}
 }
 

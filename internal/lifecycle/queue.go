@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -45,7 +46,9 @@ type Event interface{ apply(t *transition) }
 func Next(q Queue, events ...Event) (next Queue, tell []*Record) {
 	t := transition{Queue: q.clone()}
 	for _, event := range events {
+		placed := t.placed()
 		event.apply(&t)
+		t.keepUntold(placed)
 		if t.Waiting == nil { // the request behind it moves up
 			t.Waiting = t.Following
 			t.Following = nil
@@ -70,20 +73,18 @@ type transition struct {
 
 func (t *transition) tell(r *Record) { t.news = append(t.news, r.ID) }
 
-// drop follows a record's removal from its place.
-func (t *transition) drop(r *Record) {
-	if r != nil && r.Untold && r != t.Displaced && t.OwnsStatus(r) {
-		t.Leaving = append(t.Leaving, r)
+// keepUntold moves to Leaving each request that has lost its place, and is still owed its final status.
+func (t *transition) keepUntold(placedBefore []*Record) {
+	for _, r := range placedBefore {
+		if r.Untold && !slices.Contains(t.placed(), r) && t.OwnsStatus(r) {
+			t.Leaving = append(slices.Clip(t.Leaving), r)
+		}
 	}
 }
 
+// clone copies the records that an event can change, which those in Leaving are not.
 func (q Queue) clone() Queue {
-	q.Leaving = slices.Clone(q.Leaving)
-	places := []**Record{&q.Current, &q.Waiting, &q.Following, &q.Refused, &q.Displaced}
-	for i := range q.Leaving {
-		places = append(places, &q.Leaving[i])
-	}
-	for _, place := range places {
+	for _, place := range []**Record{&q.Displaced, &q.Current, &q.Waiting, &q.Following, &q.Refused} {
 		if *place != nil {
 			*place = new(**place)
 		}
@@ -91,11 +92,14 @@ func (q Queue) clone() Queue {
 	return q
 }
 
-// Records returns every request in the queue.
-func (q Queue) Records() []*Record {
-	records := append(slices.Clone(q.Leaving), q.Displaced, q.Current, q.Waiting, q.Following, q.Refused)
+// placed returns the requests that are not leaving.
+func (q Queue) placed() []*Record {
+	records := []*Record{q.Displaced, q.Current, q.Waiting, q.Following, q.Refused}
 	return slices.DeleteFunc(records, func(r *Record) bool { return r == nil })
 }
+
+// Records returns every request in the queue.
+func (q Queue) Records() []*Record { return slices.Concat(q.Leaving, q.placed()) }
 
 // Find returns the request with this ID, or nil.
 func (q Queue) Find(id int) *Record {
@@ -115,12 +119,7 @@ func (q Queue) OwnsStatus(r *Record) bool {
 }
 
 // Latest returns the request that waits its turn, or else the one in force, or nil.
-func (q Queue) Latest() *Record {
-	if q.Waiting != nil {
-		return q.Waiting
-	}
-	return q.Current
-}
+func (q Queue) Latest() *Record { return cmp.Or(q.Waiting, q.Current) }
 
 // Task is what the runner does next.
 type Task int
