@@ -53,7 +53,7 @@ func (a Allowance) BehindFailure() Allowance {
 // ComesToItsOwnEnd reports whether a step goes on even after the deadline: it has begun in this request, and its kind is never ended.
 func (w World) ComesToItsOwnEnd(step Step) bool {
 	record := w.Records[step.Name]
-	if step.Kind.EndsAtDeadline || record.Attempt == nil || record.Attempt.Request != w.Request {
+	if step.Kind.EndsAtDeadline || !record.TakenUpIn(w.Request) {
 		return false
 	}
 	return record.Is(Running) || record.Attempt.Part == BetweenParts

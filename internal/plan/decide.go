@@ -16,17 +16,16 @@ const maxInterruptions = 5
 
 // Why a step is skipped.
 const (
-	ReasonOnce      = "runs only once"
-	ReasonUnchanged = "unchanged"
-	ReasonVerified  = "unchanged, and its verify passes"
+	reasonOnce      = "runs only once"
+	reasonUnchanged = "unchanged"
+	reasonVerified  = "unchanged, and its verify passes"
 	reasonGuarded   = "its check passes"
 )
 
 const reasonSecondPart = "after the reboot that it asked for"
 
-// Decision says whether a step with known inputs runs, and why.
+// Decision says why a step with known inputs runs, and what can keep it from that.
 type Decision struct {
-	Due    bool
 	Reason string
 	// Guarded says that the step's check comes first, and that the step does not run if it passes.
 	Guarded bool
@@ -54,8 +53,7 @@ func (w World) decide(step Step, found Findings) Decision {
 	record := w.Records[step.Name]
 	d := w.reason(step, found.Inputs)
 	d.Cause = w.cause(step, found.Inputs, d.Resumes)
-	d.Basis = w.basis(step, found.Inputs)
-	d.Basis.Detail = found.Detail
+	d.Basis = Basis{Fingerprint: found.Inputs, After: w.runCounts(step.RerunAfter), Request: w.Request, Boot: w.Boot, Detail: found.Detail}
 	if d.Resumes && record.Attempt.Part != FirstPart {
 		d.Part = SecondPart
 		// A secret may have rotated meanwhile. The work goes on, and the next request sees the change.
@@ -76,21 +74,21 @@ func (w World) reason(step Step, inputs Fingerprint) Decision {
 	record := w.Records[step.Name]
 	switch {
 	case w.isAskedFor(step.Name):
-		return Decision{Due: true, Reason: "asked to run again"}
+		return Decision{Reason: "asked to run again"}
 	case record.Attempt != nil:
 		return w.reasonAfterAttempt(step, record.Attempt, inputs)
 	case record.Success == nil:
-		return Decision{Due: true, Reason: "first run"}
+		return Decision{Reason: "first run"}
 	case !record.Success.restsOn(inputs):
-		return Decision{Due: true, Reason: changes(record.Success.present(), inputs)}
+		return Decision{Reason: changes(record.Success.present(), inputs)}
 	case w.trigger(step) != "":
-		return Decision{Due: true, Reason: w.trigger(step)}
+		return Decision{Reason: w.trigger(step)}
 	case step.Check != "":
-		return Decision{Due: true, Unchanged: true, Reason: "its check no longer passes"}
+		return Decision{Unchanged: true, Reason: "its check no longer passes"}
 	case step.Verify != "":
-		return Decision{Due: true, Unchanged: true, Reason: "its verify no longer passes"}
+		return Decision{Unchanged: true, Reason: "its verify no longer passes"}
 	}
-	return Decision{Reason: ReasonUnchanged}
+	return Decision{Unchanged: true}
 }
 
 // reasonAfterAttempt says whether the next run goes on with an unfinished attempt, or starts over.
@@ -100,7 +98,7 @@ func (w World) reasonAfterAttempt(step Step, attempt *Attempt, inputs Fingerprin
 	ongoing := ofThisRequest || (mayOutlast && attempt.Basis.restsOn(inputs))
 	running := attempt.State == Running || attempt.State == RunningUntilOwnReboot
 
-	d := Decision{Due: true, Resumes: true, Reason: attempt.Reason}
+	d := Decision{Resumes: true, Reason: attempt.Reason}
 	switch {
 	case ongoing && running && step.Kind.Interruptible:
 		// If what it comes after has run again meanwhile, the question has changed.
@@ -167,10 +165,6 @@ func (w World) Folder(name string, inputs Fingerprint) Folder {
 		return FolderFits
 	}
 	return FolderOutdated
-}
-
-func (w World) basis(step Step, inputs Fingerprint) Basis {
-	return Basis{Fingerprint: inputs, After: w.runCounts(step.RerunAfter), Request: w.Request, Boot: w.Boot}
 }
 
 func (w World) runCounts(names []string) map[string]int {

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/afterboot/afterboot/settings"
+import (
+	"maps"
+
+	"github.com/afterboot/afterboot/settings"
+)
 
 // This file tells from the records alone whether a step can be due.
 
@@ -19,10 +23,7 @@ func (w World) rests(step Step, halted bool) bool {
 
 // goesOnForBoot reports whether a pass for boot steps has left this attempt unfinished.
 func (w World) goesOnForBoot(record Record) bool {
-	if record.Attempt == nil || record.Outcome != nil {
-		return false
-	}
-	return record.Attempt.Request == w.Request && record.Attempt.Scope == BootSteps
+	return record.TakenUpIn(w.Request) && record.Attempt.Scope == BootSteps && record.Outcome == nil
 }
 
 // owesBootRun reports whether this pass is to run a boot step whatever has failed. Next still compares its inputs.
@@ -48,12 +49,8 @@ func (w World) staysFailed(step Step) bool {
 // isDueAnew reports whether, since a step failed, something has happened that would repeat it after a success.
 func (w World) isDueAnew(step Step) bool {
 	failed := w.Records[step.Name].Outcome
-	for name, seen := range failed.After {
-		if w.Records[name].Runs != seen {
-			return true
-		}
-	}
-	return step.When == settings.EveryBoot && failed.Boot != w.Boot
+	newBoot := step.When == settings.EveryBoot && failed.Boot != w.Boot
+	return newBoot || !maps.Equal(failed.After, w.runCounts(step.RerunAfter))
 }
 
 // isAskedFor reports whether `afterboot rerun` has asked for a run that has not begun.
@@ -122,6 +119,5 @@ func (w World) rechecks(step Step, halted bool) bool {
 	case record.FailedIn(w.Request):
 		return record.Latest() == nil || record.Latest().Request != w.Request
 	}
-	takenUp := record.Attempt != nil && record.Attempt.Request == w.Request
-	return !takenUp && record.OutcomeIn(w.Request) == nil
+	return !record.TakenUpIn(w.Request) && record.OutcomeIn(w.Request) == nil
 }

@@ -12,12 +12,7 @@ import (
 // FilesReplaced says that a step's folder is about to get other files. What the step did may rest
 // on the old ones, so going back to the old settings must run it again.
 func (w World) FilesReplaced(name string) Record {
-	record := w.Records[name]
-	if record.Attempt != nil {
-		record.Attempt = new(*record.Attempt)
-	} else {
-		record.Success = new(*record.Success)
-	}
+	record := w.Records[name].clone()
 	record.Latest().FilesReplaced = true
 	return record
 }
@@ -53,8 +48,7 @@ func (w World) Started(step Step, d Decision) Record {
 
 // Timed says that the script, or a probe that follows it, has run for so long.
 func (w World) Timed(name string, took time.Duration) Record {
-	record := w.Records[name]
-	record.Attempt = new(*record.Attempt)
+	record := w.Records[name].clone()
 	record.Attempt.Took += took
 	return record
 }
@@ -106,13 +100,12 @@ func (w World) AttemptFailed(step Step, why *failure.Error) Record {
 
 // Failed says that a step has failed without a retry. If no attempt was started, its last success still stands.
 func (w World) Failed(step Step, why *failure.Error) Record {
-	record := w.Records[step.Name]
+	record := w.Records[step.Name].clone()
 	var account Account
 	if record.Attempt != nil {
 		if !record.Is(Ended) || record.Attempt.Part == BetweenParts {
 			account = record.Attempt.Account
 		}
-		record.Attempt = new(*record.Attempt)
 		if !record.needsProof(w.Boot) { // work that ended well stays done, and a later request proves it
 			record.Attempt.State = Ended
 		}
@@ -136,8 +129,8 @@ func ofStep(step Step, why *failure.Error) *failure.Error {
 
 // takenUp returns a record whose attempt is this pass's, and in a new state.
 func (w World) takenUp(name string, state State) Record {
-	record := w.Records[name]
-	attempt := *record.Attempt
+	record := w.Records[name].clone()
+	attempt := record.Attempt
 	if attempt.Request != w.Request {
 		attempt.Failures = 0
 		attempt.Interruptions = 0
@@ -147,7 +140,6 @@ func (w World) takenUp(name string, state State) Record {
 	attempt.Scope = w.Scope
 	attempt.Failure = nil
 	attempt.Unapplied = ""
-	record.Attempt = &attempt
 	record.Outcome = nil
 	return record
 }
@@ -162,18 +154,9 @@ func (w World) awaitingReboot(name string, state State) Record {
 
 // onlyInterrupted says that a script which was to reboot the machine cannot be taken for done.
 func (w World) onlyInterrupted(name string) Record {
-	record := w.Records[name]
-	record.Attempt = new(*record.Attempt)
+	record := w.Records[name].clone()
 	record.Attempt.State = Running
 	record.Outcome = nil
-	return record
-}
-
-// provedAgain counts the passes that start with a step's proof still to come, since a probe can take the machine down too.
-func (w World) provedAgain(name string) Record {
-	record := w.Records[name]
-	record.Attempt = new(*record.Attempt)
-	record.Attempt.Interruptions = min(record.Attempt.Interruptions+1, maxInterruptions+1)
 	return record
 }
 

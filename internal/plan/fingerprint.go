@@ -4,7 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // Inputs is what a step's result depends on, in named parts such as "script" and "files".
@@ -52,14 +53,10 @@ func changes(before, now Fingerprint) string {
 	maps.Copy(either, before)
 	maps.Copy(either, now)
 	changed := slices.DeleteFunc(slices.Sorted(maps.Keys(either)), func(part string) bool { return before[part] == now[part] })
-	switch last := len(changed) - 1; last {
-	case -1:
+	if len(changed) == 0 {
 		return ""
-	case 0:
-		return changed[0] + " changed"
-	default:
-		return strings.Join(changed[:last], ", ") + " and " + changed[last] + " changed"
 	}
+	return english.WordSeries(changed, "and") + " changed"
 }
 
 // sameButForTimestamp compares what a step works with. A new timestamp only asks for another run.

@@ -44,11 +44,13 @@ func (w World) Forecast(steps []Step, resolve func(Step) (Inputs, *failure.Error
 	w.Records = maps.Clone(w.Records)
 	forecasts := make([]Forecast, 0, len(steps))
 	for _, step := range steps {
-		owesReboot := w.Records[step.Name].OwesReboot(w.Boot)
+		record := w.Records[step.Name].clone()
+		owesReboot := record.OwesReboot(w.Boot)
 		if owesReboot {
-			w.Records[step.Name] = w.Records[step.Name].afterReboot()
+			record.Attempt.Basis.Boot = "" // as if that reboot had come
+			w.Records[step.Name] = record
 		}
-		if w.Records[step.Name].needsProof(w.Boot) {
+		if record.needsProof(w.Boot) {
 			w.Records[step.Name] = w.completed(step)
 		}
 		f := w.forecast(step, resolve)
@@ -64,13 +66,6 @@ func (w World) Forecast(steps []Step, resolve func(Step) (Inputs, *failure.Error
 	return forecasts
 }
 
-// afterReboot returns the record as if its attempt had been made in an earlier boot.
-func (r Record) afterReboot() Record {
-	r.Attempt = new(*r.Attempt)
-	r.Attempt.Basis.Boot = ""
-	return r
-}
-
 func (w World) forecast(step Step, resolve func(Step) (Inputs, *failure.Error)) Forecast {
 	move := w.Next(step, Findings{})
 	if move.Verb == Resolve {
@@ -78,7 +73,7 @@ func (w World) forecast(step Step, resolve func(Step) (Inputs, *failure.Error)) 
 		if why != nil {
 			return Forecast{Outlook: WillFail, Reason: why.Cause, Failure: why}
 		}
-		move = w.Next(step, Findings{Inputs: w.Fingerprint(step, inputs), Ready: Ready})
+		move = w.Next(step, Findings{Inputs: w.Fingerprint(step, inputs), Prepared: true})
 	}
 	d := move.Decision
 	switch {
@@ -92,9 +87,9 @@ func (w World) forecast(step Step, resolve func(Step) (Inputs, *failure.Error)) 
 	case move.Verb == Save:
 		return Forecast{Outlook: WillSkip, Reason: move.Record.Outcome.Reason}
 	case move.Verb == RunVerify:
-		return Forecast{Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "verify"}
+		return Forecast{Outlook: WillCheck, Reason: reasonUnchanged, Unless: "verify"}
 	case d.Unchanged:
-		return Forecast{Outlook: WillCheck, Reason: ReasonUnchanged, Unless: "check"}
+		return Forecast{Outlook: WillCheck, Reason: reasonUnchanged, Unless: "check"}
 	}
 
 	supposedToRun := move.Verb == Run || !w.Records[step.Name].Stands()

@@ -28,9 +28,7 @@ const (
 // Hear says what becomes of an answer. AtWork says that the request has a pass under way or to come.
 func (w World) Hear(steps []Step, name string, answer Answer, atWork bool) Hearing {
 	record := w.Records[name]
-	outcome := record.OutcomeIn(w.Request)
-	takenUp := record.Attempt != nil && record.Attempt.Request == w.Request
-	if outcome == nil && !takenUp {
+	if record.OutcomeIn(w.Request) == nil && !record.TakenUpIn(w.Request) {
 		return HeardEarly
 	}
 	why := record.Account().Failure

@@ -14,29 +14,28 @@ import (
 // AtStart returns the records that change as a pass begins. Reruns names the steps that a person has asked for.
 // Retry names a step that gets another try if it failed before it could start.
 func (w World) AtStart(reruns []string, retry string) map[string]Record {
-	w.Records = maps.Clone(w.Records)
 	changed := map[string]Record{}
-	set := func(name string, record Record) {
-		w.Records[name] = record
+	for name, record := range w.Records {
+		switch {
+		case record.cutOffIn(w.Boot): // that shutdown has not come to a reboot, so no later one may complete it
+			record = w.onlyInterrupted(name)
+		case record.needsProof(w.Boot) && record.Outcome == nil: // which counts, since a probe can take the machine down too
+			record = record.clone()
+			record.Attempt.Interruptions = min(record.Attempt.Interruptions+1, maxInterruptions+1)
+		case name == retry && record.FailedIn(w.Request) && record.Outcome.Tries == 0:
+			record.Outcome = nil
+		default:
+			continue
+		}
 		changed[name] = record
 	}
-	for name, record := range w.Records {
-		// The shutdown that cut it off has not come to a reboot, so no later one may complete it.
-		if record.cutOffIn(w.Boot) {
-			set(name, w.onlyInterrupted(name))
-		}
-		if record.needsProof(w.Boot) && record.Outcome == nil {
-			set(name, w.provedAgain(name))
-		}
-	}
-	if record := w.Records[retry]; record.FailedIn(w.Request) && record.Outcome.Tries == 0 {
-		record.Outcome = nil
-		set(retry, record)
-	}
 	for _, name := range reruns {
-		record := w.Records[name]
+		record, isChanged := changed[name]
+		if !isChanged {
+			record = w.Records[name]
+		}
 		record.RerunIn = w.Request
-		set(name, record)
+		changed[name] = record
 	}
 	return changed
 }
@@ -76,10 +75,10 @@ func (w World) OwedReboot(steps []Step) (name string, first bool) {
 	return name, false
 }
 
-// BroughtReboot reports whether the end of that boot was a step's doing.
+// BroughtReboot reports whether the end of that boot was a step's doing, and so counts against maxReboots.
 func (w World) BroughtReboot(boot string) bool {
 	for _, record := range w.Records {
-		if record.BroughtReboot(boot) {
+		if record.OwesReboot(boot) || record.cutOffIn(boot) {
 			return true
 		}
 	}

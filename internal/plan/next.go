@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -16,23 +17,13 @@ type Findings struct {
 	// Inputs is nil until Resolve. Detail is what the status shows of them.
 	Inputs Fingerprint
 	Detail string
-	Ready  Readiness
+	// Prepared says that Prepare has been done, and LacksPath that it has left out a path in waitFor which is missing.
+	Prepared, LacksPath bool
 	// Check and Verify are nil until they have run.
 	Check, Verify *ProbeResult
 	// RebootRequired says that the system has asked for a reboot.
 	RebootRequired bool
 }
-
-// Readiness says how far Prepare has come.
-type Readiness int
-
-// The values of Readiness.
-const (
-	NotReady Readiness = iota
-	// ReadyButForPaths means that a path in waitFor is missing.
-	ReadyButForPaths
-	Ready
-)
 
 // ProbeResult is how a check or a verify went. Failure is nil if it passed.
 type ProbeResult struct{ Failure *failure.Error }
@@ -86,7 +77,7 @@ func (w World) Next(step Step, found Findings) Move {
 	case w.isDone(step):
 		return Move{Verb: GoOn}
 	case w.hasRunOnce(step):
-		return save(w.kept(step, ReasonOnce))
+		return save(w.kept(step, reasonOnce))
 	case found.Inputs == nil:
 		return Move{Verb: Resolve, Recheck: w.rechecks(step, found.Halted)}
 	case w.rests(step, found.Halted) && !sameButForTimestamp(record.Success.Fingerprint, found.Inputs):
@@ -117,25 +108,26 @@ func (w World) passOver(step Step) Move {
 func (w World) examine(step Step, found Findings) Move {
 	d := w.decide(step, found)
 	probed := d.Guarded || d.Unchanged
+	probedTooSoon := found.LacksPath && found.probeFailure() != nil
 	switch {
 	case d.Failure != nil:
 		return save(w.Failed(step, d.Failure))
 	case d.RebootFirst:
 		return save(w.AskedForReboot(step))
-	case !d.Due:
-		return save(w.kept(step, d.Reason))
+	case d.Unchanged && !hasProbes(step):
+		return save(w.kept(step, reasonUnchanged))
 	case !probed:
 		return w.run(step, d, found)
-	case found.Ready == NotReady && w.Records[step.Name].Stands():
+	case !found.Prepared && w.Records[step.Name].Stands():
 		return prepareButForPaths(step, d)
-	case found.Ready == NotReady:
+	case !found.Prepared, probedTooSoon:
 		return prepare(step, d)
 	case d.Guarded:
 		return w.guard(step, d, found)
 	case found.Verify == nil:
 		return w.probeFirst(RunVerify, step, d)
 	case found.Verify.Failure == nil:
-		return save(w.kept(step, ReasonVerified))
+		return save(w.kept(step, reasonVerified))
 	}
 	return w.run(step, d, found)
 }
@@ -162,13 +154,10 @@ func (w World) probeFirst(verb Verb, step Step, d Decision) Move {
 
 // run leads to an attempt, unless the script would reboot the machine when it must not.
 func (w World) run(step Step, d Decision, found Findings) Move {
-	probedTooSoon := found.Ready == ReadyButForPaths
 	switch {
-	case probedTooSoon:
-		return prepare(step, d)
 	case step.Reboot == settings.RebootItself && w.NoOwnReboot != nil:
 		return save(w.Failed(step, w.NoOwnReboot))
-	case found.Ready == NotReady:
+	case !found.Prepared, found.LacksPath:
 		return prepare(step, d)
 	}
 	return Move{Verb: Run, Decision: d}
@@ -181,7 +170,7 @@ func (w World) guard(step Step, d Decision, found Findings) Move {
 	switch {
 	case found.Check == nil:
 		return w.probeFirst(RunCheck, step, d)
-	case found.Check.timedOut() && found.Ready == Ready: // a guard that gives no answer lets nothing through
+	case found.Check.timedOut(): // a guard that gives no answer lets nothing through
 		return save(w.Failed(step, checkHangs(step)))
 	case found.Check.Failure != nil:
 		return w.run(step, d, found)
@@ -191,8 +180,6 @@ func (w World) guard(step Step, d Decision, found Findings) Move {
 		return w.probeFirst(RunVerify, step, d)
 	case step.Verify == "" || found.Verify.Failure == nil:
 		return saveFlushed(w.inPlace(step, d))
-	case found.Ready == ReadyButForPaths:
-		return prepare(step, d)
 	case d.Resumes: // so that its retries are counted
 		return save(w.AttemptFailed(step, checkHidesDrift(step)))
 	}
@@ -226,7 +213,7 @@ func (w World) prove(step Step, found Findings) Move {
 		return save(w.completed(step))
 	case changed && newer:
 		return save(w.onlyInterrupted(step.Name))
-	case found.Ready == NotReady:
+	case !found.Prepared:
 		return prepareButForPaths(step, Decision{})
 	case why != nil:
 		return save(w.disproved(step, why, changed))
@@ -248,13 +235,9 @@ func needsReboot(step Step, required bool) bool {
 	return step.Reboot == settings.RebootAfter || step.Reboot == settings.RebootItself
 }
 
+// probeFailure returns why the latest probe did not pass, or nil. A verify never follows a check that has failed.
 func (f Findings) probeFailure() *failure.Error {
-	for _, result := range []*ProbeResult{f.Check, f.Verify} {
-		if result != nil && result.Failure != nil {
-			return result.Failure
-		}
-	}
-	return nil
+	return cmp.Or(f.Verify, f.Check, &ProbeResult{}).Failure
 }
 
 func (r *ProbeResult) timedOut() bool { return r.Failure != nil && r.Failure.Code == failure.TimedOut }

@@ -33,7 +33,7 @@ func newWorld() plan.World {
 func pass(w plan.World, steps ...plan.Step) (ran []string) {
 	for _, s := range steps {
 		in, _ := inputs(s)
-		switch move := w.Next(s, plan.Findings{Inputs: w.Fingerprint(s, in), Ready: plan.Ready}); move.Verb {
+		switch move := w.Next(s, plan.Findings{Inputs: w.Fingerprint(s, in), Prepared: true}); move.Verb {
 		case plan.Save:
 			w.Records[s.Name] = move.Record
 		case plan.Run:

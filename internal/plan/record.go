@@ -2,6 +2,7 @@ package plan
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -162,8 +163,13 @@ func (r Record) Phase() string {
 	return string(r.Attempt.State)
 }
 
-// Is reports whether the step has an attempt in this state.
-func (r Record) Is(state State) bool { return r.Attempt != nil && r.Attempt.State == state }
+// Is reports whether the step has an attempt in one of these states.
+func (r Record) Is(states ...State) bool {
+	return r.Attempt != nil && slices.Contains(states, r.Attempt.State)
+}
+
+// TakenUpIn reports whether the step has an attempt that this request was the last to work on.
+func (r Record) TakenUpIn(request int) bool { return r.Attempt != nil && r.Attempt.Request == request }
 
 // Stands reports whether the step has succeeded, and has not been started since.
 func (r Record) Stands() bool { return r.Success != nil && r.Attempt == nil }
@@ -178,13 +184,7 @@ func (r Record) Latest() *Basis {
 
 // OwesReboot reports whether the step needs a reboot that has not happened as of this boot.
 func (r Record) OwesReboot(boot string) bool {
-	needsReboot := r.Is(AwaitsReboot) || r.Is(AwaitsOwnReboot)
-	return needsReboot && r.Attempt.Basis.Boot == boot
-}
-
-// BroughtReboot reports whether the end of this boot is the step's doing, and so counts against maxReboots.
-func (r Record) BroughtReboot(boot string) bool {
-	return r.OwesReboot(boot) || r.cutOffIn(boot)
+	return r.Is(AwaitsReboot, AwaitsOwnReboot) && r.Attempt.Basis.Boot == boot
 }
 
 func (r Record) cutOffIn(boot string) bool {
@@ -193,21 +193,23 @@ func (r Record) cutOffIn(boot string) bool {
 
 // needsProof reports whether the step's work is over, with its reboot if it has one, and has yet to count as a success.
 func (r Record) needsProof(boot string) bool {
-	if r.Attempt == nil || r.Attempt.Part == BetweenParts {
-		return false
-	}
-	switch r.Attempt.State {
-	case AwaitsProof:
-		return true
-	case AwaitsReboot, AwaitsOwnReboot, RunningUntilOwnReboot:
-		return r.Attempt.Basis.Boot != boot
-	default:
-		return false
-	}
+	rebootHasCome := r.Is(AwaitsReboot, AwaitsOwnReboot, RunningUntilOwnReboot) && r.Attempt.Basis.Boot != boot
+	return (rebootHasCome || r.Is(AwaitsProof)) && r.Attempt.Part != BetweenParts
 }
 
 // leftWork reports whether a check that passes now vouches for an attempt that was not recorded as a success.
 func (r Record) leftWork() bool { return r.Attempt != nil && r.Attempt.Cause != AskedToRepeat }
+
+// clone returns a record whose success and attempt may be changed.
+func (r Record) clone() Record {
+	if r.Success != nil {
+		r.Success = new(*r.Success)
+	}
+	if r.Attempt != nil {
+		r.Attempt = new(*r.Attempt)
+	}
+	return r
+}
 
 // present returns the fingerprint of what the basis has left on the machine.
 func (b *Basis) present() Fingerprint {

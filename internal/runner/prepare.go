@@ -73,13 +73,11 @@ func (v *visit) prepare(move plan.Move) error {
 		if _, err := v.await(ctx, move.WaitFor); err != nil {
 			return err
 		}
-		v.found.Ready = plan.Ready
+		v.found.Prepared = true
 		leftOut := func(condition string) bool {
 			return !slices.Contains(move.WaitFor, condition) && v.Machine.Awaited(condition) != ""
 		}
-		if slices.ContainsFunc(v.step.WaitFor, leftOut) {
-			v.found.Ready = plan.ReadyButForPaths
-		}
+		v.found.LacksPath = slices.ContainsFunc(v.step.WaitFor, leftOut)
 		return ctx.Err()
 	})
 }

@@ -153,7 +153,7 @@ func (v *visit) run(d plan.Decision) error {
 			return err
 		}
 		v.found.Inputs = started.Attempt.Basis.Fingerprint // its proof is about these, and all is ready for it
-		v.found.Ready = plan.Ready
+		v.found.Prepared = true
 		return nil
 	case errors.Is(err, step.ErrRebootAndRerun):
 		return v.save(v.world.AskedForReboot(v.step), true)

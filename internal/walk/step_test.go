@@ -29,7 +29,7 @@ func (v *vm) visit() {
 	found := plan.Findings{Halted: v.runner.failed != nil}
 	if v.runner.at == atProof {
 		found.Inputs = v.records[step.Name].Latest().Fingerprint
-		found.Ready = plan.Ready
+		found.Prepared = true
 		v.runner.at = atStep
 	}
 	for range mostMoves {
@@ -123,11 +123,12 @@ func (v *vm) fetch(step plan.Step) error {
 func (v *vm) prepare(step plan.Step, move plan.Move, found *plan.Findings) error {
 	found.Check = nil
 	found.Verify = nil
-	found.Ready = plan.Ready
+	found.Prepared = true
+	found.LacksPath = false
 	if len(move.WaitFor) > 0 {
 		v.judgeWaitForPath(step)
 	} else if len(step.WaitFor) > 0 && v.happens(pathIsMissing) {
-		found.Ready = plan.ReadyButForPaths
+		found.LacksPath = true
 	}
 	return v.fetch(step)
 }
