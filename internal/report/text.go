@@ -87,15 +87,11 @@ func Refused(why *failure.Error) bool {
 }
 
 func causeAndAdvice(why *failure.Error) string {
-	cause, detail, more := strings.Cut(why.Cause, "\n")
+	cause, detail, _ := strings.Cut(why.Cause, "\n")
 	if !strings.HasSuffix(cause, "?") {
 		cause += "."
 	}
-	text := cause + " " + why.Advice
-	if more {
-		text += "\n" + detail
-	}
-	return text
+	return cause + " " + why.Advice + onNewLine(detail)
 }
 
 func (r Report) tally() string {
@@ -126,10 +122,7 @@ func (r Report) unapplied() string {
 }
 
 func (r Report) progress() string {
-	text := "Starting"
-	if r.Activity != "" {
-		text = capitalized(r.Activity)
-	}
+	text := capitalized(cmp.Or(r.Activity, "starting"))
 	for i, step := range r.Steps {
 		if step.Activity != "" {
 			text = fmt.Sprintf("Step %q (%d of %d): %s", step.Name, i+1, len(r.Steps), step.Doing())

@@ -92,7 +92,7 @@ func (f Facts) withoutProgress(record *lifecycle.Record, rows []Step) Progress {
 		p.Activity = "waiting for the certificate"
 	case waits && record.Obstacle != nil:
 		p.Activity = "reading the settings"
-	case waits && f.Queue.Current != nil && f.Queue.Current.UnderWay():
+	case waits && f.Queue.Current.UnderWay():
 		p.Activity = "waiting for the step that earlier settings are running"
 	case record.Obstacle != nil:
 		p.Activity = "opening the settings again"
@@ -156,25 +156,20 @@ func (f Facts) row(record *lifecycle.Record, name string) Step {
 	outcome := step.OutcomeIn(record.ID)
 	// A request can fail before it comes back to a step that a reboot has cut off.
 	gaveUp := record.Verdict == lifecycle.Failed && record.Failure.Code != failure.Superseded && !record.UnderWay()
-	atWork := step.Attempt != nil && step.Attempt.Request == record.ID && !step.Is(plan.Ended) && !gaveUp
+	atWork := step.TakenUpIn(record.ID) && !step.Is(plan.Ended) && !gaveUp
 	awaitsRerun := step.RerunIn == record.ID || slices.Contains(record.Reruns, name)
 	if awaitsRerun || (outcome == nil && !atWork) {
 		return Step{Name: name, State: Pending}
 	}
 
-	var account plan.Account
-	var state State
+	state := Running
 	switch {
 	case outcome != nil:
-		account = outcome.Account
 		state = State(outcome.Result)
-	case step.Is(plan.AwaitsReboot), step.Is(plan.AwaitsOwnReboot):
-		account = step.Attempt.Account
+	case step.Is(plan.AwaitsReboot, plan.AwaitsOwnReboot):
 		state = Rebooting
-	default:
-		account = step.Attempt.Account
-		state = Running
 	}
+	account := step.Account()
 	row := Step{
 		Name: name, State: state, Reason: account.Reason, Attempt: account.Tries,
 		Seconds: account.Took.Seconds(), Failure: account.Failure, Unapplied: account.Unapplied,

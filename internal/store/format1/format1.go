@@ -56,7 +56,7 @@ func (r *reader) damaged(name string, why error) {
 	r.err = cmp.Or[error](r.err, &Damage{name + ".json", why})
 }
 
-// names lists the records in a folder of the checkpoint.
+// names lists the records in a folder of the checkpoint, as in "steps/hello".
 func (r *reader) names(folder string) (names []string) {
 	entries, err := os.ReadDir(filepath.Join(r.dir, folder))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && r.err == nil {
@@ -64,7 +64,7 @@ func (r *reader) names(folder string) (names []string) {
 	}
 	for _, entry := range entries {
 		if name, isRecord := strings.CutSuffix(entry.Name(), ".json"); isRecord {
-			names = append(names, name)
+			names = append(names, folder+"/"+name)
 		}
 	}
 	return names
@@ -79,19 +79,15 @@ func Read(dir string) (State, error) {
 	state.Queue = r.queue(queue, run)
 
 	for _, name := range r.names("steps") {
-		old := load[step](r, "steps/"+name)
+		old := load[step](r, name)
 		if old.Phase == "" && old.Forced == 0 {
-			r.damaged("steps/"+name, errors.New("it has no phase"))
+			r.damaged(name, errors.New("it has no phase"))
 		}
-		state.Steps[name] = old.convert(run)
+		state.Steps[filepath.Base(name)] = old.convert(run)
 		state.Queue.LastID = max(state.Queue.LastID, old.Request, old.Forced)
 	}
 
-	others := []string{"hold", "list", "uploads"}
-	for _, name := range r.names("waits") {
-		others = append(others, "waits/"+name)
-	}
-	for _, name := range others {
+	for _, name := range append(r.names("waits"), "hold", "list", "uploads") {
 		if text := load[json.RawMessage](r, name); text != nil {
 			state.Others[name] = text
 		}
@@ -139,10 +135,7 @@ func Postpone(dir string, arrived *lifecycle.Arrived, q lifecycle.Queue) error {
 }
 
 func write[T any](dir, name string, record T) error {
-	text, err := json.Marshal(record)
-	if err != nil {
-		return err
-	}
+	text, _ := json.Marshal(record) // a plain value
 	return durable.WriteFile(filepath.Join(dir, name+".json"), text, 0o600)
 }
 
