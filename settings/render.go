@@ -15,25 +15,22 @@ import (
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
-// Format says which tool is to carry rendered settings.
-type Format string
-
-// The values of Format.
+// A format says which tool is to carry rendered settings.
 const (
 	// FormatJSON is for whatever passes JSON on as it is: the Azure CLI, Terraform, Bicep.
-	FormatJSON Format = "json"
+	FormatJSON = "json"
 	// formatARM is for the text of an ARM template, where a string in brackets is an expression.
-	formatARM Format = "arm"
+	formatARM = "arm"
 	// formatStrings is for Cluster API, where each top-level value is a string.
-	formatStrings Format = "strings"
+	formatStrings = "strings"
 )
 
-// Formats lists the values of Format.
-func Formats() []Format { return []Format{FormatJSON, formatARM, formatStrings} }
+// Formats lists them all.
+func Formats() []string { return []string{FormatJSON, formatARM, formatStrings} }
 
 // RenderOptions are for [Render]. The zero value gives [FormatJSON] and pins nothing.
 type RenderOptions struct {
-	Format Format
+	Format string
 	// Blobs holds a copy of each file under its URL's path. If it is set, each file gets its sha256.
 	Blobs fs.FS
 	// Container, if it is set as well, is the URL of storage whose files move to sha256/HASH/NAME, so that no upload

@@ -57,7 +57,7 @@ func drawSource(t *rapid.T) (public, protected string) {
 }
 
 // carry does to a section what the format's tool does. Each has floats for numbers, and maps for objects.
-func carry(t *rapid.T, section []byte, format settings.Format) string {
+func carry(t *rapid.T, section []byte, format string) string {
 	var value any
 	if err := json.Unmarshal(section, &value); err != nil {
 		t.Fatal(err)

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -20,10 +19,7 @@ func Schema() ([]byte, error) {
 	root.Description = "The public or the protected settings of the Afterboot VM extension."
 	root.Defs = definitions
 	data, err := json.MarshalIndent(root, "", "  ")
-	if err != nil {
-		return nil, fmt.Errorf("cannot build the schema: %w", err)
-	}
-	return append(data, '\n'), nil
+	return append(data, '\n'), err
 }
 
 // definitions holds the schema of each struct, by the name of its type.

@@ -5,6 +5,7 @@
 package status
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -73,15 +74,10 @@ func Read(path string) (Status, error) {
 	if err != nil {
 		return Status{}, fmt.Errorf("cannot read status: %w", err)
 	}
-	var reports []report
-	if err := json.Unmarshal(data, &reports); err != nil {
-		return Status{}, fmt.Errorf("cannot read status %s: %w", path, err)
-	}
-	if len(reports) == 0 {
-		return Status{}, fmt.Errorf("cannot read status %s: it holds no report", path)
-	}
+	var reports [1]report // without one, its state is not known
+	err = json.Unmarshal(data, &reports)
 	s := reports[0].status()
-	if err := s.check(); err != nil {
+	if err := cmp.Or(err, s.check()); err != nil {
 		return Status{}, fmt.Errorf("cannot read status %s: %w", path, err)
 	}
 	return s, nil

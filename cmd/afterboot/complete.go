@@ -16,7 +16,7 @@ func (a *cli) addCompletion(root *cobra.Command) {
 	byName := map[string]cobra.CompletionFunc{
 		"FILE": cobra.FixedCompletions(settingsExtensions, cobra.ShellCompDirectiveFilterFileExt),
 		"DIR":  cobra.FixedCompletions(nil, cobra.ShellCompDirectiveFilterDirs),
-		"FORM": cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp),
+		"FORM": cobra.FixedCompletions(settings.Formats(), cobra.ShellCompDirectiveNoFileComp),
 		"STEP": a.completeStep,
 	}
 	root.CompletionOptions.SetDefaultShellCompDirective(cobra.ShellCompDirectiveNoFileComp)
@@ -40,11 +40,4 @@ func onlyFirst(complete cobra.CompletionFunc) cobra.CompletionFunc {
 		}
 		return complete(cmd, args, typed)
 	}
-}
-
-func formatNames() (names []string) {
-	for _, format := range settings.Formats() {
-		names = append(names, string(format))
-	}
-	return names
 }

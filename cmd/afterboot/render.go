@@ -40,7 +40,7 @@ func (a *cli) renderCommand() *cobra.Command {
 	flags := a.withProtected(command).Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.blobs, "blobs", "", "fill in each file's sha256 from its copy in `DIR`")
-	flags.StringVar(&f.format, "format", string(settings.FormatJSON), "the `FORM`: json; arm, to paste into a template; or strings, for Cluster API")
+	flags.StringVar(&f.format, "format", settings.FormatJSON, "the `FORM`: json; arm, to paste into a template; or strings, for Cluster API")
 	flags.StringVarP(&f.out, "out", "o", standardOutput, "write the public section to `FILE`")
 	flags.StringVar(&f.protectedOut, "protected-out", "", "write the protected section to `FILE`, for its owner alone; - is standard output")
 	flags.BoolVar(&f.noSecrets, "no-secrets", false, "refuse a secret that is not a Key Vault reference, for files that go into storage")
@@ -57,7 +57,7 @@ func (a *cli) renderCommand() *cobra.Command {
 }
 
 func (a *cli) render(file string, f renderFlags) error {
-	options := settings.RenderOptions{Format: settings.Format(f.format), NoSecrets: f.noSecrets, Container: f.container, Upload: f.addToContainer}
+	options := settings.RenderOptions{Format: f.format, NoSecrets: f.noSecrets, Container: f.container, Upload: f.addToContainer}
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
 	}
@@ -92,7 +92,7 @@ func (f renderFlags) check(file, protected string) error {
 		}
 	}
 	switch {
-	case !slices.Contains(settings.Formats(), settings.Format(f.format)):
+	case !slices.Contains(settings.Formats(), f.format):
 		return errors.New("--format must be json, arm or strings")
 	case f.out == "":
 		return errors.New("--out needs a file's name")

@@ -96,6 +96,12 @@ func KeepOnly(dir string, keep func(name string) bool) error {
 	return err
 }
 
+// Exists reports whether a path leads to anything.
+func Exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
 // Remove deletes a file, if it exists, and returns once that is on disk.
 func Remove(path string) error {
 	defer fault.Around("remove", path)()

@@ -12,15 +12,12 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// Owner is the user and group that placed files are given to.
-type Owner = archive.Owner
-
 // Place links, copies or extracts content that Ensure has verified from the cache into dir.
 // With a nil owner the files belong to this process's user.
 //
 // It returns the relative name of every file, link and folder that it made, parents first, also with an error.
 // A file or link replaces a file, a link or an empty folder. Anything else that is in the way is an error.
-func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *Owner) (placed []string, err error) {
+func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *archive.Owner) (placed []string, err error) {
 	defer fault.Around("place", file.Name)()
 	cannotPlace := func(err error) error { return fmt.Errorf("cannot place %s: %w", file.Name, err) }
 	cached, err := f.cache.inspect(digest)

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -22,7 +23,7 @@ func newRoot(t *testing.T) *os.Root {
 }
 
 // place downloads text and places it as the file.
-func (b *bed) place(root *os.Root, file settings.File, text string, owner *Owner) error {
+func (b *bed) place(root *os.Root, file settings.File, text string, owner *archive.Owner) error {
 	b.web.answer(content(text))
 	file.URI = b.web.URL + "/a"
 	b.wantContent(pinned(file, text), text)
@@ -63,20 +64,20 @@ func TestScriptsLoseBOMAndCRLFAndTheModeIsExact(t *testing.T) {
 }
 
 func TestTheFoldersInAnArtifactsTitleHaveExactModesAndTheOwner(t *testing.T) {
-	self := Owner{UID: os.Getuid(), GID: os.Getgid()}
+	self := archive.Owner{UID: os.Getuid(), GID: os.Getgid()}
 	user := self
 	if self.UID == 0 {
-		user = Owner{UID: 1234, GID: 5678}
+		user = archive.Owner{UID: 1234, GID: 5678}
 	}
 	defer syscall.Umask(syscall.Umask(0))
 	for _, umask := range []int{0, 0o027, 0o077} {
-		for owner, wanted := range map[*Owner]Owner{nil: self, &user: user} {
+		for owner, wanted := range map[*archive.Owner]archive.Owner{nil: self, &user: user} {
 			b, root := newBed(t), newRoot(t)
 			syscall.Umask(umask)
 			check(b.place(root, settings.File{Name: "x/y/a"}, "hello", owner))
 			for name, mode := range map[string]string{"x": "drwxr-xr-x", "x/y": "drwxr-xr-x", "x/y/a": "-rwxr-xr-x"} {
 				info := must(root.Stat(name))
-				if stat := info.Sys().(*syscall.Stat_t); info.Mode().String() != mode || (Owner{UID: int(stat.Uid), GID: int(stat.Gid)}) != wanted {
+				if stat := info.Sys().(*syscall.Stat_t); info.Mode().String() != mode || (archive.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}) != wanted {
 					t.Errorf("under umask %03o, %s is %v and belongs to %d:%d, not %v", umask, name, info.Mode(), stat.Uid, stat.Gid, wanted)
 				}
 			}
@@ -88,9 +89,9 @@ func TestAPlacedFileReplacesALinkAndIsTheOwnersOwnCopy(t *testing.T) {
 	b, root := newBed(t), newRoot(t)
 	check(root.WriteFile("target", []byte("safe"), 0o600))
 	check(root.Symlink("target", "a"))
-	owner := Owner{UID: os.Getuid(), GID: os.Getgid()}
+	owner := archive.Owner{UID: os.Getuid(), GID: os.Getgid()}
 	if owner.UID == 0 {
-		owner = Owner{UID: 1234, GID: 5678}
+		owner = archive.Owner{UID: 1234, GID: 5678}
 	}
 	check(b.place(root, settings.File{Name: "a"}, "hello", &owner))
 	want(t, []string{describe(root, "a"), describe(root, "target")}, "-rwxr-xr-x hello", "-rw------- safe")

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -18,7 +19,7 @@ import (
 var bulky = noise(3, sealedSize)
 
 // stage puts text into a step's folder under the name, as a new pass would, and returns its path.
-func (b *bed) stage(root *os.Root, name, text string, owner *Owner) string {
+func (b *bed) stage(root *os.Root, name, text string, owner *archive.Owner) string {
 	b.Helper()
 	check(b.place(root, settings.File{Name: name}, text, owner))
 	return filepath.Join(root.Name(), name)
@@ -154,7 +155,7 @@ func TestAnEditAfterEnsureIsCaughtByPlace(t *testing.T) {
 func TestALargeFileIsCopiedWhereALinkWillNotDo(t *testing.T) {
 	t.Run("another user", func(t *testing.T) {
 		b := newBed(t)
-		b.wantLinked(b.stage(newRoot(t), "a", bulky, &Owner{UID: os.Getuid(), GID: os.Getgid()}), bulky, false)
+		b.wantLinked(b.stage(newRoot(t), "a", bulky, &archive.Owner{UID: os.Getuid(), GID: os.Getgid()}), bulky, false)
 	})
 	t.Run("a script with CRLF", func(t *testing.T) {
 		b := newBed(t)

@@ -4,11 +4,11 @@ import (
 	"crypto"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/report"
@@ -88,9 +88,5 @@ func (Origins) Deliver(req request.Request, r report.Report) error {
 
 // FromInstalledExtension reports whether the guest agent sent this request, and still has its handler.
 func FromInstalledExtension(record *lifecycle.Record) bool {
-	if record.Agent == nil {
-		return false
-	}
-	_, err := os.Stat(filepath.Dir(record.Agent.SettingsFile))
-	return err == nil
+	return record.Agent != nil && durable.Exists(filepath.Dir(record.Agent.SettingsFile))
 }

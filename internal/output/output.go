@@ -39,17 +39,10 @@ func (l Log) earlier() string { return string(l) + ".1" }
 // cutMark is a file that exists once an earlier part has been dropped.
 func (l Log) cutMark() string { return string(l) + ".cut" }
 
-func (l Log) isCut() bool {
-	_, err := os.Stat(l.cutMark())
-	return err == nil
-}
+func (l Log) isCut() bool { return durable.Exists(l.cutMark()) }
 
 // Exists reports whether any part of the log is there.
-func (l Log) Exists() bool {
-	_, present := os.Lstat(string(l))
-	_, earlier := os.Lstat(l.earlier())
-	return present == nil || earlier == nil
-}
+func (l Log) Exists() bool { return durable.Exists(string(l)) || durable.Exists(l.earlier()) }
 
 // Clear removes the log. No daemon that wrote to it writes to the next.
 func (l Log) Clear() error {

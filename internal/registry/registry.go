@@ -59,18 +59,15 @@ const (
 	maxTokenSize = 1 << 20
 )
 
-// Credential is a login as `docker login` takes it. It is empty for a registry that is read anonymously.
-type Credential struct{ Username, Password string }
-
-// Credential returns the login for a host. For a managed identity that is a new refresh token
-// from ACR, which lasts about three hours and which no redactor knows yet.
-func (c *Client) Credential(ctx context.Context, host string) (Credential, error) {
+// Login returns what `docker login` takes for a host, which is nothing for one that is read anonymously. For a managed
+// identity the password is a new refresh token from ACR, which lasts about three hours and which no redactor knows yet.
+func (c *Client) Login(ctx context.Context, host string) (username, password string, err error) {
 	host = trust.RegistryHost(host)
 	credential, err := c.credential(ctx, host)
 	if err != nil {
-		return Credential{}, c.explain("log in to "+host, host, err)
+		return "", "", c.explain("log in to "+host, host, err)
 	}
-	return Credential{credential.Username, credential.Password}, nil
+	return credential.Username, credential.Password, nil
 }
 
 func (c *Client) credential(ctx context.Context, host string) (auth.Credential, error) {

@@ -271,8 +271,9 @@ func TestOnlyATokenForRegistriesIsAskedForWhateverACRAnswers(t *testing.T) {
 	for audience, accepted := range map[string]bool{"https://containerregistry.azure.net": true, "https://management.azure.com/": false} {
 		b := newBed(t)
 		b.handler = b.exchanging(audience, http.StatusUnauthorized, "Invalid Audience")
-		got, err := b.Credential(t.Context(), acr)
-		if (got == Credential{tokenUser, "r"}) != accepted || len(b.metadata.Requests()) != 1 {
+		username, token, err := b.Login(t.Context(), acr)
+		got := [2]string{username, token}
+		if (got == [2]string{tokenUser, "r"}) != accepted || len(b.metadata.Requests()) != 1 {
 			t.Errorf("%s: got %v, %v after %d tokens", audience, got, err, len(b.metadata.Requests()))
 		}
 	}
@@ -296,7 +297,7 @@ func TestARefusedOrMissingIdentityIsToldOfAnonymous(t *testing.T) {
 		if code == failure.IdentityUnavailable {
 			b.config.Settings.ManagedIdentity.ClientID = "31b403aa-c364-4240-a7ff-d85fb6cd7232"
 		}
-		_, err := b.Credential(t.Context(), acr)
+		_, _, err := b.Login(t.Context(), acr)
 		if !failure.Has(err, code) || !strings.Contains(failure.From(err).Advice, "{"+acr+": {anonymous: true}}") {
 			t.Errorf("got %v, want %s", err, code)
 		}
@@ -306,8 +307,9 @@ func TestARefusedOrMissingIdentityIsToldOfAnonymous(t *testing.T) {
 func TestOnlyACRMakesItAskForAnIdentitysToken(t *testing.T) {
 	b := newBed(t)
 	b.config.Settings.Registries["public.azurecr.io"] = settings.Registry{Anonymous: true}
-	for host, want := range map[string]Credential{other: {"me", password}, "public.azurecr.io": {}, "x.azurecr.io.example.com": {}, "x.azurecr.io:8443": {}} {
-		if got, err := b.Credential(t.Context(), host); got != want || err != nil || len(b.metadata.Requests()) > 0 {
+	for host, want := range map[string][2]string{other: {"me", password}, "public.azurecr.io": {}, "x.azurecr.io.example.com": {}, "x.azurecr.io:8443": {}} {
+		username, password, err := b.Login(t.Context(), host)
+		if got := [2]string{username, password}; got != want || err != nil || len(b.metadata.Requests()) > 0 {
 			t.Errorf("%s: got %v, %v", host, got, err)
 		}
 	}

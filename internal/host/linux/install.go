@@ -44,7 +44,7 @@ func (m *machine) Install() error {
 }
 
 func (m *machine) Preinstall() error {
-	if exists(m.program()) {
+	if durable.Exists(m.program()) {
 		return nil
 	}
 	if err := durable.MkdirAll(m.StateDir(), 0o711); err != nil {

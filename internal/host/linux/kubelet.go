@@ -51,7 +51,7 @@ func (m *machine) HoldKubelet() (running bool, err error) {
 	return state == "active", nil
 }
 
-func (m *machine) KubeletHeld() bool { return exists(m.kubeletHold()) }
+func (m *machine) KubeletHeld() bool { return durable.Exists(m.kubeletHold()) }
 
 func (m *machine) ReleaseKubelet() (installed bool, err error) {
 	if err := durable.Remove(m.kubeletHold()); err != nil {

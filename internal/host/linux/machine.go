@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/cms"
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
 )
 
@@ -112,12 +113,7 @@ func (m *machine) firstOf(paths ...string) (string, error) {
 	return "", fmt.Errorf("nothing in %s", strings.Join(paths, " or "))
 }
 
-func (m *machine) has(path string) bool { return exists(m.Path(path)) }
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
-}
+func (m *machine) has(path string) bool { return durable.Exists(m.Path(path)) }
 
 // within reports whether path is dir or lies below it.
 func within(dir, path string) bool {
@@ -128,7 +124,7 @@ func within(dir, path string) bool {
 func (*machine) Authorities() (bundle string, folders []string) {
 	folders = []string{"/etc/ssl/certs", "/etc/pki/tls/certs"}
 	for _, path := range []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"} {
-		if exists(path) {
+		if durable.Exists(path) {
 			return path, folders
 		}
 	}

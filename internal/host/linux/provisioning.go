@@ -20,7 +20,7 @@ func (m *machine) Awaited(condition string) string {
 		return m.HeldPackageLock()
 	default:
 		// Scripts know nothing of AFTERBOOT_ROOT, so a path that one of them makes counts too.
-		if !m.has(condition) && !exists(condition) {
+		if !m.has(condition) && !durable.Exists(condition) {
 			return condition + " to exist"
 		}
 	}

@@ -100,7 +100,7 @@ func (m *machine) installService() error {
 }
 
 func (m *machine) removeService() error {
-	if !exists(m.serviceFile()) {
+	if !durable.Exists(m.serviceFile()) {
 		return nil
 	}
 	if m.hasSystemd() {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/web"
 )
@@ -47,7 +48,7 @@ func (c Config) findKubeconfig(k *kubelet) (string, error) {
 		places = append([]string{flag}, places...)
 	}
 	for _, place := range places {
-		if path := resolve(place); exists(path) {
+		if path := resolve(place); durable.Exists(path) {
 			return path, nil
 		}
 	}
@@ -57,15 +58,10 @@ func (c Config) findKubeconfig(k *kubelet) (string, error) {
 
 // locate finds a file that a user named: under the root, unless it exists only as given.
 func (c Config) locate(path string) string {
-	if rooted := c.Path(path); exists(rooted) || !exists(path) {
+	if rooted := c.Path(path); durable.Exists(rooted) || !durable.Exists(path) {
 		return rooted
 	}
 	return path
-}
-
-func exists(path string) bool {
-	_, err := os.Stat(path)
-	return err == nil
 }
 
 func (c Config) secondClient() (*client, error) {
@@ -94,7 +90,7 @@ func (c Config) newClient(kubeconfig *clientcmdapi.Config, origin string, unusab
 			continue
 		}
 		named := *file
-		if *file = c.locate(named); !exists(*file) {
+		if *file = c.locate(named); !durable.Exists(*file) {
 			return nil, absent{unavailable("Check that the node is joining its cluster.",
 				"%s needs %s, which is not there yet", origin, named)}
 		}

@@ -11,7 +11,6 @@ import (
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/registry"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
@@ -24,16 +23,16 @@ type dockerAuth struct {
 func (a *Action) logIn(ctx context.Context, progress func(fetch.Progress)) error {
 	a.logins = map[string]dockerAuth{}
 	for _, server := range a.Step.LoginHosts {
-		var credential registry.Credential
+		var username, password string
 		err := fetch.Persist(ctx, retry.Loop{}, "a login for "+server, progress, func() (err error) {
-			credential, err = a.Registry.Credential(ctx, server)
+			username, password, err = a.Registry.Login(ctx, server)
 			return err
 		})
 		if err != nil {
 			return err
 		}
-		auth := base64.StdEncoding.EncodeToString([]byte(credential.Username + ":" + credential.Password))
-		a.Secrets.Add(credential.Password, auth)
+		auth := base64.StdEncoding.EncodeToString([]byte(username + ":" + password))
+		a.Secrets.Add(password, auth)
 		if server == "docker.io" {
 			server = "https://index.docker.io/v1/" // the only name that Docker looks for
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/plan"
@@ -65,9 +66,9 @@ func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error
 
 // place puts the step's files into a folder. It returns the names of all that it made there, also with an error.
 func (a *Action) place(ctx context.Context, dir *os.Root, progress func(fetch.Progress)) (made []string, err error) {
-	var owner *fetch.Owner
+	var owner *archive.Owner
 	if !a.user.IsSelf() {
-		owner = &fetch.Owner{UID: a.user.UID, GID: a.user.GID}
+		owner = &archive.Owner{UID: a.user.UID, GID: a.user.GID}
 	}
 	for i, file := range a.files {
 		names, err := a.Fetcher.Place(file, a.digests[i], dir, owner)

@@ -107,10 +107,7 @@ func Read(dir string) (State, error) {
 }
 
 // HasQueue reports whether dir still has the requests in this format.
-func HasQueue(dir string) bool {
-	_, err := os.Stat(filepath.Join(dir, "queue.json"))
-	return err == nil
-}
+func HasQueue(dir string) bool { return durable.Exists(filepath.Join(dir, "queue.json")) }
 
 // postponedName is the file with the events that have come while a runner of this format was up.
 const postponedName = "postponed"

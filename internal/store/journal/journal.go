@@ -19,6 +19,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 
 	"github.com/afterboot/afterboot/internal/durable"
@@ -122,10 +123,7 @@ func (j *Journal) readOn() (content []byte, continues bool, err error) {
 }
 
 func readFrom(file *os.File, offset int64) ([]byte, error) {
-	if _, err := file.Seek(offset, io.SeekStart); err != nil {
-		return nil, err
-	}
-	return io.ReadAll(file)
+	return io.ReadAll(io.NewSectionReader(file, offset, math.MaxInt64))
 }
 
 // takeBatches applies the whole batches at the start of content.

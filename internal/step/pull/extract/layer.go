@@ -29,8 +29,8 @@ var ErrDamaged = errors.New("a layer cannot be unpacked")
 
 // Image is a stack of layers.
 type Image struct {
-	layers []string // their files, lowest first
-	used   expansion
+	layers []string     // their files, lowest first
+	used   archive.Size // what they have expanded to so far
 
 	scope     *scope
 	root      *node // what the layers come to within the scope, unless stale
@@ -73,7 +73,7 @@ func (im *Image) list(ctx context.Context, layer int) error {
 	buffered := bufio.NewWriter(file)
 	encoder := gob.NewEncoder(buffered)
 	err = im.read(ctx, layer, func(at position, header *tar.Header, _ io.Reader) (bool, error) {
-		if err := im.used.add(header); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
+		if err := im.count(header); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
 			return true, err
 		}
 		return true, encoder.Encode(entry{at, path.Clean("/" + header.Name), header.Typeflag, header.Linkname, modeOf(header)})
@@ -176,14 +176,11 @@ const (
 // ErrTooLarge marks an image that expands past a limit.
 var ErrTooLarge = errors.New("the image is past a limit")
 
-// expansion is what the layers have come to so far.
-type expansion archive.Size
-
-// add counts an entry before its content is read.
-func (e *expansion) add(header *tar.Header) error {
+// count holds an entry against the limits, before its content is read.
+func (im *Image) count(header *tar.Header) error {
 	limit := archive.Size{Bytes: maxBytes, Entries: maxEntries, Names: maxNames}
 	size := uint64(max(header.Size, 0)) // a header without content may say anything
-	if err := (*archive.Size)(e).Spend(limit, size, len(header.Name)+len(header.Linkname)); err != nil {
+	if err := im.used.Spend(limit, size, len(header.Name)+len(header.Linkname)); err != nil {
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
 	if max(len(header.Name), len(header.Linkname)) > maxPath || strings.Count(path.Clean(header.Name), "/") > maxDepth {
