@@ -117,6 +117,19 @@ func TestABackupStopsBeforeAStepThatRanOnce(t *testing.T) {
 			m.expect(0)
 		})
 	})
+	t.Run("and is not adopted in mid-run", func(t *testing.T) {
+		test(t, func(m *vm) {
+			restore(m)
+			m.send(steps("a run=sleep_1m"))
+			time.Sleep(time.Second)
+			if _, err := m.app().Adopt(m.t.Context()); err == nil || !strings.Contains(err.Error(), "a run is under way") {
+				m.t.Errorf("got %v, want a refusal for the run that is under way", err)
+			}
+			m.settle()
+			_, err := m.app().Adopt(m.t.Context())
+			m.must(err)
+		})
+	})
 	t.Run("until it is cleaned", func(t *testing.T) {
 		test(t, func(m *vm) {
 			restore(m)

@@ -183,6 +183,23 @@ func TestTheAgentsRepeatedEnableDoesNotUndoAnApply(t *testing.T) {
 	})
 }
 
+func TestARefusalEndsWhenTheAgentGoesBackToTheSettingsThatAnApplyDisplaced(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a"), "a")
+		id := m.apply(steps("b"), "{}")
+		m.settle()
+		m.update(`{"stesp":[]}`, "b")
+		m.sequence--
+		m.enable()
+		m.settle()
+		m.expect(0)
+		m.expectRan()
+		if latest := m.observe(); latest.Request != id {
+			m.t.Errorf("the latest request is %d, want the apply's, %d", latest.Request, id)
+		}
+	})
+}
+
 func TestApplyJoinsItsOwnRunAndIsAnUpdateAfterIt(t *testing.T) {
 	test(t, func(m *vm) {
 		settings := steps("a run=sleep_3s when=everyUpdate")
