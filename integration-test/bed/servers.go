@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -13,7 +14,7 @@ import (
 func ServeHTTPS(t *testing.T, handler http.Handler) (origin string, authority *sim.Authority) {
 	authority, err := sim.NewAuthority()
 	Must(t, err)
-	server, err := authority.Serve(handler)
+	server, err := https.Serve(authority, handler)
 	Must(t, err)
 	t.Cleanup(server.Close)
 	return server.URL, authority

@@ -24,6 +24,7 @@ import (
 
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/containers"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -75,7 +76,7 @@ func newRegistry(b *testing.B, size int) *registry {
 
 	r.authority, err = sim.NewAuthority()
 	bed.Must(b, err)
-	server, err := r.authority.Serve(r)
+	server, err := https.Serve(r.authority, r)
 	bed.Must(b, err)
 	b.Cleanup(server.Close)
 	r.host = server.Listener.Addr().String()

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -53,7 +54,7 @@ func newStore(b *testing.B, count, size int) *store {
 		rand.Read(content)
 		s.blobs[fmt.Sprintf("%02d.bin", i)] = content
 	}
-	server, err := authority.Serve(s)
+	server, err := https.Serve(authority, s)
 	bed.Must(b, err)
 	b.Cleanup(server.Close)
 	s.origin = server.URL

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/integration-test/bed/nspawn"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/sim"
@@ -18,7 +19,7 @@ import (
 func approver(t *testing.T) (url, authority string) {
 	issuer, err := sim.NewAuthority()
 	bed.Must(t, err)
-	server, err := issuer.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server, err := https.Serve(issuer, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var notification struct{ Data struct{ WaitID string } }
 		if err := json.NewDecoder(r.Body).Decode(&notification); err != nil {
 			t.Error(err)

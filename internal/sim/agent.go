@@ -91,7 +91,7 @@ func (a *Agent) Enable(ctx context.Context) error {
 // Run runs one of the manifest's five commands, such as "enable", with the agent's variables and
 // those in env. A failure wraps the *exec.ExitError and quotes the output.
 func (a *Agent) Run(ctx context.Context, h *Handler, command string, env ...string) error {
-	line := h.setting(command + "Command")
+	line := h.Setting(command + "Command")
 	if line == "" {
 		return fmt.Errorf("cannot run %s: the manifest has no such command", command)
 	}

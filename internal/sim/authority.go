@@ -12,8 +12,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
-	"net/http"
-	"net/http/httptest"
 	"time"
 )
 
@@ -60,13 +58,6 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{pair}, err
 }
 
-// Pool trusts this authority alone.
-func (a *Authority) Pool() *x509.CertPool {
-	pool := x509.NewCertPool()
-	pool.AddCert(a.certificate)
-	return pool
-}
-
 // IssuePEM makes a server certificate and its key for host names and IP addresses.
 func (a *Authority) IssuePEM(hosts ...string) (certificate, key []byte, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
@@ -95,16 +86,4 @@ func (a *Authority) Issue(hosts ...string) (tls.Certificate, error) {
 		return tls.Certificate{}, err
 	}
 	return tls.X509KeyPair(certificate, key)
-}
-
-// Serve starts an HTTPS server on loopback. The caller closes it.
-func (a *Authority) Serve(handler http.Handler) (*httptest.Server, error) {
-	certificate, err := a.Issue("127.0.0.1", "::1", "localhost")
-	if err != nil {
-		return nil, err
-	}
-	server := httptest.NewUnstartedServer(handler)
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	server.StartTLS()
-	return server, nil
 }

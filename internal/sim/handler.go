@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/afterboot/afterboot/status"
 )
@@ -26,16 +25,10 @@ type Handler struct {
 	manifest     map[string]any
 }
 
-// setting returns a text of the manifest, or "".
-func (h *Handler) setting(key string) string {
+// Setting returns a text of the manifest, or "".
+func (h *Handler) Setting(key string) string {
 	text, _ := h.manifest[key].(string)
 	return text
-}
-
-// InstallsOnUpdate reports whether the manifest has the agent run install after an update.
-func (h *Handler) InstallsOnUpdate() bool {
-	mode := h.setting("updateMode")
-	return mode == "" || strings.EqualFold(mode, "UpdateWithInstall")
 }
 
 // SettingsPath is where the agent puts a sequence number's settings.

@@ -1,7 +1,6 @@
 package sim_test
 
 import (
-	"crypto/tls"
 	"errors"
 	"io"
 	"net/http"
@@ -11,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -34,12 +34,12 @@ func newProxy(t *testing.T, authority *sim.Authority, host, text string, upstrea
 }
 
 func trusting(authority *sim.Authority, proxy *url.URL) *http.Transport {
-	return &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: authority.Pool()}}
+	return &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: https.Trusting(authority)}
 }
 
 func TestOnlyTheIssuingAuthorityVouchesForAServer(t *testing.T) {
 	authority := newAuthority(t)
-	server, err := authority.Serve(saying("hello"))
+	server, err := https.Serve(authority, saying("hello"))
 	must(t, err)
 	defer server.Close()
 
@@ -61,7 +61,7 @@ func TestProxyAnswersUnderTheRealHostName(t *testing.T) {
 
 func TestProxyLeavesOtherHostsTheirOwnCertificates(t *testing.T) {
 	theirs := newAuthority(t)
-	server, err := theirs.Serve(saying("the real thing"))
+	server, err := https.Serve(theirs, saying("the real thing"))
 	must(t, err)
 	defer server.Close()
 
@@ -115,7 +115,7 @@ func TestProxyForwardsNoPlainRequest(t *testing.T) {
 
 func TestClosingTheProxyEndsItsTunnels(t *testing.T) {
 	authority := newAuthority(t)
-	server, err := authority.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server, err := https.Serve(authority, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 	}))

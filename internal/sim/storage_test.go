@@ -11,6 +11,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -78,7 +79,7 @@ func TestETagFollowsContent(t *testing.T) {
 }
 
 func TestTheSDKReadsRangesAndUnderstandsRefusals(t *testing.T) {
-	server, err := newAuthority(t).Serve(sim.NewStorage(oneBlob(), nil))
+	server, err := https.Serve(newAuthority(t), sim.NewStorage(oneBlob(), nil))
 	must(t, err)
 	defer server.Close()
 	client, err := blob.NewClientWithNoCredential(server.URL+"/c/a.sh?sig=x", &blob.ClientOptions{

@@ -8,7 +8,6 @@ package azurite
 import (
 	"bufio"
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/base64"
 	"net/http"
 	"os"
@@ -25,6 +24,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -52,7 +52,7 @@ func Start(t testing.TB) *Server {
 	s := &Server{
 		Key:       NewKey(),
 		Authority: authority,
-		Client:    &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.Pool()}}},
+		Client:    &http.Client{Transport: &http.Transport{TLSClientConfig: https.Trusting(authority)}},
 	}
 	s.launch(t, program)
 

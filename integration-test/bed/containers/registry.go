@@ -7,7 +7,6 @@ package containers
 import (
 	"bytes"
 	"crypto/rand"
-	"crypto/tls"
 	"fmt"
 	"io"
 	"log"
@@ -29,6 +28,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -56,7 +56,7 @@ func StartRegistry(t testing.TB, dir string) *Registry {
 	bed.Must(t, err)
 	r := &Registry{
 		Password: "password-" + rand.Text(), Authority: authority, storage: dir,
-		transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: authority.Pool()}},
+		transport: &http.Transport{TLSClientConfig: https.Trusting(authority)},
 	}
 	hash, err := bcrypt.GenerateFromPassword([]byte(r.Password), bcrypt.MinCost)
 	bed.Must(t, err)

@@ -50,7 +50,7 @@ func (a Agent) Upgrade(ctx context.Context, source, version string) error {
 		func() error { return a.Run(ctx, old, "uninstall") },
 		func() error { a.Handler = next; return removeFolder(old.Dir) },
 		func() error {
-			if !next.InstallsOnUpdate() {
+			if mode := next.Setting("updateMode"); mode != "" && !strings.EqualFold(mode, "UpdateWithInstall") {
 				return nil
 			}
 			return a.Run(ctx, next, "install", sim.UninstallResult("0"))
