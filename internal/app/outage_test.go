@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
@@ -112,4 +113,23 @@ func TestAPauseHoldsUpNoApplyThatHasQueuedBehindTheAgentsSettings(t *testing.T) 
 			})
 		})
 	}
+}
+
+func TestAnApplyEndsNoPauseForTheAgentsSettingsBehindIt(t *testing.T) {
+	list := newSource(t, `[{"name":"fromAgent","run":"true"}]`)
+	list.up.Store(true)
+	test(t, func(m *vm) {
+		m.send(steps("a run=sleep_1m"))
+		m.expectRan("a")
+		m.apply(steps("applied"), "{}")
+		m.send(list.list("10m"))
+		m.must(m.app().Pause(m.t.Context()))
+		m.settle()
+		m.expectRan("applied")
+		m.expectObserved(report.Paused)
+		m.enable()
+		m.settle()
+		m.expectRan("fromAgent")
+		m.expect(0)
+	})
 }

@@ -200,6 +200,33 @@ func TestARefusalEndsWhenTheAgentGoesBackToTheSettingsThatAnApplyDisplaced(t *te
 	})
 }
 
+func TestARefusalKeepsTheStatusOfANumberWhoseEarlierSettingsStillWaited(t *testing.T) {
+	test(t, func(m *vm) {
+		m.send(steps("a run=sleep_1m"))
+		m.expectRan("a")
+		m.send(steps("b"))
+		refused := m.sequence
+		m.sequence--
+		m.send(`{"stesp":[]}`)
+		m.send(steps("c"))
+		m.settle()
+		if got := m.status(refused); got.Code != int(failure.SettingsInvalid) {
+			m.t.Errorf("the refusal has become %q", got.Message)
+		}
+	})
+}
+
+func TestDisableDoesNotPauseAnApply(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(steps("a"), "a")
+		m.apply(steps("b run=sleep_3s", "c"), "{}")
+		time.Sleep(time.Second)
+		m.must(m.app().Pause(m.t.Context()))
+		m.settle()
+		m.expectRan("b", "c")
+	})
+}
+
 func TestApplyJoinsItsOwnRunAndIsAnUpdateAfterIt(t *testing.T) {
 	test(t, func(m *vm) {
 		settings := steps("a run=sleep_3s when=everyUpdate")

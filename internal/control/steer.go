@@ -19,7 +19,7 @@ func (c Control) Pause(ctx context.Context) error {
 		return nil
 	}
 	s, err := c.change(false, func(s *state) error { return s.record(nil, lifecycle.Disabled{}) })
-	if err != nil || !s.queue.Paused {
+	if err != nil || !s.queue.Pauses(s.queue.Current) {
 		return err
 	}
 	err = poll.Until(ctx, watchEvery, pauseWait, func() (gone bool, err error) {

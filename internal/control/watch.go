@@ -89,7 +89,7 @@ func (c Control) hasBootStepsLeft(s *state, runnerIsUp bool) bool {
 	}
 	runnerGaveUp := r.Setback != nil && r.Setback.Step == ""
 	runnerIsDue := r.UnderWay() || c.Machine.ResumesAtBoot()
-	return runnerIsUp || (runnerIsDue && !runnerGaveUp && !s.queue.Paused)
+	return runnerIsUp || (runnerIsDue && !runnerGaveUp && !s.queue.Pauses(r))
 }
 
 // Follow watches one request until it is final, reboots the machine, or has no runner, or until show says that it has seen enough.

@@ -29,7 +29,7 @@ type Arrived struct {
 func (e Arrived) IsRefused() bool { return e.Why != nil && e.Why.Code != failure.CertificateMissing }
 
 func (e Arrived) apply(t *transition) {
-	if e.Request.Files == nil { // an `apply` ends a pause only when it takes over
+	if e.Request.Files == nil {
 		t.Paused = false
 	}
 	t.Early = nil
@@ -253,8 +253,6 @@ func (e TookOver) apply(t *transition) {
 	r.SavedAt = e.Now
 	if r.Files == nil {
 		t.Displaced = nil
-	} else {
-		t.Paused = false
 	}
 	if earlier == nil {
 		return

@@ -21,18 +21,16 @@ func NoSuchStep(name string) error {
 // Disabled says that the guest agent has disabled the extension. That does not pause what `afterboot apply` has brought.
 type Disabled struct{}
 
-func (Disabled) apply(t *transition) { t.Paused = t.hasWorkFromAzure() }
+func (Disabled) apply(t *transition) { t.Paused = true }
 
-func (q Queue) hasWorkFromAzure() bool {
-	fromAzure := func(r *Record) bool { return r != nil && r.Files == nil }
-	return fromAzure(q.Current) || fromAzure(q.Waiting)
-}
+// Pauses reports whether a request, which may be nil, has to wait for the guest agent's next `enable`.
+func (q Queue) Pauses(r *Record) bool { return q.Paused && r != nil && r.Files == nil }
 
 // CheckRerun returns why a step cannot be run again now, or nil.
 func (q Queue) CheckRerun(step string) error {
 	r := q.Current
 	switch {
-	case q.Paused:
+	case q.Pauses(r):
 		return errors.New("the extension is disabled; enable it first")
 	case q.Waiting != nil:
 		return errors.New("newer settings are about to take over; wait for them with `afterboot status --wait`")

@@ -267,7 +267,7 @@ func (q Queue) GivingUp(why *failure.Error) (events []Event) {
 type RunnerLeft struct{}
 
 func (RunnerLeft) apply(t *transition) {
-	if t.Paused && t.Current != nil && t.Current.Verdict == Open {
+	if t.Pauses(t.Current) && t.Current.Verdict == Open {
 		t.tell(t.Current)
 	}
 }

@@ -53,7 +53,6 @@ func Next(q Queue, events ...Event) (next Queue, tell []*Record) {
 			t.Waiting = t.Following
 			t.Following = nil
 		}
-		t.Paused = t.Paused && t.hasWorkFromAzure()
 	}
 	for _, r := range t.Records() {
 		hasNews := r.Untold || slices.Contains(t.news, r.ID)
@@ -75,8 +74,9 @@ func (t *transition) tell(r *Record) { t.news = append(t.news, r.ID) }
 
 // keepUntold moves to Leaving each request that has lost its place, and is still owed its final status.
 func (t *transition) keepUntold(placedBefore []*Record) {
+	everyone := slices.Concat(placedBefore, t.Records()) // one that has just left may have had its status file
 	for _, r := range placedBefore {
-		if r.Untold && !slices.Contains(t.placed(), r) && t.OwnsStatus(r) {
+		if r.Untold && !slices.Contains(t.placed(), r) && r.ownsStatusAmong(everyone) {
 			t.Leaving = append(slices.Clip(t.Leaving), r)
 		}
 	}
@@ -112,10 +112,10 @@ func (q Queue) Find(id int) *Record {
 }
 
 // OwnsStatus reports whether no later request has taken over this one's status file.
-func (q Queue) OwnsStatus(r *Record) bool {
-	return !slices.ContainsFunc(q.Records(), func(other *Record) bool {
-		return other.ID > r.ID && other.SharesStatus(r.Request)
-	})
+func (q Queue) OwnsStatus(r *Record) bool { return r.ownsStatusAmong(q.Records()) }
+
+func (r *Record) ownsStatusAmong(others []*Record) bool {
+	return !slices.ContainsFunc(others, func(other *Record) bool { return other.ID > r.ID && other.SharesStatus(r.Request) })
 }
 
 // Latest returns the request that waits its turn, or else the one in force, or nil.
@@ -136,7 +136,7 @@ const (
 
 // Task returns the runner's next task.
 func (q Queue) Task(boot string) Task {
-	if !q.Paused && q.Current != nil && q.Current.NeedsPass(boot) {
+	if q.Current != nil && q.Current.NeedsPass(boot) && !q.Pauses(q.Current) {
 		return Pass
 	}
 	return q.TaskBesidesPass(boot)
@@ -156,12 +156,12 @@ func (q Queue) TaskBesidesPass(boot string) Task {
 // Admits reports whether a request waits, and may take over. A pause holds up no `afterboot apply`.
 // So a request that has one behind it comes into force during a pause too, and is then paused there.
 func (q Queue) Admits() bool {
-	applied := func(r *Record) bool { return r != nil && r.Files != nil }
-	return q.Waiting != nil && (!q.Paused || applied(q.Waiting) || applied(q.Following))
+	applyFollows := q.Following != nil && q.Following.Files != nil
+	return q.Waiting != nil && (!q.Pauses(q.Waiting) || applyFollows)
 }
 
 // Interrupts reports whether the pass under way should end at its next boundary, whatever request is waiting.
-func (q Queue) Interrupts() bool { return q.Paused || q.Current.NextPass == Now }
+func (q Queue) Interrupts() bool { return q.Pauses(q.Current) || q.Current.NextPass == Now }
 
 // HasGoodSettings reports whether a request is in force whose steps are known. Newer settings must then be usable to take over.
 func (q Queue) HasGoodSettings() bool { return q.Current != nil && len(q.Current.Steps) > 0 }

@@ -60,7 +60,7 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 		r.show(record, f.Progress)
 	default:
 		r.show(record, f.withoutProgress(record, r.Steps))
-		if f.Queue.Paused && record == f.Queue.Current {
+		if f.Queue.Pauses(record) {
 			r.State = Paused
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/report"
 )
 
@@ -25,7 +26,8 @@ type history struct {
 	closure         closure
 	// stoppedAt is the step at which the status has said that the request failed.
 	stoppedAt string
-	disabled  bool
+	// disabled lasts from the agent's disable until Azure sends settings again.
+	disabled bool
 	// gaveUp says that the runner has stopped for a fault, and that no enable or boot has come since.
 	gaveUp bool
 	// hadItsTurn is the latest goal of Azure's that has taken over, or that `apply` has come after.
@@ -185,8 +187,6 @@ func (v *vm) settingsTookOver(g goal) {
 	h.outOfTime = false
 	if g.sequence != 0 {
 		h.hadItsTurn = g
-	} else {
-		h.disabled = false
 	}
 	v.reopened()
 	for i := range h.steps {
@@ -249,6 +249,9 @@ func statusOf(record *lifecycle.Record, view report.Report, withRows bool) statu
 
 // passBegan shows that a shutdown which has cut a script off came to no reboot.
 func (v *vm) passBegan() {
+	if v.history.closure == open && v.queue.Current.Scope() != plan.AllSteps {
+		v.breaks(comesToRest, "it has not gone on with a request that it should")
+	}
 	v.history.joinedInPass = false
 	for i := range v.history.steps {
 		if h := &v.history.steps[i]; h.ending == endedByOwnReboot && h.needsBoot {

@@ -80,7 +80,7 @@ func (v *vm) disturb(e event) {
 		v.apply(v.pickVersion())
 	case disable:
 		v.command(lifecycle.Disabled{})
-		v.history.disabled = v.queue.Paused
+		v.history.disabled = true
 	case rerun:
 		v.rerun()
 	case earlyStart:
@@ -153,9 +153,6 @@ func (v *vm) apply(version int) {
 	files := &request.Files{Public: strconv.Itoa(version)}
 	v.personApplied(version)
 	v.command(lifecycle.Arrived{Request: request.Request{Files: files}, Boot: v.bootID, Digest: goal{version: version}.digest(), NeedsList: v.versions[version].listIsLost})
-	if current := v.queue.Current; current == nil || current.Files != nil { // Azure's request in force stays paused until another takes over
-		v.history.disabled = v.history.disabled && v.queue.Paused
-	}
 	v.runner.gaveUp = false
 }
 

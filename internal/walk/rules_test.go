@@ -42,7 +42,7 @@ func (v *vm) judgeStart(step plan.Step) {
 	byName := h.asked || h.outdated || h.hasNewRevision(step) || h.demand != unasked
 	mustNotResume := step.OnInterrupt == settings.InterruptFail || step.Kind.WhenInterrupted != nil
 	switch {
-	case v.history.disabled:
+	case v.awaitsEnable(v.queue.Current):
 		v.breaks(failedStaysAtRest, step.Name, "starts although the extension is disabled")
 	case v.history.closure != open && !v.belongsToBoot(step):
 		v.breaks(failedStaysAtRest, step.Name, "starts although the status calls its request over")
@@ -57,6 +57,10 @@ func (v *vm) judgeStart(step plan.Step) {
 	case step.Check != "" && h.probes[check] != fails && !byName && h.ending != halfDone:
 		v.breaks(checkGuards, step.Name, "starts although its check has not failed")
 	}
+}
+
+func (v *vm) awaitsEnable(r *lifecycle.Record) bool {
+	return v.history.disabled && r != nil && r.Files == nil
 }
 
 func (v *vm) isRebootDue() bool {
@@ -225,7 +229,15 @@ func (v *vm) inspect() {
 	if v.runner.at == inScript {
 		v.inspectFromScript()
 	}
-	if !v.isIdle() || v.history.disabled {
+	if !v.isIdle() {
+		return
+	}
+	for _, r := range []*lifecycle.Record{v.queue.Waiting, v.queue.Following} {
+		if r != nil && !v.awaitsEnable(r) && !v.history.gaveUp {
+			v.breaks(comesToRest, "it has left a request waiting")
+		}
+	}
+	if v.awaitsEnable(v.queue.Current) || v.awaitsEnable(v.queue.Waiting) {
 		return
 	}
 	v.inspectStatuses()

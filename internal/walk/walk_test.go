@@ -225,6 +225,9 @@ func requests() []scenario {
 		name: "a pause", versions: list(bootA).alone(),
 		events: life | setOf(enableAgain, disable), deeper: []eventSet{setOf(apply, rerun)},
 	}, {
+		name: "a pause, an apply and a list", versions: []version{list(a), {listIsLost: true}},
+		events: setOf(update, apply, disable), deeper: []eventSet{setOf(enableAgain, boot)},
+	}, {
 		name: "an early start", versions: list(a).alone(),
 		events: setOf(update, earlyStart, enableAgain, fetchFails), deeper: []eventSet{setOf(apply, scriptFails), setOf(disable, crash)},
 	}}
