@@ -26,7 +26,9 @@ type cluster struct {
 	// retryAfter, if it is set, comes with the trouble.
 	retryAfter time.Duration
 	calls      int
-	held       map[settings.Hold]bool
+	// beforeRelease, if it is set, is called as a release reaches the cluster.
+	beforeRelease func()
+	held          map[settings.Hold]bool
 }
 
 func (c *cluster) connect(config kube.Config) node.Node { return fakeNode{c, config.Settings.Hold} }
@@ -66,8 +68,14 @@ func (n fakeNode) call(held bool) error {
 	})
 }
 
+func (n fakeNode) Release(context.Context) error {
+	if n.beforeRelease != nil {
+		n.beforeRelease()
+	}
+	return n.call(false)
+}
+
 func (n fakeNode) Hold(context.Context) (string, error)      { return "", n.call(true) }
-func (n fakeNode) Release(context.Context) error             { return n.call(false) }
 func (n fakeNode) Remove(context.Context) error              { return n.call(false) }
 func (n fakeNode) Tell(context.Context, kube.Progress) error { return nil }
 
@@ -157,6 +165,24 @@ func TestNeitherHoldNorReleaseAsksAgainBeforeRetryAfter(t *testing.T) {
 		m.cluster.fail(0)
 		m.settle()
 		m.expect(0)
+	})
+}
+
+func TestTheLastSuccessIsOnDiskBeforeTheNodeIsReleased(t *testing.T) {
+	test(t, func(m *vm) {
+		stood := false
+		m.cluster.beforeRelease = func() {
+			records, err := m.store().Steps()
+			stood = err == nil && records["a"].Stands()
+		}
+		m.cluster.fail(failure.KubernetesUnavailable) // for a hold that is in place, the release itself writes first
+		m.send(with(cordon, "a run=sleep_500ms"))
+		time.Sleep(300 * time.Millisecond)
+		m.cluster.fail(0)
+		m.settle()
+		if !stood {
+			m.t.Error("the node was released first")
+		}
 	})
 }
 

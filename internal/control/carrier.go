@@ -2,10 +2,17 @@ package control
 
 import (
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // answerWait is how long cloud-init is kept for something that a later line of its own script may have to bring about.
@@ -45,6 +52,128 @@ func handOver(c host.Carrier, r report.Report, waited, stalled time.Duration) re
 		return report.BeforeWait
 	case waited >= c.Patience:
 		return report.BeforeLimit
+	}
+	return ""
+}
+
+// forecastLimit is how long the sources of files and secrets get to answer for a forecast.
+const forecastLimit = 30 * time.Second
+
+// RefuseHandOver returns a refusal if a request's carrier is certain to be let go before the result is known.
+// It changes nothing. What cannot be foreseen is not refused, and bad settings are left to Submit.
+func (c Control) RefuseHandOver(ctx context.Context, req request.Request) *failure.Error {
+	opened, err := c.Origins.Read(ctx, req)
+	if err != nil || c.joinsRun(opened.Content) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, forecastLimit)
+	defer cancel()
+	cause, advice := c.certainHandOver(ctx, opened.Settings, req)
+	if cause == "" {
+		return nil
+	}
+	return failure.New(failure.SettingsInvalid, advice, "%s, so %s would not get the result; nothing was run", cause, req.Carrier.Name)
+}
+
+// joinsRun reports whether these very settings are under way. A forecast would be of another run than that.
+func (c Control) joinsRun(content string) bool {
+	s, err := c.look()
+	if err != nil || s.queue.Current == nil {
+		return false
+	}
+	return s.queue.Current.Verdict == lifecycle.Open && s.queue.Current.Digest == s.Key().Sum(content)
+}
+
+// certainHandOver says why there will be a hand-over and what to do about it, or returns no cause.
+func (c Control) certainHandOver(ctx context.Context, s *settings.Settings, req request.Request) (cause, advice string) {
+	if req.Carrier.HoldsUpRunner {
+		return "the run cannot start before the network is online, which waits for this stage of cloud-init", report.Detach
+	}
+	j := c.newJob(s, req.Env)
+	defer j.Close()
+	world, steps, err := c.imagine(ctx, j)
+	if err != nil {
+		return "", ""
+	}
+	outlook := handOverOutlook{world: world, carrier: req.Carrier.Kind, mayReboot: s.MaxReboots > 0}
+	if name, first := world.OwedReboot(steps); first && outlook.reboots(settings.RebootAfter) {
+		return fmt.Sprintf("step %q is still owed its reboot", name), report.Detach
+	}
+	if last := slices.Index(plan.Names(steps), s.ReportSuccessAfter); last >= 0 {
+		steps = steps[:last+1]
+	}
+	return outlook.cause(steps, resolver(ctx, j)), report.DetachOrReportEarly
+}
+
+// handOverOutlook finds the step at which a carrier will be let go.
+type handOverOutlook struct {
+	world     plan.World
+	carrier   host.CarrierKind
+	mayReboot bool
+}
+
+// reboots reports whether a step that runs with this value is sure of a reboot, rather than of a failure for want of one.
+func (o handOverOutlook) reboots(reboot settings.Reboot) bool {
+	switch reboot {
+	case settings.RebootAfter:
+		return o.world.DefersReboots || o.mayReboot
+	case settings.RebootItself:
+		return !o.world.DefersReboots && o.mayReboot
+	default:
+		return false
+	}
+}
+
+func (o handOverOutlook) awaitsCarrier(step plan.Step) bool {
+	return o.carrier == host.CloudInit && slices.Contains(step.WaitFor, settings.WaitCloudInit)
+}
+
+func (o handOverOutlook) neverRan(name string) bool {
+	return o.world.Records[name].Latest() == nil
+}
+
+// deciding returns the steps that could bring a hand-over, with those that could set them off.
+func (o handOverOutlook) deciding(steps []plan.Step) (deciding []plan.Step) {
+	named := map[string]bool{}
+	for _, step := range slices.Backward(steps) {
+		if !named[step.Name] && !o.reboots(step.Reboot) && !o.awaitsCarrier(step) {
+			continue
+		}
+		deciding = append(deciding, step)
+		for _, earlier := range step.RerunAfter {
+			named[earlier] = true
+		}
+	}
+	slices.Reverse(deciding)
+	return deciding
+}
+
+// cause resolves as few steps as it can, since that may download files which the run would download again.
+func (o handOverOutlook) cause(steps []plan.Step, resolve func(plan.Step) (plan.Inputs, *failure.Error)) string {
+	steps = o.deciding(steps)
+	forecasts := o.world.Forecast(steps, func(step plan.Step) (plan.Inputs, *failure.Error) {
+		if o.neverRan(step.Name) {
+			return nil, nil // it is due whatever its inputs are
+		}
+		return resolve(step)
+	})
+	outlooks := map[string]plan.Outlook{}
+	for _, forecast := range forecasts {
+		outlooks[forecast.Name] = forecast.Outlook
+	}
+	inDoubt := map[string]bool{} // the forecast supposes that these run
+	for _, step := range steps {
+		followsDoubt := !o.neverRan(step.Name) && slices.ContainsFunc(step.RerunAfter, func(earlier string) bool { return inDoubt[earlier] })
+		runs := outlooks[step.Name] == plan.WillRun
+		checks := outlooks[step.Name] == plan.WillCheck
+		inDoubt[step.Name] = followsDoubt || checks
+		switch {
+		case followsDoubt:
+		case (runs || checks) && o.awaitsCarrier(step):
+			return fmt.Sprintf("step %q waits for cloud-init to finish", step.Name)
+		case runs && o.reboots(step.Reboot):
+			return fmt.Sprintf("step %q will need a reboot", step.Name)
+		}
 	}
 	return ""
 }

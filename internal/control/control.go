@@ -1,4 +1,4 @@
-// Package control is what the commands do: each leaves its wish in the queue and makes sure that the runner is up, or only looks.
+// Package control is what the commands do: each records an event and makes sure that the runner is up, or only looks.
 package control
 
 import (
@@ -145,12 +145,10 @@ func (c Control) wake(ctx context.Context, s *state) error {
 
 // isServed reports whether a runner is up, or there is no work for one.
 func (c Control) isServed(s *state) (served bool, err error) {
-	err = s.Locked(func() error {
-		if served, err = s.RunnerIsUp(); served || err != nil {
-			return err
-		}
-		q, err := s.Queue()
-		served = q.Task(s.boot) == lifecycle.Rest && !s.AwaitsMigration()
+	err = s.WithQueue(func(q lifecycle.Queue) error {
+		up, err := s.RunnerIsUp()
+		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration()
+		served = up || !hasWork
 		return err
 	})
 	return served, err

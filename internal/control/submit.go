@@ -17,7 +17,7 @@ import (
 var ErrUnreported = errors.New("cannot write the status")
 
 // Submit records a request, writes its first status and makes sure that the runner is up.
-// It returns the request's ID without waiting for any step. If it fails, the status says why.
+// It returns the request's ID without waiting for any step. If it fails, the agent's status says why.
 func (c Control) Submit(ctx context.Context, req request.Request) (id int, err error) {
 	req.Received = time.Now()
 	opened, why := c.openNew(ctx, req)

@@ -40,7 +40,7 @@ const (
 	Prepare               // wait for Move.Delay and Move.WaitFor, fetch the files, and forget what probes have said
 	RunCheck              // run the step's check
 	RunVerify             // run its verify
-	Run                   // make one attempt
+	Run                   // make one try
 	Reboot                // bring about the reboot that the step is owed
 )
 

@@ -1,7 +1,7 @@
 // Package reporter records what happens to requests, and keeps their statuses true to the records.
 //
 // A status is written after the record that it shows, and a final one is owed until it has been written.
-// Nothing is ever decided by a status or a report.
+// No step and no verdict is decided by a status or a report.
 package reporter
 
 import (

@@ -55,7 +55,7 @@ func (p *pass) watch(ctx context.Context, yield context.CancelCauseFunc) {
 	saved := time.Now()
 	for ticks := 1; retry.Sleep(ctx, tick) == nil; ticks++ {
 		called, err := p.calledAway(ctx)
-		if called || p.refusal() != nil {
+		if called || p.holdRefused() != nil {
 			yield(errYield)
 		}
 		if q, _ := p.state.Queue(); q.Current != nil && ticks%max(1, len(q.Current.Steps)/stepsPerTick) == 0 {
@@ -87,8 +87,8 @@ func (p *pass) calledAway(ctx context.Context) (bool, error) {
 	return p.admission.isReady(ctx)
 }
 
-// refusal returns why the node cannot be held, which fails the request. It keeps no boot step from running.
-func (p *pass) refusal() error {
+// holdRefused returns why the node cannot be held, which fails the request. It keeps no boot step from running.
+func (p *pass) holdRefused() error {
 	if why := p.node.Hold().Refusal; why != nil && p.world.Scope == plan.AllSteps {
 		return why
 	}
@@ -112,7 +112,7 @@ func (p *pass) mayGoOn() error {
 	if err != nil {
 		return unrecorded(err)
 	}
-	if called || p.refusal() != nil {
+	if called || p.holdRefused() != nil {
 		return errYield
 	}
 	return nil

@@ -67,8 +67,8 @@ func (r *runner) pass(ctx context.Context, req request.Request, opened *request.
 	}
 
 	err = p.watched(ctx, p.walk)
-	if errors.Is(err, errYield) && !r.Machine.ShuttingDown() && p.refusal() != nil {
-		err = p.classify(p.refusal())
+	if errors.Is(err, errYield) && !r.Machine.ShuttingDown() && p.holdRefused() != nil {
+		err = p.classify(p.holdRefused())
 	}
 	if why := requestFailure(err); err == nil || why != nil {
 		return p.end(ctx, why)
@@ -108,7 +108,7 @@ func (p *pass) begin() error {
 
 // walk returns nil, the failure that ends the request, or the reason why the pass stops short.
 func (p *pass) walk() error {
-	// A pass for boot steps goes on after a failure, and ends with the first.
+	// A pass for boot steps goes on after a failure, and reports the first.
 	var failed error
 	if setback := p.request.Setback; setback != nil && p.world.Records[setback.Step].FailedInBoot(p.boot) {
 		failed = setback // this pass follows one that ran out of time

@@ -65,7 +65,7 @@ func (v *visit) prepare(move plan.Move) error {
 			v.found.Inputs = nil
 			return nil
 		}
-		if err := v.action.Stage(ctx, progress); err != nil {
+		if err := v.action.Prepare(ctx, progress); err != nil {
 			return err
 		}
 		v.job.Secrets.Recall(ctx, v.world, v.steps)

@@ -1,7 +1,7 @@
 // Package runner is the loop that carries out requests. It asks the two state machines, lifecycle
 // and plan, what is next, does that, and records what has happened. It knows no feature.
 //
-// There is one runner per machine. Every other command leaves its wish in the queue, and makes sure that the runner is up.
+// There is one runner per machine. A command that changes anything records an event, and makes sure that the runner is up.
 package runner
 
 import (

@@ -90,8 +90,8 @@ func (v *visit) fail(err error) error {
 	return record.Outcome.Failure
 }
 
-// save records what has happened to the step, before anything else has an effect. With flush the step's own writes reach
-// the disk first, or a power cut could leave it recorded as done with its work lost.
+// save records what has happened to the step. That is on disk before any script, probe, reboot or release. With flush
+// the step's own writes reach the disk first, or a power cut could leave it recorded as done with its work lost.
 func (v *visit) save(record plan.Record, flush bool) error {
 	if flush {
 		if err := v.Machine.Flush(); errors.Is(err, host.ErrOtherDisk) {
@@ -121,7 +121,7 @@ func (v *visit) save(record plan.Record, flush bool) error {
 	return nil
 }
 
-// take goes on from a record that has been stored.
+// take goes on from a record that has been staged.
 func (v *visit) take(record plan.Record) {
 	v.world.Records[v.step.Name] = record
 	account := record.Account()
@@ -133,8 +133,8 @@ func (v *visit) take(record plan.Record) {
 	}
 }
 
-// run makes one attempt: save its start, run, flush what the step wrote, save how it ended.
-// An attempt that is cut off leaves its start as the record, which is how the next pass knows.
+// run makes one try: save its start, run, flush what the step wrote, save how it ended.
+// A try that is cut off leaves its start as the record, which is how the next pass knows.
 func (v *visit) run(d plan.Decision) error {
 	if err := v.getSet(d); err != nil {
 		return err

@@ -22,13 +22,13 @@ type Action interface {
 	Kind() plan.Kind
 	// Resolve returns what the result depends on. With recheck it asks remote sources whether they have changed.
 	Resolve(ctx context.Context, recheck bool, progress func(activity.Update)) (plan.Inputs, error)
-	// Stage makes all ready, but changes nothing on the machine.
-	Stage(ctx context.Context, progress func(activity.Update)) error
+	// Prepare makes all ready, but changes nothing on the machine.
+	Prepare(ctx context.Context, progress func(activity.Update)) error
 	// Run does the work.
 	Run(ctx context.Context, attempt Attempt) error
 }
 
-// Scripted is an Action that runs scripts in a folder of its own. Both methods come after Stage.
+// Scripted is an Action that runs scripts in a folder of its own. Both methods come after Prepare.
 type Scripted interface {
 	// Unpack puts the step's files into its folder, for Run.
 	Unpack(ctx context.Context, d plan.Decision, progress func(activity.Update)) error

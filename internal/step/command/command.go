@@ -47,8 +47,8 @@ type Action struct {
 	files    []settings.File       // from Resolve, with artifacts expanded
 	digests  []string              // of files
 	secrets  map[string]string     // of Step.Secrets, from Resolve
-	logins   map[string]dockerAuth // from Stage
-	user     host.User             // from Stage
+	logins   map[string]dockerAuth // from Prepare
+	user     host.User             // from Prepare
 	unpacked bool
 }
 

@@ -46,7 +46,7 @@ func run(ctx context.Context, a step.Action) (string, error) {
 	if _, err := a.Resolve(ctx, true, nil); err != nil {
 		return "", err
 	}
-	if err := a.Stage(ctx, nil); err != nil {
+	if err := a.Prepare(ctx, nil); err != nil {
 		return "", err
 	}
 	if err := a.(step.Scripted).Unpack(ctx, plan.Decision{}, nil); err != nil {

@@ -37,7 +37,7 @@ type Action struct {
 	FindRuntime func(settings.Runtime) (host.Runtime, error)
 
 	items   []*item
-	runtime host.Runtime // from Stage, if any item is loaded
+	runtime host.Runtime // from Prepare, if any item is loaded
 }
 
 // item is one of the step's images, as far as it has come.
@@ -132,9 +132,9 @@ func (a *Action) Detail() string {
 	return strings.Join(lines, "\n")
 }
 
-// Stage implements step.Action. When it returns, every layer is at hand and verified, every path
+// Prepare implements step.Action. When it returns, every layer is at hand and verified, every path
 // is known to be in its image and to fit on the host, and the runtime is up.
-func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
+func (a *Action) Prepare(ctx context.Context, progress func(fetch.Progress)) error {
 	loads := slices.ContainsFunc(a.items, func(i *item) bool { return i.Load })
 	if loads {
 		var err error

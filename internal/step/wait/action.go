@@ -46,8 +46,8 @@ func (a Action) Resolve(context.Context, bool, func(fetch.Progress)) (plan.Input
 	return plan.Inputs{"wait": asked}, nil
 }
 
-// Stage implements step.Action. A wait has no files, but its secret may have to be read.
-func (a Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
+// Prepare implements step.Action. A wait has no files, but its secret may have to be read.
+func (a Action) Prepare(ctx context.Context, progress func(fetch.Progress)) error {
 	_, err := a.Secrets.Value(ctx, a.Step.Wait.SigningSecret, progress)
 	return err
 }

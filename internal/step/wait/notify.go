@@ -73,7 +73,7 @@ func (w *waiter) signer() (*webhooks.Webhook, error) {
 	if name == "" {
 		return nil, nil
 	}
-	secret, _ := w.Secrets.Lookup(name) // Stage has read it
+	secret, _ := w.Secrets.Lookup(name) // Prepare has read it
 	secret = strings.TrimSpace(secret)
 	if signer, err := webhooks.NewWebhook(secret); err == nil {
 		return signer, nil

@@ -51,8 +51,8 @@ func PinnedInputs(s settings.Step) (plan.Inputs, bool) {
 	return plan.Inputs{plan.FilesPart: fileInputs(s.Files, pins)}, !slices.Contains(pins, "")
 }
 
-// Stage implements step.Action. When it returns, every file is in the cache and verified.
-func (a *Action) Stage(ctx context.Context, progress func(fetch.Progress)) error {
+// Prepare implements step.Action. When it returns, every file is in the cache and verified.
+func (a *Action) Prepare(ctx context.Context, progress func(fetch.Progress)) error {
 	var err error
 	if a.user, err = a.Machine.LookupUser(a.Step.User); err != nil {
 		return failure.New(failure.CannotStart, `Create the account in an earlier step, or add "waitFor": "cloud-init" if cloud-init creates it.`,
