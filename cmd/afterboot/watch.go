@@ -39,7 +39,7 @@ Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or
 			return err
 		}
 		code := exitFor(r)
-		if *wait && !r.Over() {
+		if *wait && r.BootStepsLeft && code == exitSuccess {
 			code = exitUnfinished
 		}
 		return conclude(a, r, code, func() { a.terminal.Report(r) })

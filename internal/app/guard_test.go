@@ -110,6 +110,9 @@ func TestABackupStopsBeforeAStepThatRanOnce(t *testing.T) {
 				m.update(settings())
 				m.expect(failure.StateRestored, "afterboot adopt", "afterboot clean")
 			}
+			if _, err := m.app().Rerun(m.t.Context(), "mkfs"); err == nil || !strings.Contains(err.Error(), "afterboot adopt") {
+				m.t.Errorf("got %v, want a refusal of a rerun that the adoption would carry out", err)
+			}
 			_, err := m.app().Adopt(m.t.Context())
 			m.must(err)
 			m.settle()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/status"
@@ -210,13 +211,14 @@ func TestBootStepsAreAwaitedOnlyIfARunnerWillComeToThem(t *testing.T) {
 		step    string
 		systemd bool
 		then    func(*vm)
-		left    bool
+		// left says that steps are left, and awaited that a runner will come to them.
+		left, awaited bool
 	}{
-		"the runner's service is still to start": {step: "a when=everyBoot", systemd: true, left: true},
-		"there is no service":                    {step: "a when=everyBoot"},
+		"the runner's service is still to start": {step: "a when=everyBoot", systemd: true, left: true, awaited: true},
+		"there is no service":                    {step: "a when=everyBoot", left: true},
 		"there is no boot step":                  {step: "a", systemd: true},
-		"the extension is disabled":              {step: "a when=everyBoot", systemd: true, then: func(m *vm) { m.must(m.app().Pause(m.t.Context())) }},
-		"the runner has given up": {step: "a when=everyBoot", systemd: true, then: func(m *vm) {
+		"the extension is disabled":              {step: "a when=everyBoot", systemd: true, left: true, then: func(m *vm) { m.must(m.app().Pause(m.t.Context())) }},
+		"the runner has given up": {step: "a when=everyBoot", systemd: true, left: true, then: func(m *vm) {
 			m.must(os.RemoveAll(m.Path("state/checkpoint/settings")))
 			m.must(os.Remove(m.agent(0).SettingsFile))
 			m.must(m.StartRunner())
@@ -234,7 +236,7 @@ func TestBootStepsAreAwaitedOnlyIfARunnerWillComeToThem(t *testing.T) {
 				if c.then != nil {
 					c.then(m)
 				}
-				if r := m.observe(); r.BootStepsLeft != c.left {
+				if r := m.observe(); r.BootStepsLeft != c.left || r.Over() == c.awaited {
 					t.Errorf("got: %s", r.Headline())
 				}
 			})
@@ -251,5 +253,50 @@ func TestAFailureStaysTheHeadlineWhileBootStepsRun(t *testing.T) {
 		if !strings.HasPrefix(first, `Step "b" failed`) || !strings.Contains(rest, `Step "a" (1 of 2): running`) {
 			t.Errorf("got %q, and then %q", first, rest)
 		}
+	})
+}
+
+func TestABootStepsRowAndLogAreThisBoots(t *testing.T) {
+	test(t, func(m *vm) {
+		settings := steps("a when=everyBoot run=sleep_10s", "once", "b when=everyBoot run=echo_b")
+		m.update(settings, "a", "once", "b")
+		m.restart(0)
+		time.Sleep(time.Second)
+		var states []report.State
+		for _, row := range m.observe().Steps {
+			states = append(states, row.State)
+		}
+		if diff := cmp.Diff([]report.State{report.Running, report.Succeeded, report.Pending}, states); diff != "" {
+			t.Error(diff)
+		}
+		m.enable()
+		m.expect(0, "Succeeded: 2 ran, 0 skipped, 1 is running again.")
+
+		var printed strings.Builder
+		m.must(m.app().PrintLogs(m.t.Context(), control.Logs{Step: "b", Follow: true, Stdout: &printed, Stderr: &printed}))
+		m.expectRan("boot", "a", "b")
+		if printed.String() != "b\n" {
+			t.Errorf("got %q", printed.String())
+		}
+	})
+}
+
+func TestAFailureThatHasHeldStepsUpSaysSoOnceItsBootStepWorks(t *testing.T) {
+	test(t, func(m *vm) {
+		settings := func() string { return steps("mount when=everyBoot run=echo_mounting;test_disk", "app") }
+		m.put("disk", true)
+		m.update(settings(), "mount", "app")
+		m.put("disk", false)
+		m.boot("mount")
+		m.update(settings(), "mount")
+		m.put("disk", true)
+		m.boot("mount")
+		m.expect(failure.CommandFailed, `step "mount" has worked at a boot since`)
+		if message := m.status(m.sequence).Message; strings.Contains(message, "mounting") {
+			t.Errorf("the failure has a later run's output: %s", message)
+		}
+		m.rerun("mount")
+		m.settle()
+		m.expect(0)
 	})
 }

@@ -23,6 +23,8 @@ type source struct {
 	// keys are the settings that make it trusted.
 	keys string
 	up   atomic.Bool
+	// missing makes it answer 404 while it is up.
+	missing atomic.Bool
 }
 
 func newSource(t *testing.T, content string) *source {
@@ -31,6 +33,8 @@ func newSource(t *testing.T, content string) *source {
 		w.Header().Set("Connection", "close") // an idle connection would hold the bubble's clock too
 		if !s.up.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
+		} else if s.missing.Load() {
+			w.WriteHeader(http.StatusNotFound)
 		}
 		_, _ = io.WriteString(w, content)
 	}))
@@ -130,6 +134,37 @@ func TestAnApplyEndsNoPauseForTheAgentsSettingsBehindIt(t *testing.T) {
 		m.enable()
 		m.settle()
 		m.expectRan("fromAgent")
+		m.expect(0)
+	})
+}
+
+func TestABootDoesNotMendAnUpdateThatNeverGotItsFile(t *testing.T) {
+	files := newSource(t, "content")
+	test(t, func(m *vm) {
+		settings := func() string { return with(files.keys, "mount when=everyBoot files="+files.url) }
+		files.up.Store(true)
+		m.update(settings(), "mount")
+		files.up.Store(false)
+		m.update(settings())
+		m.expect(failure.DownloadFailed)
+		m.boot("mount")
+		m.expect(failure.DownloadFailed, "afterboot rerun mount")
+	})
+}
+
+func TestAFileMayComeWithWhatItsStepWaitsFor(t *testing.T) {
+	files := newSource(t, "content")
+	files.missing.Store(true)
+	test(t, func(m *vm) {
+		files.up.Store(true)
+		m.send(with(files.keys, "a waitFor=/run/published files="+files.url))
+		time.Sleep(time.Minute)
+		m.expectState(status.Transitioning, 0, "waiting for /run/published")
+		m.pauseAndEnable()
+		files.missing.Store(false)
+		m.put("/run/published", true)
+		m.settle()
+		m.expectRan("a")
 		m.expect(0)
 	})
 }

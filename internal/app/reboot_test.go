@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -286,4 +287,37 @@ var kindsOfReboot = map[string]struct {
 	"exit 194": {steps("a run=exit_194_on_1", "b"), []string{"a"}, []string{"boot", "a", "b"}},
 	"itself":   {steps("a run=reboot reboot=itself", "b"), nil, []string{"a", "boot", "b"}},
 	"deferred": {with(`"reboots":"defer"`, "a reboot=after", "b"), []string{"a"}, []string{"boot", "b"}},
+}
+
+func TestAPlannedRebootIsNoInterruptionOfTheProofAfterIt(t *testing.T) {
+	test(t, func(m *vm) {
+		m.send(steps("a reboot=after retries=8 verify=test_done"))
+		m.settle()
+		m.expectRan(slices.Repeat([]string{"a", "boot"}, 9)...)
+		m.expect(failure.CheckFailed)
+	})
+}
+
+func TestAScriptsOwnRebootThatItsProofDisownsCountsAsOneInterruption(t *testing.T) {
+	test(t, func(m *vm) {
+		m.send(steps("a reboot=itself run=reboot;sleep_1m verify=test_done"))
+		m.settle()
+		m.expectRan(slices.Repeat([]string{"a", "boot"}, 6)...)
+		m.expect(failure.Interrupted, "cut it off 6 times", "its verify or check can pass")
+	})
+}
+
+func TestAProofThatFailsAfterItsRebootWaitsForThePathInWaitFor(t *testing.T) {
+	test(t, func(m *vm) {
+		m.put("/run/x", true)
+		m.send(steps("a reboot=after waitFor=/run/x run=sleep_2s verify=test_/run/x"))
+		time.Sleep(time.Second)
+		m.put("/run/x", false)
+		time.Sleep(time.Minute)
+		m.expectState(status.Transitioning, 0, "waiting for /run/x")
+		m.put("/run/x", true)
+		m.settle()
+		m.expectRan("a", "boot")
+		m.expect(0)
+	})
 }

@@ -216,6 +216,18 @@ func TestARefusalKeepsTheStatusOfANumberWhoseEarlierSettingsStillWaited(t *testi
 	})
 }
 
+func TestTheRepeatOfARefusalDoesNotHideALaterApply(t *testing.T) {
+	test(t, func(m *vm) {
+		m.update(`{"stesp":[]}`)
+		m.apply(steps("a"), "{}")
+		m.settle()
+		m.enable()
+		m.settle()
+		m.expect(failure.SettingsInvalid)
+		m.expectObserved(report.Succeeded)
+	})
+}
+
 func TestDisableDoesNotPauseAnApply(t *testing.T) {
 	test(t, func(m *vm) {
 		m.update(steps("a"), "a")

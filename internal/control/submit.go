@@ -74,16 +74,14 @@ func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings,
 	if err := c.Machine.Install(); err != nil {
 		return err
 	}
+	if req, err = origin.Keep(s.Store, req, opened); err != nil {
+		return err
+	}
 	arrived := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why}
 	if opened != nil {
 		arrived.Digest = s.Key().Sum(opened.Content)
 		arrived.Style = opened.Style
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
-	}
-	if !arrived.IsRefused() {
-		if arrived.Request, err = origin.Keep(s.Store, req, opened); err != nil {
-			return err
-		}
 	}
 	if err := s.record(nil, arrived); err != nil {
 		return err

@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/durable"
@@ -67,8 +68,8 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 			if !up && r.State == report.Running {
 				r.State = report.Stopped
 			}
-			if record == s.queue.Current && c.hasBootStepsLeft(s, up) {
-				r.ShowBootSteps(durable.ReadJSON[report.Progress](s.Progress()))
+			if record == s.queue.Current && record.HasBootStepsLeft(s.boot) {
+				c.showBootSteps(&r, s, up)
 			}
 			if latest.State != report.Pending {
 				r.Earlier = new(latest)
@@ -80,16 +81,22 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 	return latest, err
 }
 
-// hasBootStepsLeft reports whether the request in force has its verdict, and a runner is at its boot steps or will come to them.
-func (c Control) hasBootStepsLeft(s *state, runnerIsUp bool) bool {
-	r := s.queue.Current
-	onlySettling := r.Activity == lifecycle.Settling && r.Boot == s.boot
-	if r.Verdict == lifecycle.Open || !r.NeedsPass(s.boot) || onlySettling {
-		return false
+// showBootSteps adds to the report on the request in force how far this boot has come.
+func (c Control) showBootSteps(r *report.Report, s *state, runnerIsUp bool) {
+	current := s.queue.Current
+	runnerGaveUp := current.Setback != nil && current.Setback.Step == ""
+	runnerIsDue := c.Machine.ResumesAtBoot() && !runnerGaveUp && !s.queue.Pauses(current)
+	r.BootStepsHeldUp = !runnerIsUp && !runnerIsDue
+	progress := durable.ReadJSON[report.Progress](s.Progress())
+	if r.BootStepsHeldUp {
+		progress = report.Progress{Activity: "waiting for the next `enable` or `apply`"}
+	} else if !runnerIsUp || progress.Request != current.ID {
+		progress = report.Progress{Activity: "waiting for the runner"}
 	}
-	runnerGaveUp := r.Setback != nil && r.Setback.Step == ""
-	runnerIsDue := r.UnderWay() || c.Machine.ResumesAtBoot()
-	return runnerIsUp || (runnerIsDue && !runnerGaveUp && !s.queue.Pauses(r))
+	records, _ := s.Steps() // the report has just read them
+	r.ShowBootSteps(progress, func(step string) bool {
+		return slices.Contains(current.BootSteps, step) && records[step].Missed(s.boot)
+	})
 }
 
 // Follow watches one request until it is final, reboots the machine, or has no runner, or until show says that it has seen enough.

@@ -36,8 +36,8 @@ func (e Arrived) apply(t *transition) {
 	r := &Record{Request: e.Request, Digest: e.Digest, Style: e.Style, Obstacle: e.Why, SavedAt: e.Request.Received}
 	t.keepCarrier(r)
 	t.followAgentsFolder(r)
-	isRepeat := !e.IsRefused() && t.recognize(r, e.Boot)
-	if isRepeat {
+	mayBeRepeat := !e.IsRefused() || r.hasEnvelopeOf(t.Displaced) // a refusal that an `apply` has come after is no news
+	if mayBeRepeat && t.recognize(r, e.Boot) {
 		return
 	}
 

@@ -34,6 +34,8 @@ func (q Queue) CheckRerun(step string) error {
 		return errors.New("the extension is disabled; enable it first")
 	case q.Waiting != nil:
 		return errors.New("newer settings are about to take over; wait for them with `afterboot status --wait`")
+	case q.AwaitsAdoption():
+		return errors.New("the state is from a backup; run `afterboot adopt` or `afterboot clean` first")
 	case r == nil || !slices.Contains(r.Steps, step):
 		return NoSuchStep(step)
 	}

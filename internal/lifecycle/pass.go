@@ -183,13 +183,14 @@ func (e PassEnded) apply(t *transition) {
 	r.Warnings = e.Warnings
 	r.Hold = Hold{Placed: e.Hold.Placed, Obstacle: e.Hold.Obstacle}
 	r.Outcomes = e.Steps.Outcomes
+	r.BootSteps = e.Steps.BootSteps
 
 	r.Activity = Idle
 	switch {
 	case leftBootSteps:
 		r.NextPass = Now
 		return
-	case e.Steps.HasBootSteps, e.Hold.Wanted, r.Verdict == Blocked:
+	case len(r.BootSteps) > 0, e.Steps.OwesReboot, e.Hold.Wanted, r.Verdict == Blocked:
 		r.NextPass = NextBoot
 	}
 	if e.Hold.Unsettled {
@@ -200,7 +201,7 @@ func (e PassEnded) apply(t *transition) {
 // endForBoot ends a pass for boot steps. Azure hears of it only if something has turned out differently.
 func (e PassEnded) endForBoot(r *Record) {
 	nothingLeft := e.Failure == nil && e.Steps.AllDone && !e.Hold.Wanted
-	if r.Verdict == Failed && r.StoppedAt() != "" && nothingLeft { // it had failed at a boot step, which has now worked
+	if r.failedInScript() && nothingLeft { // that was a boot step, which has now worked
 		r.end(Succeeded, nil)
 		return
 	}
@@ -212,6 +213,13 @@ func (e PassEnded) endForBoot(r *Record) {
 		r.Untold = true
 	}
 	r.Setback = setback
+}
+
+// failedInScript reports whether the request has failed in what a step ran. A boot mends no other
+// failure: it runs a step with the files that it had, which says nothing of those that the request wanted.
+func (r *Record) failedInScript() bool {
+	inScript := []failure.Code{failure.CommandFailed, failure.CheckFailed, failure.Interrupted}
+	return r.Verdict == Failed && slices.Contains(inScript, r.Failure.Code)
 }
 
 func sameFailure(a, b *failure.Error) bool {

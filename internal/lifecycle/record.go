@@ -54,10 +54,11 @@ type Record struct {
 
 	// CutOff warns of a reboot that gave up waiting for other work.
 	CutOff string `json:"cutOff,omitempty"`
-	// Warnings, Hold and Outcomes are as the latest pass left them.
-	Warnings []string `json:"warnings,omitempty"`
-	Hold     Hold     `json:"hold,omitzero"`
-	Outcomes string   `json:"outcomes,omitempty"`
+	// Warnings, Hold, Outcomes and BootSteps are as the latest pass left them.
+	Warnings  []string `json:"warnings,omitempty"`
+	Hold      Hold     `json:"hold,omitzero"`
+	Outcomes  string   `json:"outcomes,omitempty"`
+	BootSteps []string `json:"bootSteps,omitempty"`
 }
 
 // Verdict is how a request has ended.
@@ -128,6 +129,12 @@ func (r *Record) UnderWay() bool {
 func (r *Record) NeedsPass(boot string) bool {
 	bootHasCome := r.NextPass == NextBoot && r.Boot != boot
 	return r.Activity != Idle || r.NextPass == Now || bootHasCome
+}
+
+// HasBootStepsLeft reports whether the request has its verdict, and has yet to end its pass in this boot.
+func (r *Record) HasBootStepsLeft(boot string) bool {
+	onlySettling := r.Activity == Settling && r.Boot == boot
+	return r.Verdict != Open && r.NeedsPass(boot) && !onlySettling
 }
 
 // Vouches reports whether the early success that Azure was told of includes this step.

@@ -187,7 +187,7 @@ func interruption(step Step, attempt *Attempt) *failure.Error {
 	case attempt.Interruptions >= maxInterruptions:
 		advice := `If the script reboots the machine, give the step "reboot": "itself".`
 		if step.Reboot == settings.RebootItself {
-			advice = `Have the script ask for an orderly reboot, not a forced one, or use "reboot": "after".`
+			advice = `See that the script asks for an orderly reboot, and that its verify or check can pass after that. Or use "reboot": "after".`
 		}
 		return failure.New(failure.Interrupted, advice, "a reboot or a crash cut it off %d times", maxInterruptions+1)
 	}

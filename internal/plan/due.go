@@ -31,11 +31,7 @@ func (w World) owesBootRun(step Step) bool { return w.Scope == BootSteps && w.mi
 
 // missedThisBoot reports whether a step is an everyBoot step that has worked before, and has not been tried in this boot.
 func (w World) missedThisBoot(step Step) bool {
-	record := w.Records[step.Name]
-	if step.When != settings.EveryBoot || record.Success == nil {
-		return false
-	}
-	return record.Latest().Boot != w.Boot && !record.FailedInBoot(w.Boot)
+	return step.When == settings.EveryBoot && w.Records[step.Name].Missed(w.Boot)
 }
 
 // staysFailed reports whether a step has failed in this request, and nothing gives it another try.

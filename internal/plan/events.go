@@ -42,6 +42,7 @@ func (w World) Started(step Step, d Decision) Record {
 	attempt.Part = d.Part
 	attempt.Reason = d.Reason
 	attempt.Tries++
+	attempt.Proofs = 0
 	record.Serial++
 	return record
 }

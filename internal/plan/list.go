@@ -19,9 +19,9 @@ func (w World) AtStart(reruns []string, retry string) map[string]Record {
 		switch {
 		case record.cutOffIn(w.Boot): // that shutdown has not come to a reboot, so no later one may complete it
 			record = w.onlyInterrupted(name)
-		case record.needsProof(w.Boot) && record.Outcome == nil: // which counts, since a probe can take the machine down too
+		case record.needsProof(w.Boot) && record.Outcome == nil: // these are counted, since a probe can take the machine down too
 			record = record.clone()
-			record.Attempt.Interruptions = min(record.Attempt.Interruptions+1, maxInterruptions+1)
+			record.Attempt.Proofs = min(record.Attempt.Proofs+1, maxInterruptions+1)
 		case name == retry && record.FailedIn(w.Request) && record.Outcome.Tries == 0:
 			record.Outcome = nil
 		default:
@@ -87,8 +87,10 @@ func (w World) BroughtReboot(boot string) bool {
 
 // Review is what the request's state machine needs to know of the steps at the end of a pass.
 type Review struct {
-	// HasBootSteps says that a new boot has something to do.
-	HasBootSteps bool
+	// BootSteps names the everyBoot steps.
+	BootSteps []string
+	// OwesReboot says that a reboot is still deferred. That is a warning in the status, which a pass after the reboot takes back.
+	OwesReboot bool
 	// MissedBootSteps says that a boot step which has worked has not had its run in this boot.
 	MissedBootSteps bool
 	// AllDone says that every step has ended well in this request, or was allowed to fail.
@@ -99,17 +101,16 @@ type Review struct {
 
 // Review sums the steps up.
 func (w World) Review(steps []Step) Review {
-	// A reboot that is still deferred is a warning in the status, which a pass after that reboot takes back.
 	owed, _ := w.OwedReboot(steps)
-	review := Review{AllDone: true, HasBootSteps: owed != ""}
+	review := Review{AllDone: true, OwesReboot: owed != ""}
 	var outcomes []string
-	if owed != "" {
+	if review.OwesReboot {
 		outcomes = append(outcomes, "owes a reboot")
 	}
 	for _, step := range steps {
 		record := w.Records[step.Name]
 		if step.When == settings.EveryBoot {
-			review.HasBootSteps = true
+			review.BootSteps = append(review.BootSteps, step.Name)
 		}
 		if w.missedThisBoot(step) {
 			review.MissedBootSteps = true

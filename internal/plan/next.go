@@ -197,8 +197,10 @@ func (w World) prove(step Step, found Findings) Move {
 	if probedLater || !hasProbes(step) {
 		return save(w.completed(step))
 	}
-	if attempt.Interruptions > maxInterruptions {
-		return save(w.onlyInterrupted(step.Name))
+	if attempt.Proofs > maxInterruptions {
+		record := w.onlyInterrupted(step.Name)
+		record.Attempt.Interruptions = maxInterruptions
+		return save(record)
 	}
 	if found.Inputs == nil {
 		return Move{Verb: Resolve}
@@ -215,6 +217,8 @@ func (w World) prove(step Step, found Findings) Move {
 		return save(w.onlyInterrupted(step.Name))
 	case !found.Prepared:
 		return prepareButForPaths(step, Decision{})
+	case why != nil && found.LacksPath: // it was probed too soon
+		return prepare(step, Decision{})
 	case why != nil:
 		return save(w.disproved(step, why, changed))
 	case step.Check != "" && found.Check == nil:

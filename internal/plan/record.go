@@ -53,6 +53,8 @@ type Attempt struct {
 	// Failures and Interruptions count against their limits, within one request.
 	Failures      int `json:"failures,omitempty"`
 	Interruptions int `json:"interruptions,omitempty"`
+	// Proofs counts the passes that have found the latest try's proof still to do.
+	Proofs int `json:"proofs,omitempty"`
 	Account
 }
 
@@ -146,6 +148,11 @@ func (r Record) FailedIn(request int) bool {
 
 // FailedInBoot reports whether the step's latest outcome is a failure in this boot.
 func (r Record) FailedInBoot(boot string) bool { return r.Outcome != nil && r.Outcome.Boot == boot }
+
+// Missed reports whether the step has worked before, and has not been tried in this boot.
+func (r Record) Missed(boot string) bool {
+	return r.Success != nil && r.Latest().Boot != boot && !r.FailedInBoot(boot)
+}
 
 // Account returns that of the step's outcome, or else that of its attempt. It must have one of them.
 func (r Record) Account() Account {

@@ -34,6 +34,8 @@ type Report struct {
 	State    State `json:"state"`
 	// BootStepsLeft says that the request is final, and that the steps for this boot have yet to end. Azure is not told.
 	BootStepsLeft bool `json:"bootStepsLeft,omitempty"`
+	// BootStepsHeldUp says that no runner will come to those steps by itself.
+	BootStepsHeldUp bool `json:"-"`
 	// Activity says what is going on, such as "waiting for cloud-init to finish".
 	Activity string `json:"activity,omitempty"`
 	// Awaits is set while the run waits for something that a carrier could be in the way of.
@@ -90,7 +92,12 @@ type Download struct {
 }
 
 // Over reports whether nothing more will happen in this boot.
-func (r Report) Over() bool { return r.State.Final() && !r.BootStepsLeft }
+func (r Report) Over() bool { return r.State.Final() && (!r.BootStepsLeft || r.BootStepsHeldUp) }
+
+// StoppedAt reports whether the failure is this step's, and its row is still about that run.
+func (r Report) StoppedAt(step Step) bool {
+	return r.Failure != nil && r.Failure.Step == step.Name && step.State != Succeeded
+}
 
 // OfError returns the report on a request that could not even be recorded.
 func OfError(err error) Report {

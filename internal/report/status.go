@@ -16,7 +16,7 @@ func (r Report) Status() status.Status {
 	}
 	for _, step := range r.Steps {
 		sub := status.Substatus{Name: step.Name, State: agentState(step.State), Message: step.Summary() + onNewLine(step.Detail)}
-		stoppedHere := r.Failure != nil && r.Failure.Step == step.Name
+		stoppedHere := r.StoppedAt(step)
 		switch {
 		case step.State == Failed:
 			sub.Code = int(step.Failure.Code)

@@ -103,6 +103,9 @@ func (r Report) tally() string {
 	if count[Failed] > 0 {
 		tally += fmt.Sprintf(", %d failed with continueOnError", count[Failed])
 	}
+	if count[Running] > 0 { // as when `enable` is repeated at a boot
+		tally += ", 1 is running again"
+	}
 	return tally
 }
 

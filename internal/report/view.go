@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -56,6 +57,9 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 			r.Fail(why)
 		}
 		r.note(record.Hold, record.Warnings)
+		if slices.ContainsFunc(r.Steps, func(row Step) bool { return row.Name == record.StoppedAt() && row.State == Succeeded }) {
+			r.warn(fmt.Sprintf("step %q has worked at a boot since; to finish these settings, run `afterboot rerun %[1]s` or update the extension", record.StoppedAt()))
+		}
 	case f.Progress.Request == record.ID && record.Obstacle == nil:
 		r.show(record, f.Progress)
 	default:
@@ -65,7 +69,7 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 		}
 	}
 	if record.CutOff != "" {
-		r.Warnings = append(slices.Clip(r.Warnings), record.CutOff)
+		r.warn(record.CutOff)
 	}
 	for i := range r.Steps {
 		if r.Steps[i].Attempt > 0 { // otherwise the log is an earlier run's
@@ -74,6 +78,8 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 	}
 	return r
 }
+
+func (r *Report) warn(warning string) { r.Warnings = append(slices.Clip(r.Warnings), warning) }
 
 func (r *Report) note(hold lifecycle.Hold, warnings []string) {
 	r.Warnings = warnings
@@ -118,11 +124,13 @@ func (r *Report) show(record *lifecycle.Record, p Progress) {
 	}
 }
 
-// ShowBootSteps adds to a final report that a pass for boot steps is due or under way.
-func (r *Report) ShowBootSteps(p Progress) {
+// ShowBootSteps adds to a final report that a pass for boot steps is due or under way. IsAhead picks the steps that it has yet to run.
+func (r *Report) ShowBootSteps(p Progress, isAhead func(step string) bool) {
 	r.BootStepsLeft = true
-	if p.Request != r.Request {
-		p = Progress{Activity: "waiting for the runner"}
+	for i, row := range r.Steps {
+		if isAhead(row.Name) { // its outcome is an earlier boot's
+			r.Steps[i] = Step{Name: row.Name, State: Pending}
+		}
 	}
 	r.showActivity(p)
 }

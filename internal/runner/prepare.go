@@ -35,6 +35,13 @@ func (v *visit) resolve(recheck bool) error {
 	v.recheck = recheck
 	return v.withinAllowance(func(ctx context.Context, progress func(activity.Update)) error {
 		inputs, err := v.action.Resolve(ctx, recheck, progress)
+		if err != nil && ctx.Err() == nil && !v.world.Records[v.step.Name].Stands() { // the file may come with what the step waits for
+			if waited, cutShort := v.await(ctx, v.step.WaitFor); cutShort != nil {
+				return cutShort
+			} else if waited {
+				inputs, err = v.action.Resolve(ctx, recheck, progress)
+			}
+		}
 		if err != nil {
 			return err
 		}

@@ -86,7 +86,7 @@ func (t *Terminal) Verdict(r report.Report, verdict string) {
 
 func (t *Terminal) lastOutput(r report.Report) {
 	for _, step := range r.Steps {
-		if r.Failure == nil || r.Failure.Step != step.Name {
+		if !r.StoppedAt(step) {
 			continue
 		}
 		const most = 15

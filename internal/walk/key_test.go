@@ -182,7 +182,7 @@ func (k *keyWriter) attempt(a *plan.Attempt) {
 	k.flags(k.isCurrent(a.Request), k.reboots && a.Basis.Boot == k.queue.Current.Boot)
 	k.numbers(a.Failures)
 	if k.events.has(scriptCrashesMachine) { // the other scenarios stay below the limit
-		k.numbers(a.Interruptions)
+		k.numbers(a.Interruptions, a.Proofs)
 	}
 }
 
