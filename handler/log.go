@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/runner"
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // A log is moved aside at this size, and one such earlier file is kept.
@@ -61,10 +61,7 @@ func (h eventHook) Fire(entry *logrus.Entry) error {
 	if !wanted {
 		return nil
 	}
-	message := redact.Redactor{}.String(entry.Message)
-	if len(message) > maxEventMessage {
-		message = strings.ToValidUTF8(message[:maxEventMessage], "")
-	}
+	message := text.Head(redact.Redactor{}.String(entry.Message), maxEventMessage)
 	now := time.Now()
 	event, _ := json.Marshal(map[string]string{ // strings always encode
 		"Version":     h.version,

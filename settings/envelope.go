@@ -8,6 +8,7 @@ import (
 	"github.com/afterboot/afterboot/internal/cms"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -82,7 +83,7 @@ func ParseEnvelope(path string, data []byte) (*Envelope, error) {
 	}
 	if given.ProtectedSettings != "" {
 		var ok bool
-		if envelope.Protected, ok = document.Base64(given.ProtectedSettings); !ok {
+		if envelope.Protected, ok = text.FromBase64(given.ProtectedSettings); !ok {
 			return nil, failure.New(failure.SettingsUnreadable, adviceReencrypt,
 				"the protected settings in %s are not base64", path)
 		}

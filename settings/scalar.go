@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/afterboot/afterboot/internal/lazy"
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/settings/internal/document"
 )
 
@@ -161,11 +162,11 @@ const (
 	maxScript        = 16 << 20
 )
 
-func (s *Script) fromText(text string) error {
-	if len(text) > maxEncodedScript {
+func (s *Script) fromText(encoded string) error {
+	if len(encoded) > maxEncodedScript {
 		return fmt.Errorf("is longer than %d bytes; gzip it before base64, or download it with fileUris", maxEncodedScript)
 	}
-	data, ok := document.Base64(text)
+	data, ok := text.FromBase64(encoded)
 	if !ok {
 		return errors.New("must be base64; for plain text use commandToExecute, or steps")
 	}

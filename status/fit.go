@@ -5,9 +5,8 @@ import (
 	"sort"
 	"strings"
 	"time"
-	"unicode/utf8"
 
-	"github.com/afterboot/afterboot/internal/tail"
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // MaxSize is the size of the largest status file that the agent uploads whole.
@@ -37,7 +36,7 @@ func fit(s Status, now time.Time) []byte {
 	}
 
 	whole := s.Message
-	s.Operation = head(s.Operation, maxName)
+	s.Operation = text.Head(s.Operation, maxName)
 	if len(encode(Status{Message: whole}, now)) > maxMessage {
 		s.Message = shorten(whole, maxLine, largest(0, maxMessage, func(end int) bool {
 			return len(encode(Status{Message: shorten(whole, maxLine, end)}, now)) <= maxMessage
@@ -105,7 +104,7 @@ func (s Status) within(urgent, quiet allowance) Status {
 			continue
 		}
 		allowed.entries--
-		sub.Name, sub.Message = head(sub.Name, maxName), shorten(sub.Message, allowed.line, allowed.tail)
+		sub.Name, sub.Message = text.Head(sub.Name, maxName), shorten(sub.Message, allowed.line, allowed.tail)
 		s.Substatus = append(s.Substatus, sub)
 	}
 	if more := len(all) - len(s.Substatus); more > 0 {
@@ -126,23 +125,12 @@ func (s Status) within(urgent, quiet allowance) Status {
 // shorten keeps at most line bytes of a message's first line and end bytes of its end.
 func shorten(message string, line, end int) string {
 	first, _, _ := strings.Cut(message, "\n")
-	first = head(first, line)
+	first = text.Head(first, line)
 	switch {
 	case end == 0:
 		return first
 	case len(message) <= len(first)+len("\n")+end:
 		return message
 	}
-	return first + "\n" + tail.Cut(message, end)
-}
-
-// head returns at most n bytes from the start of text, without splitting a character.
-func head(text string, n int) string {
-	if len(text) <= n {
-		return text
-	}
-	for n > 0 && !utf8.RuneStart(text[n]) {
-		n--
-	}
-	return text[:n]
+	return first + "\n" + text.Tail(message, end)
 }

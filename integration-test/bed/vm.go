@@ -25,7 +25,7 @@ func NewVM(t *testing.T) VM {
 	s := NewSimulated(t)
 	tenant, err := sharedTenant()
 	Must(t, err)
-	agent, err := sim.NewAgentOf(tenant, s.Machine)
+	agent, err := sim.NewAgent(tenant, s.Machine)
 	Must(t, err)
 	return VM{Simulated: s, Agent: guestagent.Agent{Agent: agent}}
 }

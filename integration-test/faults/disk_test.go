@@ -33,7 +33,9 @@ const noSpace = "no space left on device"
 func newVMWithDisk(t *testing.T, path string) (bed.VM, bed.Disk) {
 	s := bed.NewSimulated(t)
 	d := s.MountDisk(path, 0)
-	agent, err := sim.NewAgent(s.Machine)
+	tenant, err := sim.NewTenant()
+	bed.Must(t, err)
+	agent, err := sim.NewAgent(tenant, s.Machine)
 	bed.Must(t, err)
 	return bed.VM{Simulated: s, Agent: guestagent.Agent{Agent: agent}}, d
 }

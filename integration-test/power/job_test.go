@@ -19,6 +19,7 @@ import (
 
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/containers"
+	"github.com/afterboot/afterboot/integration-test/bed/https"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
@@ -210,7 +211,7 @@ func provision(t *testing.T, root tree) [][]step {
 	bed.Must(t, err)
 	authority, err := sim.NewAuthority()
 	bed.Must(t, err)
-	certificate, key, err := authority.IssuePEM("127.0.0.1")
+	certificate, key, err := https.IssuePEM(authority, "127.0.0.1")
 	bed.Must(t, err)
 	root.write(storeProgram, self, 0o755)
 	root.write(storeCertificate, certificate, 0o644)

@@ -95,16 +95,15 @@ func (fl *flight) change(edit func()) {
 }
 
 func (fl *flight) hear(p Progress) {
-	fl.mu.Lock()
-	defer fl.mu.Unlock()
-	if p.Obstacle != nil && !fl.joined.Load() {
-		fl.obstacles++
-		if fl.obstacles >= maxObstaclesAhead {
-			fl.cancel()
+	fl.change(func() {
+		if p.Obstacle != nil && !fl.joined.Load() {
+			fl.obstacles++
+			if fl.obstacles >= maxObstaclesAhead {
+				fl.cancel()
+			}
 		}
-	}
-	fl.progress, fl.heard = p, time.Now()
-	fl.changed.send()
+		fl.progress, fl.heard = p, time.Now()
+	})
 }
 
 // join returns when no download of the file is under way ahead of its step, and reports its progress until then.

@@ -32,17 +32,13 @@ func (j *Job) OpenLogs(req request.Request) (Logs, error) {
 	return Logs{outbox, j}, err
 }
 
-func (l Logs) of(step string) (stdout, stderr output.Log) {
-	return output.Stdout(l.job.Place.StateDir, step), output.Stderr(l.job.Place.StateDir, step)
-}
-
 // Clear removes a step's logs, before it starts over.
 func (l Logs) Clear(step string) error {
-	stdout, stderr := l.of(step)
+	stdout := output.Stdout(l.job.Place.StateDir, step)
 	if !stdout.Exists() { // which is the first to be made
 		return nil
 	}
-	return errors.Join(stdout.Clear(), stderr.Clear())
+	return errors.Join(stdout.Clear(), output.Stderr(l.job.Place.StateDir, step).Clear())
 }
 
 // Open returns the writers for a step's output. Stderr is nil unless its kind keeps that apart. Done closes them.
@@ -51,15 +47,14 @@ func (l Logs) Open(s plan.Step) (stdout, stderr io.Writer, done func(), err erro
 	if l.job.Settings.OutputURI != "" {
 		limit = output.ForUpload
 	}
-	outLog, errLog := l.of(s.Name)
-	outFile, err := outLog.Append(l.job.Hidden(), limit)
+	outFile, err := output.Stdout(l.job.Place.StateDir, s.Name).Append(l.job.Hidden(), limit)
 	if err != nil {
 		return nil, nil, nil, err
 	}
 	if !s.Kind.SplitsOutput {
 		return outFile, nil, func() { outFile.Close() }, nil
 	}
-	errFile, err := errLog.Append(l.job.Hidden(), limit)
+	errFile, err := output.Stderr(l.job.Place.StateDir, s.Name).Append(l.job.Hidden(), limit)
 	if err != nil {
 		outFile.Close()
 		return nil, nil, nil, err

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/redact"
 )
 
@@ -75,6 +76,5 @@ func (l Log) ticket() (string, error) {
 // honours reports whether a daemon with this ticket may write. It never brings back a log that is being removed.
 func (l Log) honours(ticket string) bool {
 	current, _ := os.ReadFile(l.ticketFile())
-	_, err := os.Stat(string(l))
-	return err == nil && string(current) == ticket
+	return durable.Exists(string(l)) && string(current) == ticket
 }

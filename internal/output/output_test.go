@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 
 	"github.com/afterboot/afterboot/internal/redact"
-	"github.com/afterboot/afterboot/internal/tail"
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 const maxPart = 100
@@ -50,7 +50,7 @@ func TestALogIsCappedAndKeepsItsEnd(t *testing.T) {
 	if err := r.CopyTo(&kept); err != nil || kept.Len() != len(cutNotice)+maxPart+3 {
 		t.Errorf("%d bytes are kept: %v", kept.Len(), err)
 	}
-	if end := log.Tail(50); len(end) != 50 || !strings.HasPrefix(end, tail.Mark) || !strings.HasSuffix(end, "..end") {
+	if end := log.Tail(50); len(end) != 50 || !strings.HasPrefix(end, text.CutMark) || !strings.HasSuffix(end, "..end") {
 		t.Errorf("the tail is %q", end)
 	}
 }

@@ -23,7 +23,7 @@ func (r *runner) awaitDisk(ctx context.Context, cause error) bool {
 	if !reserve.Full(cause) && !r.state.Behind() {
 		return false
 	}
-	defer r.state.WriteStaged() // the last chance, at a shutdown
+	defer r.state.WriteStaged() //nolint:errcheck // the last chance, at a shutdown
 	var received, since time.Time
 	var limit time.Duration
 	for first := true; first || retry.Sleep(ctx, diskEvery) == nil; first = false {

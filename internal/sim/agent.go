@@ -34,17 +34,8 @@ type Agent struct {
 	Settings []byte
 }
 
-// NewAgent puts a new tenant certificate on the machine.
-func NewAgent(machine *Machine) (*Agent, error) {
-	tenant, err := NewTenant()
-	if err != nil {
-		return nil, err
-	}
-	return NewAgentOf(tenant, machine)
-}
-
-// NewAgentOf puts a tenant's certificate on the machine, which spares the making of a key.
-func NewAgentOf(tenant *Tenant, machine *Machine) (*Agent, error) {
+// NewAgent puts a tenant's certificate on the machine.
+func NewAgent(tenant *Tenant, machine *Machine) (*Agent, error) {
 	a := &Agent{Machine: machine, Tenant: tenant}
 	if err := errors.Join(os.MkdirAll(filepath.Dir(a.LibDir()), 0o755), os.MkdirAll(a.LibDir(), 0o700), tenant.WriteFiles(a.LibDir())); err != nil {
 		return nil, fmt.Errorf("cannot set up the agent: %w", err)

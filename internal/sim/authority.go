@@ -58,11 +58,11 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{pair}, err
 }
 
-// IssuePEM makes a server certificate and its key for host names and IP addresses.
-func (a *Authority) IssuePEM(hosts ...string) (certificate, key []byte, err error) {
+// Issue makes a server certificate and its key for host names and IP addresses.
+func (a *Authority) Issue(hosts ...string) (tls.Certificate, error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
-		return nil, nil, fmt.Errorf("cannot make a server's key: %w", err)
+		return tls.Certificate{}, fmt.Errorf("cannot make a server's key: %w", err)
 	}
 	template := &x509.Certificate{KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
 	for _, host := range hosts {
@@ -74,16 +74,7 @@ func (a *Authority) IssuePEM(hosts ...string) (certificate, key []byte, err erro
 	}
 	pair, err := certify(private, "server", template, &a.keyPair)
 	if err != nil {
-		return nil, nil, err
-	}
-	return pair.PEM(), pair.keyPEM(), nil
-}
-
-// Issue is IssuePEM for a server in this process.
-func (a *Authority) Issue(hosts ...string) (tls.Certificate, error) {
-	certificate, key, err := a.IssuePEM(hosts...)
-	if err != nil {
 		return tls.Certificate{}, err
 	}
-	return tls.X509KeyPair(certificate, key)
+	return tls.X509KeyPair(pair.PEM(), pair.keyPEM())
 }

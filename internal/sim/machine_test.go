@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/sim"
 )
@@ -149,6 +150,20 @@ func TestARebootWarnsAndAPowerCutDoesNot(t *testing.T) {
 	}
 }
 
+// awaitProcess looks more than once, since a process in the middle of exec shows no environment.
+func awaitProcess(t *testing.T, machine *sim.Machine) {
+	t.Helper()
+	for range 1000 {
+		pids, err := machine.Processes()
+		must(t, err)
+		if len(pids) > 0 {
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	t.Fatal("no process was found to begin with")
+}
+
 func TestNoProcessOutlivesItsBoot(t *testing.T) {
 	for name, script := range map[string]string{
 		"an orphan":                `(sleep 600 &); echo ready`,
@@ -163,9 +178,7 @@ func TestNoProcessOutlivesItsBoot(t *testing.T) {
 			machine := newMachine(t)
 			for _, restart := range []func() error{machine.Reboot, machine.PowerCut} {
 				rest := start(t, machine, script)
-				if pids, err := machine.Processes(); len(pids) == 0 {
-					t.Fatalf("no process was found to begin with: %v", err)
-				}
+				awaitProcess(t, machine)
 				must(t, restart())
 				if pids, err := machine.Processes(); len(pids) > 0 || err != nil {
 					t.Fatalf("left: %v, %v", pids, err)

@@ -2,9 +2,9 @@ package store
 
 import (
 	"errors"
-	"os"
 	"path/filepath"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/store/format1"
@@ -36,8 +36,7 @@ func (s *Store) isFormat1() bool {
 }
 
 func (s *Store) readFormat1() (journal.Records, error) {
-	_, noJournal := os.Stat(s.journalFile())
-	if noJournal == nil && !format1.HasQueue(s.Checkpoint()) { // only the header is from before the migration
+	if durable.Exists(s.journalFile()) && !format1.HasQueue(s.Checkpoint()) { // only the header is from before the migration
 		records, err := s.journal.Read()
 		return records, s.explain(err)
 	}

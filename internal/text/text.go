@@ -1,12 +1,14 @@
-// Package text undoes what Windows editors do to scripts and settings: byte order marks,
-// UTF-16 and CRLF.
+// Package text shortens text, and undoes what editors and tools do to it: byte order marks, UTF-16, CRLF and base64.
 package text
 
 import (
+	"bufio"
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -20,6 +22,12 @@ func ToUTF8(data []byte) ([]byte, error) {
 	}
 	decoded, _, err := transform.Bytes(decoder(), data)
 	return decoded, err
+}
+
+// FromBase64 decodes standard base64, which may be broken into lines or indented.
+func FromBase64(encoded string) (data []byte, ok bool) {
+	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(encoded), ""))
+	return data, err == nil
 }
 
 // headSize holds a byte order mark and two characters of UTF-16.
@@ -61,18 +69,15 @@ func UnixReader(r io.ReadSeeker) (io.Reader, error) {
 func decoder() transform.Transformer { return unicode.BOMOverride(transform.Nop) }
 
 func hasNUL(decoded io.Reader) (bool, error) {
-	buffer := make([]byte, 4096)
-	for {
-		n, err := decoded.Read(buffer)
-		switch {
-		case bytes.IndexByte(buffer[:n], 0) >= 0:
-			return true, nil
-		case errors.Is(err, io.EOF):
-			return false, nil
-		case err != nil:
-			return false, err
-		}
+	buffered := bufio.NewReader(decoded)
+	_, err := buffered.ReadSlice(0)
+	for errors.Is(err, bufio.ErrBufferFull) {
+		_, err = buffered.ReadSlice(0)
 	}
+	if errors.Is(err, io.EOF) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // lineFeeds drops each CR that stands before an LF.

@@ -71,7 +71,7 @@ func NewKey() string { return base64.StdEncoding.EncodeToString([]byte(rand.Text
 
 func (s *Server) launch(t testing.TB, program string) {
 	dir := t.TempDir()
-	certificate, key, err := s.Authority.IssuePEM("127.0.0.1")
+	certificate, key, err := https.IssuePEM(s.Authority, "127.0.0.1")
 	bed.Must(t, err)
 	bed.Must(t, os.WriteFile(filepath.Join(dir, "server.crt"), certificate, 0o600))
 	bed.Must(t, os.WriteFile(filepath.Join(dir, "server.key"), key, 0o600))

@@ -77,7 +77,7 @@ func (r *Registry) ForACR(t testing.TB) http.Handler {
 var announcement = regexp.MustCompile(`listening on (127\.0\.0\.1:\d+)`)
 
 func (r *Registry) launch(t testing.TB, auth string, authFile []byte) (host string) {
-	certificate, key, err := r.Authority.IssuePEM("127.0.0.1")
+	certificate, key, err := https.IssuePEM(r.Authority, "127.0.0.1")
 	bed.Must(t, err)
 	config := fmt.Sprintf("version: 0.1\nauth: %s\nstorage: {filesystem: {rootdirectory: %q}}\n"+
 		"http: {addr: '127.0.0.1:0', tls: {certificate: server.crt, key: server.key}}\n", auth, r.storage)

@@ -32,7 +32,9 @@ func newAgent(t *testing.T) guestagent.Agent {
 	machine, err := sim.NewMachine(filepath.Join(t.TempDir(), "it's a $machine"))
 	must(t, err)
 	t.Cleanup(func() { must(t, machine.Close()) })
-	agent, err := sim.NewAgent(machine)
+	tenant, err := sim.NewTenant()
+	must(t, err)
+	agent, err := sim.NewAgent(tenant, machine)
 	must(t, err)
 	return guestagent.Agent{Agent: agent}
 }

@@ -4,6 +4,7 @@ package https
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/pem"
 	"net/http"
 	"net/http/httptest"
 
@@ -27,4 +28,15 @@ func Trusting(authority *sim.Authority) *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(authority.PEM())
 	return &tls.Config{RootCAs: roots}
+}
+
+// IssuePEM makes a certificate and its key for a server in another process.
+func IssuePEM(authority *sim.Authority, hosts ...string) (certificate, key []byte, err error) {
+	issued, err := authority.Issue(hosts...)
+	if err != nil {
+		return nil, nil, err
+	}
+	der, err := x509.MarshalPKCS8PrivateKey(issued.PrivateKey)
+	certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: issued.Certificate[0]})
+	return certificate, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }

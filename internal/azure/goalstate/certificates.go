@@ -1,7 +1,9 @@
 package goalstate
 
 import (
+	"bytes"
 	"context"
+	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha1"
@@ -9,6 +11,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/pem"
 	"encoding/xml"
 	"errors"
 	"fmt"
@@ -18,6 +21,9 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/cms"
+	"github.com/afterboot/afterboot/internal/text"
+	legacypkcs12 "golang.org/x/crypto/pkcs12"
+	"software.sslmate.com/src/go-pkcs12"
 )
 
 // open returns the order's protected section, if it has one.
@@ -83,8 +89,8 @@ func (c *Client) certificatesIn(ctx context.Context, vm instance, cipher string)
 	if strings.TrimSpace(file.Data) == "" {
 		return nil, errors.New("the goal state has no certificates yet")
 	}
-	sealed, err := decodeBase64(file.Data)
-	if err != nil {
+	sealed, isBase64 := text.FromBase64(file.Data)
+	if !isBase64 {
 		return nil, errors.New("cannot read the certificates: they are not base64")
 	}
 	bundle, err := cms.Decrypt(sealed, c.transportKey.private)
@@ -125,4 +131,55 @@ func newTransportKey() *transportKey {
 	}
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	return &transportKey{key, certificate, err}
+}
+
+const certificateBlock = "CERTIFICATE"
+
+func findKey(bundle []byte, thumbprint [sha1.Size]byte) (*rsa.PrivateKey, error) {
+	blocks, err := openBundle(bundle)
+	if err != nil {
+		return nil, decline("cannot read the certificates: %v", err)
+	}
+	var certificate []byte
+	for _, block := range blocks {
+		if block.Type == certificateBlock && sha1.Sum(block.Bytes) == thumbprint {
+			certificate = block.Bytes
+		}
+	}
+	for _, block := range blocks {
+		// The certificate is searched, not parsed: Go refuses some that openssl and the agent accept.
+		key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
+		if err == nil && bytes.Contains(certificate, key.N.Bytes()) {
+			return key, nil
+		}
+	}
+	return nil, fmt.Errorf("the protected settings need certificate %X, whose key the platform did not send", thumbprint)
+}
+
+// openBundle returns the certificates and keys in PKCS #12. No one decoder takes all that openssl does for the agent.
+func openBundle(bundle []byte) ([]*pem.Block, error) {
+	// Any cipher and several keys, but none of the attributes that Windows adds.
+	blocks, err := pkcs12.ToPEM(bundle, "") //nolint:staticcheck // its successor refuses a bundle with several keys
+	if err == nil {
+		return blocks, nil
+	}
+	// Any attribute and several keys, but not AES.
+	if blocks, err := legacypkcs12.ToPEM(bundle, ""); err == nil {
+		return blocks, nil
+	}
+	// Any cipher and any attribute, but one key.
+	if key, first, others, err := pkcs12.DecodeChain(bundle, ""); err == nil {
+		return blocksOf(key, append(others, first)), nil
+	}
+	return nil, err
+}
+
+func blocksOf(key crypto.PrivateKey, certificates []*x509.Certificate) (blocks []*pem.Block) {
+	if key, isRSA := key.(*rsa.PrivateKey); isRSA {
+		blocks = append(blocks, &pem.Block{Bytes: x509.MarshalPKCS1PrivateKey(key)})
+	}
+	for _, certificate := range certificates {
+		blocks = append(blocks, &pem.Block{Type: certificateBlock, Bytes: certificate.Raw})
+	}
+	return blocks
 }

@@ -2,11 +2,12 @@ package goalstate
 
 import (
 	"cmp"
-	"encoding/base64"
 	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // listing is what one channel says of the VM's extensions.
@@ -78,17 +79,12 @@ func (l *listing) order(name string) (order, error) {
 	given := e.Settings[0]
 	sequence, sequenceErr := strconv.Atoi(e.SettingsSeqNo.String())
 	public, publicErr := throughPython([]byte(*cmp.Or(given.PublicSettings, new("null"))))
-	protected, protectedErr := decodeBase64(given.ProtectedSettings)
+	protected, isBase64 := text.FromBase64(given.ProtectedSettings)
 	switch {
-	case sequenceErr != nil || sequence < 0 || publicErr != nil || protectedErr != nil:
+	case sequenceErr != nil || sequence < 0 || publicErr != nil || !isBase64:
 		return order{}, decline("the settings of %s are malformed", name)
 	case len(public) == 0 && len(protected) == 0:
 		return order{}, decline("%s has no settings", name)
 	}
 	return order{sequence: sequence, public: public, protected: protected, thumbprint: given.ProtectedSettingsCertThumbprint}, nil
-}
-
-// decodeBase64 takes text that is broken into lines, or indented.
-func decodeBase64(text string) ([]byte, error) {
-	return base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
 }

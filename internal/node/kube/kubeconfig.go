@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"crypto/tls"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/internal/web"
 )
 
@@ -69,12 +69,12 @@ func (c Config) secondClient() (*client, error) {
 	if c.Credential == "" {
 		return nil, failure.New(failure.HoldFailed, "Put it into the protected settings.", "%s is missing or empty", origin)
 	}
-	text := []byte(c.Credential)
-	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(c.Credential), "")); err == nil {
-		text = decoded // no kubeconfig is valid base64, since it has a colon
+	content, isBase64 := text.FromBase64(c.Credential) // which no kubeconfig is, since it has a colon
+	if !isBase64 {
+		content = []byte(c.Credential)
 	}
 	unusable := failure.New(failure.HoldFailed, "Put a whole kubeconfig into the secret, as text or in base64.", "%s is %s", origin, notUsable)
-	kubeconfig, err := clientcmd.Load(text)
+	kubeconfig, err := clientcmd.Load(content)
 	if err != nil {
 		return nil, unusable
 	}

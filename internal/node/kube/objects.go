@@ -2,8 +2,9 @@ package kube
 
 import (
 	"slices"
-	"strings"
 	"time"
+
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // These are the few fields of the core/v1 API that Afterboot reads or writes.
@@ -92,5 +93,5 @@ func shorten(message string) string {
 	if len(message) <= maxMessage {
 		return message
 	}
-	return strings.ToValidUTF8(message[:maxMessage-len("...")], "") + "..."
+	return text.Head(message, maxMessage-len("...")) + "..."
 }

@@ -75,7 +75,11 @@ func Run(ctx context.Context, config Config) (outcomes []Outcome, err error) {
 		return nil, err
 	}
 	defer proxy.Close()
-	agent, err := sim.NewAgent(machine)
+	tenant, err := sim.NewTenant()
+	if err != nil {
+		return nil, err
+	}
+	agent, err := sim.NewAgent(tenant, machine)
 	if err != nil {
 		return nil, err
 	}

@@ -2,13 +2,13 @@ package document
 
 import (
 	"bytes"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/compression"
+	"github.com/afterboot/afterboot/internal/text"
 )
 
 // maxWraps is how many times over JSON may have been put in a string.
@@ -36,14 +36,14 @@ func (r *Reader) Unwrap(n Node) (Node, error) {
 }
 
 // wrappedJSON returns nil for text that is not meant as JSON.
-func wrappedJSON(text string) ([]byte, error) {
+func wrappedJSON(value string) ([]byte, error) {
 	switch {
-	case strings.HasPrefix(text, "{"), strings.HasPrefix(text, "["), strings.HasPrefix(text, `"`):
-		return []byte(text), nil
-	case strings.HasPrefix(text, "'{"), strings.HasPrefix(text, "'["):
+	case strings.HasPrefix(value, "{"), strings.HasPrefix(value, "["), strings.HasPrefix(value, `"`):
+		return []byte(value), nil
+	case strings.HasPrefix(value, "'{"), strings.HasPrefix(value, "'["):
 		return nil, errLostQuotes // cmd.exe keeps single quotes and drops double ones
 	}
-	data, ok := Base64(text)
+	data, ok := text.FromBase64(value)
 	switch {
 	case !ok:
 		return nil, nil
@@ -67,12 +67,6 @@ func wrappedJSON(text string) ([]byte, error) {
 
 func isBracketed(data []byte) bool {
 	return len(data) >= 2 && bytes.ContainsAny(data[:1], "{[/") && bytes.ContainsAny(data[len(data)-1:], "}]")
-}
-
-// Base64 decodes standard base64, which may be broken into lines.
-func Base64(text string) (data []byte, ok bool) {
-	data, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(text), ""))
-	return data, err == nil
 }
 
 // Decompress undoes data's compression, if it has one. The result has at most limit bytes, a whole number of MiB.
