@@ -3,6 +3,7 @@ package app_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -170,17 +171,17 @@ func TestNeitherHoldNorReleaseAsksAgainBeforeRetryAfter(t *testing.T) {
 
 func TestTheLastSuccessIsOnDiskBeforeTheNodeIsReleased(t *testing.T) {
 	test(t, func(m *vm) {
-		stood := false
+		var stood atomic.Bool
 		m.cluster.beforeRelease = func() {
 			records, err := m.store().Steps()
-			stood = err == nil && records["a"].Stands()
+			stood.Store(err == nil && records["a"].Stands())
 		}
 		m.cluster.fail(failure.KubernetesUnavailable) // for a hold that is in place, the release itself writes first
 		m.send(with(cordon, "a run=sleep_500ms"))
 		time.Sleep(300 * time.Millisecond)
 		m.cluster.fail(0)
 		m.settle()
-		if !stood {
+		if !stood.Load() {
 			m.t.Error("the node was released first")
 		}
 	})
