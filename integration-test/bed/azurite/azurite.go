@@ -9,6 +9,7 @@ import (
 	"bufio"
 	"crypto/rand"
 	"encoding/base64"
+	"io"
 	"net/http"
 	"os"
 	"os/exec"
@@ -79,7 +80,9 @@ func (s *Server) launch(t testing.TB, program string) {
 	cmd := exec.CommandContext(t.Context(), program, "--blobHost", "127.0.0.1", "--blobPort", "0",
 		"--cert", "server.crt", "--key", "server.key", "--oauth", "basic",
 		"--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--silent")
-	cmd.Dir, cmd.Stderr = dir, os.Stderr
+	cmd.Dir = dir
+	// A pipe of its own: Node would make ours non-blocking, which cuts long test output short.
+	cmd.Stderr = io.MultiWriter(os.Stderr)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "AZURITE_ACCOUNTS=" + Account + ":" + s.Key}
 	output, err := cmd.StdoutPipe()
 	bed.Must(t, err)
