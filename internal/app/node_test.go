@@ -169,6 +169,22 @@ func TestNeitherHoldNorReleaseAsksAgainBeforeRetryAfter(t *testing.T) {
 	})
 }
 
+func TestAHoldWhoseReplyWasLostIsLiftedAfterRetryAfter(t *testing.T) {
+	test(t, func(m *vm) {
+		m.cluster.retryAfter = 20 * time.Second
+		m.cluster.fail(failure.KubernetesUnavailable)
+		m.send(with(cordon, "a run=sleep_5s"))
+		time.Sleep(2 * time.Second)
+		m.set(func() { m.cluster.change(settings.HoldCordon, true) }) // the write has landed all the same
+		m.send(with(`"deadline":"10m"`, "a run=sleep_5s"))
+		time.Sleep(10 * time.Second)
+		m.cluster.fail(0)
+		m.settle()
+		m.expectRan("a", "+cordon", "-cordon")
+		m.expect(0)
+	})
+}
+
 func TestTheLastSuccessIsOnDiskBeforeTheNodeIsReleased(t *testing.T) {
 	test(t, func(m *vm) {
 		var stood atomic.Bool

@@ -85,13 +85,14 @@ func (k *Keeper) releaseKubelet() error {
 }
 
 // persist makes a call, and if patient repeats it until it succeeds, is refused for good, or ctx ends.
+// An answer with Retry-After is always followed by another call, since it shows that the API server is there.
 func (k *Keeper) persist(ctx context.Context, spec settings.Kubernetes, call func(Node, context.Context) error, patient bool) error {
 	for allowed := time.Now(); ; {
 		err := k.try(spec, call)
 		if !refuses(err) {
 			allowed = time.Now()
 		}
-		if err == nil || !patient {
+		if err == nil || (!patient && retry.WaitAfter(err) == 0) {
 			return err
 		}
 		k.update(func(h *lifecycle.Hold) { h.Obstacle = failure.From(err) })
