@@ -96,6 +96,11 @@ func KeepOnly(dir string, keep func(name string) bool) error {
 	return err
 }
 
+// Unchanged reports whether two looks have found the same file, with the same size and time. Either may be nil.
+func Unchanged(now, then fs.FileInfo) bool {
+	return os.SameFile(now, then) && now.Size() == then.Size() && now.ModTime().Equal(then.ModTime())
+}
+
 // Exists reports whether a path leads to anything.
 func Exists(path string) bool {
 	_, err := os.Stat(path)

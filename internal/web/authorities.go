@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/text"
 )
@@ -39,7 +40,7 @@ func SystemAuthorities(getenv func(string) string, system SystemFiles) *x509.Cer
 // current returns the same pool for as long as no file changes.
 // It remembers no failure: a step may yet write a file that caCertificates names.
 func (a *authorities) current() (_ *x509.CertPool, err error) {
-	if a.pool != nil && !slices.EqualFunc(a.look(), a.states, isUnchanged) {
+	if a.pool != nil && !slices.EqualFunc(a.look(), a.states, durable.Unchanged) {
 		a.pool = nil
 		a.thorough = false
 	}
@@ -83,10 +84,6 @@ func (a *authorities) look() (states []fs.FileInfo) {
 		}
 	}
 	return states
-}
-
-func isUnchanged(now, then fs.FileInfo) bool {
-	return os.SameFile(now, then) && now.Size() == then.Size() && now.ModTime().Equal(then.ModTime())
 }
 
 // read passes over a variable that names nothing readable, as other programs do. A setting must hold a certificate.

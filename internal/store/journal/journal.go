@@ -69,10 +69,7 @@ func (j *Journal) Read() (Records, error) {
 
 // isAsSeen saves a process that asks five times a second from reading. A write never relies on it.
 func (j *Journal) isAsSeen(now fs.FileInfo) bool {
-	if j.seen == nil || !os.SameFile(now, j.seen) {
-		return false
-	}
-	return now.Size() == j.size && now.Size() == j.seen.Size() && now.ModTime().Equal(j.seen.ModTime())
+	return durable.Unchanged(now, j.seen) && now.Size() == j.size
 }
 
 func (j *Journal) read() (Records, error) {
