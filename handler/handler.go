@@ -19,6 +19,7 @@ import (
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/runner"
+	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -48,9 +49,9 @@ func Do(ctx context.Context, a app.App, version string, command func(*Handler, c
 // Run is the process that Enable leaves behind. It does the steps, and
 // keeps its log and events where the agent that sent them looks for those.
 func Run(ctx context.Context, a app.App, version string) error {
-	err := a.Run(ctx, func(req request.Request) (logrus.FieldLogger, func()) {
+	err := a.Run(ctx, func(place store.Place, req request.Request) (logrus.FieldLogger, func()) {
 		if req.Agent == nil {
-			return openLog(filepath.Join(a.Machine.LogDir(), "runner.log"), "", version, 0)
+			return openLog(filepath.Join(place.LogDir, "runner.log"), "", version, 0)
 		}
 		log, closeLog := openLog(filepath.Join(req.Agent.LogDir, "runner.log"), req.Agent.EventsDir, version, req.Agent.Sequence)
 		return log.WithField("sequence", req.Agent.Sequence), closeLog
@@ -125,7 +126,7 @@ func (h *Handler) Update(context.Context) error {
 	return h.logged("Update", "changing version", err)
 }
 
-// Uninstall takes Afterboot and its state off the machine, unless Update has just run.
+// Uninstall takes the extension's list off the machine, and Afterboot too if it has no other. After Update it does nothing.
 func (h *Handler) Uninstall(ctx context.Context) error {
 	if _, err := os.Stat(h.upgradeMarker()); !errors.Is(err, os.ErrNotExist) {
 		return h.logged("Uninstall", "state kept for the next version", durable.Remove(h.upgradeMarker()))
@@ -133,8 +134,7 @@ func (h *Handler) Uninstall(ctx context.Context) error {
 	return h.logged("Uninstall", "removed", h.app.Remove(ctx))
 }
 
-// upgradeMarker is read by other versions than the one that wrote it, so its path never changes.
-func (h *Handler) upgradeMarker() string { return filepath.Join(h.app.Machine.StateDir(), "updating") }
+func (h *Handler) upgradeMarker() string { return h.app.Place.Home.UpgradeMarker() }
 
 func (h *Handler) logged(task, success string, err error) error {
 	log := h.log.WithField(runner.EventField, task)

@@ -93,6 +93,8 @@ func (a *cli) waitsForCaller(r report.Report) bool {
 		return a.app.Machine.CalledByCloudInit() || a.app.Machine.CalledByExtension()
 	case report.AwaitsCloudInit:
 		return a.app.Machine.CalledByCloudInit()
+	case report.AwaitsCommand:
+		return a.app.Machine.CalledByStep()
 	default:
 		return false
 	}

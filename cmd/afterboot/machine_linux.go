@@ -36,9 +36,9 @@ func (a *cli) addMachineCommands(root *cobra.Command) {
 	a.words = a.app.Machine.Words()
 	a.terminal = terminal.New(os.Stdout)
 	root.Example += "\n" + a.asRoot("apply settings.yaml", "status --wait")
-	addGroup(root, "machine", "On the VM, as root:",
-		a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(),
-		a.turnsCommand(), a.adoptCommand(), a.cleanCommand(), a.removeCommand(), a.earlyCommand())
+	forOneList := a.withList(a.planCommand(), a.applyCommand(), a.statusCommand(), a.logsCommand(), a.signalCommand(), a.rerunCommand(),
+		a.turnsCommand(), a.adoptCommand(), a.cleanCommand(), a.removeCommand())
+	addGroup(root, "machine", "On the VM, as root:", append(forOneList, a.earlyCommand())...)
 	addGroup(root, "agent", "For the Azure guest agent:", a.agentCommands()...)
 	root.AddCommand(a.runnerCommand())
 }

@@ -33,6 +33,7 @@ With --detach they run, and a hand-over exits 0.`,
 	})
 	findCarrier := a.carrierFlags(a.withProtected(command))
 	detach := command.Flags().Bool("detach", false, "let a carrier have exit code 0 when the run goes on without it")
+	replace := command.Flags().Bool("replace", false, "take the default list over from the extension")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		carrier, err := findCarrier()
 		if err != nil {
@@ -41,6 +42,9 @@ With --detach they run, and a hand-over exits 0.`,
 		files, err := origin.NewFiles(args[0], a.protected)
 		if err != nil {
 			return a.refuse(err, carrier)
+		}
+		if refusal := a.app.CheckReplace(); refusal != nil && !*replace {
+			return a.refuse(refusal, carrier)
 		}
 		req := request.Request{Files: files, Carrier: carrier, Env: a.app.Machine.Env()}
 		if carrier != nil && !*detach {

@@ -5,6 +5,7 @@ package power
 import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/store"
 )
@@ -28,7 +29,7 @@ const (
 
 // readRecords returns the steps' records on a disk.
 func readRecords(found tree) (map[string]record, error) {
-	s, err := store.Open(store.Place{StateDir: found.dir + "/" + bed.StateDir}, vmID)
+	s, err := store.Open(store.Home{StateDir: found.dir + "/" + bed.StateDir}.Place(listname.Default), vmID)
 	if err != nil {
 		return nil, err
 	}

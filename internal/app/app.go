@@ -4,12 +4,14 @@ package app
 import (
 	"context"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node"
-	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/reboot"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/runner"
@@ -17,26 +19,35 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// App is Afterboot on one machine: the commands, and the runner.
+// App is Afterboot on one machine: the commands for one list, and the runner of all.
 type App struct {
 	control.Control
 	TurnStores job.TurnStores
 }
 
-// On returns Afterboot on this machine, in this cluster.
+// On returns Afterboot on this machine, in this cluster, with the commands for the default list.
 func On(m host.Machine, cluster node.Cluster) App {
-	place := store.DefaultPlace(m)
-	return App{
-		Control:    control.Control{Machine: m, Place: place, Origins: origin.Origins{Machine: m, Place: place}, Cluster: cluster},
-		TurnStores: (*job.Job).TurnStore,
-	}
+	return App{Control: control.On(m, cluster), TurnStores: (*job.Job).TurnStore}
 }
 
+// For returns the same with the commands for another list.
+func (a App) For(name listname.Name) App {
+	a.Control = a.Control.For(name)
+	return a
+}
+
+// OpenLog returns the log for work on a list's request, and a function that closes it.
+type OpenLog func(store.Place, request.Request) (logrus.FieldLogger, func())
+
 // Run is the runner. See runner.Run.
-func (a App) Run(ctx context.Context, openLog runner.OpenLog) error {
-	return runner.Run(ctx, runner.Parts{
-		Machine: a.Machine, Place: a.Place, Origins: a.Origins, NewJob: a.newJob, OpenNodeFor: a.openNodeFor,
-		Preconditions: reboot.Preconditions, OpenLog: openLog,
+func (a App) Run(ctx context.Context, openLog OpenLog) error {
+	return runner.Run(ctx, a.Machine, func(place store.Place) runner.Parts {
+		list := a.For(place.Name)
+		return runner.Parts{
+			Machine: a.Machine, Place: place, Origins: list.Origins, NewJob: list.newJob, OpenNodeFor: list.openNodeFor,
+			Preconditions: reboot.Preconditions,
+			OpenLog:       func(req request.Request) (logrus.FieldLogger, func()) { return openLog(place, req) },
+		}
 	})
 }
 

@@ -75,7 +75,7 @@ func (m *vm) app() app.App {
 }
 
 func (m *vm) store() *store.Store {
-	s, err := store.Open(store.DefaultPlace(m), "vm-1")
+	s, err := store.Open(m.app().Place, "vm-1")
 	m.must(err)
 	return s
 }
@@ -174,7 +174,7 @@ func (m *vm) StartRunner() error {
 	ctx, cancel := context.WithCancel(context.Background())
 	m.set(func() { m.runners = append(m.runners, cancel) })
 	m.running.Go(func() {
-		_ = m.app().Run(ctx, func(request.Request) (logrus.FieldLogger, func()) {
+		_ = m.app().Run(ctx, func(store.Place, request.Request) (logrus.FieldLogger, func()) {
 			log := logrus.New()
 			log.SetOutput(io.Discard)
 			return log, func() {}

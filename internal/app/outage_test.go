@@ -13,7 +13,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -60,7 +59,7 @@ func TestABootStepBehindAFailureWaitsFiveMinutesForItsFiles(t *testing.T) {
 		m.update(settings("app"), "app", "mount", "firewall")
 		m.update(settings("app run=exit_1"), "app")
 		files.up.Store(false)
-		m.must(os.RemoveAll(store.DefaultPlace(m).Cache()))
+		m.must(os.RemoveAll(m.app().Place.Cache()))
 
 		m.restart(0)
 		time.Sleep(5*time.Minute - time.Second)

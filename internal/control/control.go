@@ -10,6 +10,7 @@ import (
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
@@ -21,12 +22,24 @@ import (
 // watchEvery is how often a command looks at what it waits for.
 const watchEvery = 50 * time.Millisecond
 
-// Control steers the list in one place.
+// Control steers one list.
 type Control struct {
 	Machine host.Machine
 	Place   store.Place
 	Origins origin.Origins
 	Cluster node.Cluster
+}
+
+// On returns the control of a machine's default list.
+func On(m host.Machine, cluster node.Cluster) Control {
+	return Control{Machine: m, Cluster: cluster}.For(listname.Default)
+}
+
+// For returns the control of another list on the same machine.
+func (c Control) For(name listname.Name) Control {
+	c.Place = store.HomeOn(c.Machine).Place(name)
+	c.Origins = origin.Origins{Machine: c.Machine, Place: c.Place}
+	return c
 }
 
 // open opens this VM's state, and changes nothing.
@@ -110,14 +123,14 @@ func (c Control) create() (*store.Store, error) {
 	return store.Claim(c.Machine, c.Place)
 }
 
-// takeOverFromRunner does what falls to a command while no runner is up. The caller must have the lock.
+// takeOverFromRunner does what falls to a command while the runner is not at work on the list. The caller must have the lock.
 func (c Control) takeOverFromRunner(s *state) error {
 	if s.AwaitsMigration() { // first, so that the runner which is installed can always read the state
 		if err := c.Machine.Install(); err != nil {
 			return err
 		}
 	}
-	if up, err := c.Place.RunnerIsUp(); up || err != nil {
+	if atWork, err := c.Place.IsAtWork(); atWork || err != nil {
 		return err
 	}
 	s.EndProgress()
@@ -143,13 +156,19 @@ func (c Control) wake(ctx context.Context, s *state) error {
 	return nil // the start is still queued, behind the network
 }
 
-// isServed reports whether a runner is up, or there is no work for one.
+// isServed reports whether the list has no work, or a runner that will see to it. It calls one that is busy with other lists.
 func (c Control) isServed(s *state) (served bool, err error) {
 	err = s.WithQueue(func(q lifecycle.Queue) error {
-		up, err := s.RunnerIsUp()
 		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration()
-		served = up || !hasWork
-		return err
+		atWork, err := s.IsAtWork()
+		if !hasWork || atWork || err != nil {
+			served = true
+			return err
+		}
+		if served, err = s.Home.RunnerIsUp(); !served || err != nil {
+			return err
+		}
+		return s.Call()
 	})
 	return served, err
 }

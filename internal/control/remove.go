@@ -6,13 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
-	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/step/command"
@@ -21,26 +19,77 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// Remove stops the runner and its step, and takes all of Afterboot off the machine and its Node. What steps did stays.
+// Remove stops the list's step, and takes the list off the machine and its Node. The last list takes Afterboot with it. What steps did stays.
 func (c Control) Remove(ctx context.Context) error {
+	return c.Place.Removing(ctx, func() error {
+		if len(c.Place.Others()) > 0 {
+			return c.removeOneOfSeveral(ctx)
+		}
+		return c.removeLast(ctx)
+	})
+}
+
+// removeOneOfSeveral leaves it to the runner to end the list's step.
+func (c Control) removeOneOfSeveral(ctx context.Context) error {
+	lock := c.Place.ListLock()
+	defer lock.Close()
+	if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
+		return err
+	}
+	return errors.Join(c.Place.Locked(c.endLeftovers), c.removeList(ctx))
+}
+
+func (c Control) removeLast(ctx context.Context) error {
 	if err := c.Machine.Uninstall(); err != nil {
 		return err
 	}
-	lock := c.Place.RunnerLock()
+	home := c.Place.Home
+	lock := home.RunnerLock()
 	defer lock.Close()
 	if err := c.displaceRunner(ctx, lock); err != nil {
-		return fmt.Errorf("cannot stop the runner: %w", err)
+		return err
 	}
-	store.EndLeftovers(c.Machine, c.Place)
+	home.EndLeftovers(c.Machine)
+	err := errors.Join(c.removeList(ctx), c.Machine.UnmarkAgentFolder())
+	for _, shared := range home.SharedEntries() {
+		err = errors.Join(err, c.Machine.RemoveTree(shared))
+	}
+	home.RemoveEmptyFolders()
+	return errors.Join(err, c.Machine.RemoveTree(home.RunDir))
+}
+
+// removeList is for a list that the runner has left.
+func (c Control) removeList(ctx context.Context) error {
 	stillHeld := errors.Join(c.liftHolds(ctx), c.giveTurnBack(ctx))
 	_, err := store.Drop(c.Machine, c.Place)
-	return errors.Join(stillHeld, err, c.Machine.UnmarkAgentFolder(), c.removeStateDir(), c.Machine.RemoveTree(c.Place.RunDir))
+	return errors.Join(stillHeld, err, c.emptyStateDir(), c.Machine.RemoveTree(c.Place.RunDir))
+}
+
+// endLeftovers spares the command of a runner that is up. The caller must have the lock.
+func (c Control) endLeftovers() error {
+	up, err := c.Place.Home.RunnerIsUp()
+	if !up && err == nil {
+		c.Place.Home.EndLeftovers(c.Machine)
+	}
+	return err
 }
 
 // displaceRunner ends the runner and takes its lock, so that one which is only just starting finds it taken.
-func (c Control) displaceRunner(ctx context.Context, lock store.RunnerLock) error {
+func (c Control) displaceRunner(ctx context.Context, lock store.WorkLock) error {
 	var asked int
-	return poll.Until(ctx, watchEvery, time.Minute, func() (taken bool, err error) {
+	return c.awaitLock(ctx, lock, func() error {
+		pid, err := lock.Holder()
+		if err != nil || pid == asked {
+			return err
+		}
+		asked = pid
+		return c.Machine.Terminate(pid)
+	})
+}
+
+// awaitLock takes a lock from the runner, and calls urge each time that it is not to be had.
+func (c Control) awaitLock(ctx context.Context, lock store.WorkLock, urge func() error) error {
+	err := poll.Until(ctx, watchEvery, time.Minute, func() (taken bool, err error) {
 		err = c.Place.Locked(func() error {
 			taken, err = lock.Take()
 			if taken {
@@ -48,15 +97,14 @@ func (c Control) displaceRunner(ctx context.Context, lock store.RunnerLock) erro
 			} else if err != nil {
 				return err
 			}
-			pid, err := lock.Holder()
-			if err != nil || pid == asked {
-				return err
-			}
-			asked = pid
-			return c.Machine.Terminate(pid)
+			return urge()
 		})
 		return taken, err
 	})
+	if err != nil {
+		return fmt.Errorf("cannot stop the runner: %w", err)
+	}
+	return nil
 }
 
 // liftHolds is the cluster's part of a removal.
@@ -96,12 +144,11 @@ func (c Control) jobForRemoval(ctx context.Context, s *state) *job.Job {
 	return c.newJob(&settings.Settings{}, cmp.Or(s.queue.Current, &lifecycle.Record{}).Env)
 }
 
-// removeStateDir leaves only what scripts wrote into their folders, if they did.
-func (c Control) removeStateDir() error {
+// emptyStateDir leaves only what scripts wrote into their folders, if they did.
+func (c Control) emptyStateDir() error {
 	err := command.Vacate(c.Machine, c.Place.Work())
-	entries, _ := os.ReadDir(c.Place.StateDir)
-	for _, entry := range entries {
-		if path := filepath.Join(c.Place.StateDir, entry.Name()); path != c.Place.Work() {
+	for _, path := range c.Place.OwnEntries(c.Place.StateDir) {
+		if path != c.Place.Work() {
 			err = errors.Join(err, c.Machine.RemoveTree(path))
 		}
 	}
@@ -109,46 +156,20 @@ func (c Control) removeStateDir() error {
 	return err
 }
 
-// Uninstall is Remove, with the logs, for a machine that has no extension to remove.
+// removeLogs is for the runner's own log of the list.
+func (c Control) removeLogs() (err error) {
+	for _, path := range c.Place.OwnEntries(c.Place.LogDir) {
+		err = errors.Join(err, c.Machine.RemoveTree(path))
+	}
+	c.Place.Home.RemoveEmptyFolders()
+	return err
+}
+
+// Uninstall is Remove, with the logs, for a list that no extension has.
 func (c Control) Uninstall(ctx context.Context) error {
 	s, err := c.look() // damaged state is removed too
 	if err == nil && slices.ContainsFunc(s.queue.Records(), origin.FromInstalledExtension) {
 		return errors.New("the Afterboot extension is on this VM, and would run every step again; remove the extension instead")
 	}
-	return errors.Join(c.Remove(ctx), c.Machine.RemoveTree(c.Machine.LogDir()))
-}
-
-// Clean forgets all that has run, so that an image of this machine carries none of it.
-// It works on damaged state too, and leaves the runner installed and a node's hold and a turn as they are.
-func (c Control) Clean() error {
-	return c.Place.Locked(func() error {
-		if up, err := c.Place.RunnerIsUp(); err != nil {
-			return err
-		} else if up {
-			return errors.New("the runner is at work; see `afterboot status`")
-		}
-		store.EndLeftovers(c.Machine, c.Place)
-		// Forgetting the node would orphan a hold, or have a serving node held and rebooted as a new one.
-		// Forgetting a turn would orphan that.
-		var carried []func(*store.Store) error
-		if s, err := c.open(); err == nil {
-			carried = append(carried, node.Carry(s.Store), turn.Carry(s.Store))
-			carried = slices.DeleteFunc(carried, func(carry func(*store.Store) error) bool { return carry == nil })
-		}
-		leftOver, err := store.Drop(c.Machine, c.Place)
-		if err != nil {
-			return err
-		}
-		leftOver = errors.Join(leftOver, store.EmptyWorkDirs(c.Machine, c.Place), c.Machine.RemoveTree(c.Machine.LogDir()))
-		if len(carried) == 0 {
-			return leftOver
-		}
-		fresh, err := c.create()
-		for _, carry := range carried {
-			if err == nil {
-				err = carry(fresh)
-			}
-		}
-		return errors.Join(err, leftOver)
-	})
+	return errors.Join(c.Remove(ctx), c.removeLogs())
 }

@@ -24,8 +24,8 @@ func (c Control) Pause(ctx context.Context) error {
 	}
 	err = poll.Until(ctx, watchEvery, pauseWait, func() (gone bool, err error) {
 		err = c.Place.Locked(func() error {
-			up, err := c.Place.RunnerIsUp()
-			gone = !up
+			atWork, err := c.Place.IsAtWork()
+			gone = !atWork
 			return err
 		})
 		return gone, err

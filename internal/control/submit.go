@@ -38,10 +38,7 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 		req.Env = req.Env.Essential()
 	}
 
-	s, err := c.change(true, func(s *state) error { return c.enqueue(s, req, opened, why) })
-	if err == nil {
-		err = c.wake(ctx, s)
-	}
+	s, err := c.hand(ctx, func(s *state) error { return c.enqueue(s, req, opened, why) })
 	if err != nil {
 		if untold := c.Origins.Deliver(req, report.OfError(err)); untold != nil {
 			err = errors.Join(err, fmt.Errorf("%w: %w", ErrUnreported, untold))
@@ -59,6 +56,26 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 	return id, nil
 }
 
+// hand gives the runner what record saves. It waits for a removal, which could otherwise take the runner away from under it.
+func (c Control) hand(ctx context.Context, record func(*state) error) (s *state, err error) {
+	err = c.Place.Home.BetweenRemovals(ctx, func() error {
+		if s, err = c.change(true, record); err != nil {
+			return err
+		}
+		return c.wake(ctx, s)
+	})
+	return s, err
+}
+
+// CheckReplace refuses an `apply` that would take the list from an extension which is enabled.
+func (c Control) CheckReplace() *failure.Error {
+	s, err := c.look()
+	if err != nil {
+		return nil // Submit says what is wrong with the state
+	}
+	return s.queue.CheckReplace(origin.FromInstalledExtension)
+}
+
 // refuseApply follows an `apply` that is refused, and returns why. A typing error at a terminal says
 // nothing about the machine. But a carrier's settings were meant for it, so a new node is held all the same.
 func (c Control) refuseApply(ctx context.Context, req request.Request, why *failure.Error) *failure.Error {
@@ -67,15 +84,12 @@ func (c Control) refuseApply(ctx context.Context, req request.Request, why *fail
 	if req.Carrier == nil || req.Kubernetes == nil {
 		return why
 	}
-	s, err := c.change(true, func(s *state) error {
+	_, err := c.hand(ctx, func(s *state) error {
 		if err := c.Machine.Install(); err != nil {
 			return err
 		}
 		return s.record(nil, lifecycle.CarrierRefused{Request: req, Why: why})
 	})
-	if err == nil {
-		err = c.wake(ctx, s)
-	}
 	if err != nil {
 		return failure.New(why.Code, why.Advice, "%s\nThe node could not be held: %v", why, err)
 	}

@@ -41,7 +41,7 @@ func (c Control) Watch(ctx context.Context, done func(report.Report) bool) (r re
 
 // observe returns the report on the latest request, which leads to those on the ones before it. Opened is nil if there is no state.
 func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err error) {
-	latest = report.Report{State: report.Pending, Steps: []report.Step{}}
+	latest = report.Report{List: c.Place.Name, State: report.Pending, Steps: []report.Step{}}
 	if c.Machine.KubeletHeld() { // by an image
 		latest.Node = &report.Node{Held: true}
 	}
@@ -53,7 +53,7 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 		if err != nil {
 			return err
 		}
-		up, err := c.Place.RunnerIsUp()
+		up, err := c.Place.Home.RunnerIsUp()
 		if err != nil {
 			return err
 		}
@@ -70,6 +70,7 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 			}
 			if record == s.queue.Current && record.HasBootStepsLeft(s.boot) {
 				c.showBootSteps(&r, s, up)
+				r = r.OfList(c.Place.Name)
 			}
 			if latest.State != report.Pending {
 				r.Earlier = new(latest)

@@ -13,6 +13,7 @@ var (
 	CertificateMissing = define(12, "CertificateMissing")
 	DecryptionFailed   = define(13, "DecryptionFailed")
 	Superseded         = define(14, "Superseded")
+	ListInUse          = define(15, "ListInUse") // by the extension
 
 	// Files.
 	UntrustedSource     = define(20, "UntrustedSource")

@@ -3,6 +3,8 @@ package host
 import (
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/listname"
 )
 
 // Env is a list of NAME=value pairs.
@@ -26,7 +28,7 @@ func (e Env) With(name, value string) Env {
 // Inheritable returns all variables but those that describe a step, which this process may be part of.
 func (e Env) Inheritable() Env {
 	return e.filter(func(name string) bool {
-		return name != "AFTERBOOT_STEP" && !strings.HasPrefix(name, "AFTERBOOT_ATTEMPT")
+		return name != "AFTERBOOT_STEP" && name != listname.Variable && !strings.HasPrefix(name, "AFTERBOOT_ATTEMPT")
 	})
 }
 

@@ -27,6 +27,8 @@ type Carriers interface {
 	CalledByCloudInit() bool
 	// CalledByExtension reports whether an extension's handler is among this process's ancestors.
 	CalledByExtension() bool
+	// CalledByStep reports whether this process belongs to the command that the runner is running.
+	CalledByStep() bool
 	// Alive reports whether a process of this boot still runs.
 	Alive(id ProcessID) bool
 }
@@ -36,8 +38,10 @@ type CarrierKind string
 
 // The kinds of carrier. Extension covers Custom Script and both kinds of Run Command.
 const (
-	CloudInit CarrierKind = "cloud-init"
-	Extension CarrierKind = "extension"
+	CloudInit   CarrierKind = "cloud-init"
+	Extension   CarrierKind = "extension"
+	Application CarrierKind = "application"
+	Pod         CarrierKind = "pod"
 )
 
 // Carrier is a part of provisioning that has called `afterboot apply`, and that a reboot would cut off.
@@ -50,10 +54,25 @@ type Carrier struct {
 	Process ProcessID `json:"process"`
 	// Grace is how long its status may take to reach Azure once that process has ended.
 	Grace time.Duration `json:"grace,omitempty"`
+	// Deployment is the same each time that a carrier which comes back calls for one version of its settings.
+	Deployment string `json:"deployment,omitempty"`
+	// Retries is how often such a call tries a failure again.
+	Retries int `json:"retries,omitempty"`
 	// Patience is how much longer it can be kept waiting, as of when it was found.
 	Patience time.Duration `json:"-"`
 	// HoldsUpRunner says that the runner's service cannot start until the carrier has gone on.
 	HoldsUpRunner bool `json:"-"`
+}
+
+// ComesBack reports whether the carrier calls again after a reboot, which therefore need not wait for it.
+func (c *Carrier) ComesBack() bool { return c.Kind == Application || c.Kind == Pod }
+
+// Continues reports whether a carrier has come back for the deployment of an earlier one. Either may be nil.
+func (c *Carrier) Continues(earlier *Carrier) bool {
+	if c == nil || earlier == nil {
+		return false
+	}
+	return c.ComesBack() && c.Kind == earlier.Kind && c.Deployment == earlier.Deployment
 }
 
 // ProcessID names one process, although its number will be used again.

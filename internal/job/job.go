@@ -12,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/plan"
@@ -105,7 +106,7 @@ func (j *Job) action(s settings.Step) step.Action {
 	}
 	action := &command.Action{
 		Machine: j.Machine, Fetcher: j.fetcher, Settings: j.Settings, Secrets: j.vault, Registry: j.registry,
-		Step: s, Dir: filepath.Join(j.WorkDir(), s.Name), LoginDir: j.Place.Login(), Env: j.Env, AsBefore: j.predecessorID != 0,
+		Step: s, Dir: filepath.Join(j.WorkDir(), s.Name), LoginDir: j.Place.Home.Login(), Env: j.Env.With(listname.Variable, string(j.Place.Name)), AsBefore: j.predecessorID != 0,
 	}
 	if j.Settings.IsCustomScript() {
 		return command.CustomScript{Action: action, Logs: map[string]string{
@@ -120,7 +121,7 @@ func (j *Job) WorkDir() string {
 	if j.Settings.WorkDir == "" {
 		return j.Place.Work()
 	}
-	return store.WorkUnder(j.Machine.Path(j.Settings.WorkDir))
+	return j.Place.WorkUnder(j.Machine.Path(j.Settings.WorkDir))
 }
 
 // OpenNode returns what looks after the node's hold for a request.

@@ -43,6 +43,7 @@ func (e Arrived) apply(t *transition) {
 
 	t.LastID++
 	r.ID = t.LastID
+	t.countRetry(r)
 	r.Usable = e.Why == nil && !e.NeedsList
 	t.tell(r)
 	letsWaitingGoFirst := t.Waiting != nil && t.Waiting.Usable && !r.Usable && !r.SharesStatus(t.Waiting.Request)
@@ -101,13 +102,28 @@ func (t *transition) recognize(r *Record, boot string) bool {
 		t.overtake(r, &t.Refused)
 	case !r.repeats(t.Current):
 		return false
-	case r.Files != nil && t.Current.Verdict != Open:
+	case r.Files != nil && t.Current.Verdict != Open && !r.onlyAsksForResult(t.Current):
 		return false // `apply` joins a run of the same settings while it lasts. After that it is an update.
 	default:
 		t.repeatCurrent(r, boot)
 		t.overtake(r, &t.Refused)
 	}
 	return true
+}
+
+// onlyAsksForResult reports whether a carrier has come back for the verdict on its own deployment, and is owed no further try.
+func (r *Record) onlyAsksForResult(known *Record) bool {
+	if !r.Carrier.Continues(known.Carrier) {
+		return false
+	}
+	return known.Verdict != Failed || known.Retried >= r.Carrier.Retries
+}
+
+// countRetry is for a carrier that comes back to a failure, and gets a new request.
+func (t *transition) countRetry(r *Record) {
+	if r.repeats(t.Current) && r.Carrier.Continues(t.Current.Carrier) {
+		r.Retried = t.Current.Retried + 1
+	}
 }
 
 // repeats reports whether a request has settings that have been opened before. The envelope tells if a rotation has taken their key.

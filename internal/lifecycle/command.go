@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -68,4 +69,15 @@ func (Adopted) apply(t *transition) {
 // AwaitsAdoption reports whether the request in force has stopped at the state of a backup.
 func (q Queue) AwaitsAdoption() bool {
 	return q.Current != nil && q.Current.Failure != nil && q.Current.Failure.Code == failure.StateRestored
+}
+
+// CheckReplace returns why `afterboot apply` may not take the list over unasked, or nil. IsInstalled tells whether the guest agent still has a request's handler.
+func (q Queue) CheckReplace(isInstalled func(*Record) bool) *failure.Error {
+	latest := cmp.Or(q.Following, q.Latest())
+	if q.Paused || latest == nil || (latest.Early == nil && !isInstalled(latest)) {
+		return nil
+	}
+	return failure.New(failure.ListInUse,
+		"To run beside them, give `afterboot apply` a list of its own with --name NAME. To take their place, give it --replace.",
+		"the Afterboot extension is enabled on this VM, and these settings would replace its own")
 }

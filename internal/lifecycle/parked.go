@@ -29,7 +29,7 @@ const (
 	ForDrain Need = "drain"
 )
 
-// Delay is what parking or an interlude means for Azure, which waits only so long. It is zero before either, and ends with the verdict.
+// Delay is what parking, an interlude or another list means for Azure, which waits only so long. It is zero before those, and ends with the verdict.
 type Delay struct {
 	// Code says what has last held the request up.
 	Code     failure.Code `json:"code,omitempty"`
@@ -75,6 +75,15 @@ type Unparked struct{}
 func (Unparked) apply(t *transition) {
 	t.Current.Activity = Idle
 	t.Current.reopen()
+}
+
+// HeldUp says that the request waits for another list's command, and that its deadline stands still meanwhile.
+type HeldUp struct{}
+
+func (HeldUp) apply(t *transition) {
+	if r := t.Current; r.Verdict == Open && r.Delay.Code == 0 {
+		r.delay(failure.DeadlineExceeded)
+	}
 }
 
 // DelayRanOut says that Azure will not wait much longer for a request that has been delayed.

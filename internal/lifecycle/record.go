@@ -20,6 +20,8 @@ type Record struct {
 	Style  request.Style `json:"style,omitempty"`
 	// Usable says that a waiting request's settings are open, and its steps known.
 	Usable bool `json:"usable,omitempty"`
+	// Retried counts the requests of the same deployment that have failed before this one.
+	Retried int `json:"retried,omitempty"`
 	// Steps names the steps in order, once they are known.
 	Steps []string `json:"steps,omitempty"`
 

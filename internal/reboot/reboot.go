@@ -14,7 +14,9 @@ import (
 // Wish is a reboot that a step needs.
 type Wish struct {
 	// Request is as it stands now, since `enable` or `apply` may join a run at any time.
-	Request    *lifecycle.Record
+	Request *lifecycle.Record
+	// Neighbours has the latest request of each other list.
+	Neighbours []*lifecycle.Record
 	MaxReboots int
 	// Deferred says that reboots are left to kured or a person.
 	Deferred bool
@@ -80,16 +82,15 @@ func usedUp(wish Wish, advice string) *failure.Error {
 
 // Preconditions returns all that one reboot must meet, in the order in which they are asked.
 func Preconditions(m host.Machine) []Precondition {
-	w := &watch{machine: m}
+	w := &watch{machine: m, carriers: map[int64]*carrier{}}
 	return []Precondition{w.survival, budget, w.provisioning, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting}
 }
 
-// watch looks at the machine for one reboot, and follows the carrier of the latest submission.
+// watch looks at the machine for one reboot.
 type watch struct {
-	machine  host.Machine
-	received time.Time // tells submissions apart
-	came     time.Time // when the carrier was first seen
-	reported time.Time // when its status should have reached Azure
+	machine host.Machine
+	// carriers has those that have been seen, by the time of their submission.
+	carriers map[int64]*carrier
 }
 
 // survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
@@ -127,42 +128,4 @@ func (w *watch) packageManagers(Wish) Objection {
 		return Objection{Until: lock + " is free"}
 	}
 	return Objection{}
-}
-
-// longestCarrierDelay bounds the wait for a carrier, which may hang, or may in turn be waiting for the run.
-const longestCarrierDelay = 15 * time.Minute
-
-// carrier returns nil if this boot has none.
-func (w *watch) carrier(wish Wish) *host.Carrier {
-	carrier := wish.Request.Carrier
-	if carrier == nil || carrier.Boot != wish.Request.Boot {
-		return nil
-	}
-	if !w.received.Equal(wish.Request.Received) {
-		w.received = wish.Request.Received
-		w.came = time.Now()
-		w.reported = w.came.Add(carrier.Grace)
-	}
-	return carrier
-}
-
-func (w *watch) carrierRunning(wish Wish) Objection {
-	carrier := w.carrier(wish)
-	if carrier == nil || !w.machine.Alive(carrier.Process) {
-		return Objection{}
-	}
-	w.reported = time.Now().Add(carrier.Grace)
-	objection := Objection{Until: carrier.Name + " has finished"}
-	if time.Since(w.came) >= longestCarrierDelay {
-		objection.GivenUpAfter = longestCarrierDelay
-	}
-	return objection
-}
-
-func (w *watch) carrierReporting(wish Wish) Objection {
-	carrier := w.carrier(wish)
-	if carrier == nil || time.Since(w.came) >= longestCarrierDelay || !time.Now().Before(w.reported) {
-		return Objection{}
-	}
-	return Objection{Until: "the guest agent has had time to report on " + carrier.Name}
 }

@@ -9,7 +9,8 @@ type Awaited string
 const (
 	AwaitsProvisioning Awaited = "provisioning" // to end, before a reboot
 	AwaitsCloudInit    Awaited = "cloud-init"
-	AwaitsOthers       Awaited = "others" // a wait step's answer, a path, a package lock, the Node or a turn
+	AwaitsCommand      Awaited = "command" // of another list
+	AwaitsOthers       Awaited = "others"  // a wait step's answer, a path, a package lock, the Node or a turn
 )
 
 // HandOver is why `afterboot apply` returned to its carrier before the run had ended.

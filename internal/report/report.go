@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 )
 
 // State is how a request or a step stands.
@@ -28,7 +29,8 @@ func (s State) Final() bool { return s == Succeeded || s == Skipped || s == Fail
 
 // Report is free of secrets. Its JSON form is what `afterboot status --json` prints.
 type Report struct {
-	Request int `json:"request"`
+	List    listname.Name `json:"list,omitempty"`
+	Request int           `json:"request"`
 	// Sequence is Azure's number for the settings, unless they came from `afterboot apply`.
 	Sequence *int  `json:"sequence,omitempty"`
 	State    State `json:"state"`

@@ -80,7 +80,7 @@ func Explain(why *failure.Error) string {
 func Refused(why *failure.Error) bool {
 	switch why.Code {
 	case failure.SettingsUnreadable, failure.SettingsInvalid, failure.CertificateMissing, failure.DecryptionFailed, failure.UntrustedSource,
-		failure.SignatureInvalid, failure.ListOutdated:
+		failure.SignatureInvalid, failure.ListOutdated, failure.ListInUse:
 		return why.Step == ""
 	default:
 		return false

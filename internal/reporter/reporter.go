@@ -117,7 +117,7 @@ func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress re
 	if len(record.Steps) > 0 {
 		facts.Steps, err = r.Steps()
 	}
-	return facts.Of(record), err
+	return facts.Of(record).OfList(r.Name), err
 }
 
 func (r *Reporter) addOutput(row *report.Step, style request.Style) {

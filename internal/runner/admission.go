@@ -24,7 +24,7 @@ const (
 // admission finds out whether the waiting request is usable: its settings open, and its list can be had.
 // Only then is it let through, so that no other disturbs the settings in force. It is safe for concurrent use.
 type admission struct {
-	*runner
+	*worker
 	// fetched wakes a runner that has nothing to do but to wait for the list.
 	fetched chan struct{}
 

@@ -19,15 +19,15 @@ const diskEvery = time.Second
 
 // awaitDisk follows an error that ended the loop, and reports whether the loop can go on. A full disk is
 // waited for until the deadline, and beyond it for as long as leaving would lose a step's outcome or the status.
-func (r *runner) awaitDisk(ctx context.Context, cause error) bool {
-	if !reserve.Full(cause) && !r.state.Behind() {
+func (w *worker) awaitDisk(ctx context.Context, cause error) bool {
+	if !reserve.Full(cause) && !w.state.Behind() {
 		return false
 	}
-	defer r.state.WriteStaged() //nolint:errcheck // the last chance, at a shutdown
+	defer w.state.WriteStaged() //nolint:errcheck // the last chance, at a shutdown
 	var received, since time.Time
 	var limit time.Duration
 	for first := true; first || retry.Sleep(ctx, diskEvery) == nil; first = false {
-		q, err := r.state.Queue()
+		q, err := w.state.Queue()
 		latest := q.Latest()
 		if err != nil || latest == nil {
 			return false
@@ -35,36 +35,36 @@ func (r *runner) awaitDisk(ctx context.Context, cause error) bool {
 		if !latest.Received.Equal(received) { // each `enable` is owed a try of its own
 			received = latest.Received
 			since = time.Now()
-			limit = r.timeLeft(q)
+			limit = w.timeLeft(q)
 		}
 		waited := time.Since(since)
 		late := !first && waited >= limit
-		mayGoOn := !late || q.Task(r.boot) == lifecycle.Rest
-		if !first && r.state.CatchUp() == nil && mayGoOn {
-			if _, err := r.state.Record(lifecycle.TimePassed{Now: time.Now(), Time: waited}); err == nil {
-				r.state.EndProgress()
+		mayGoOn := !late || q.Task(w.boot) == lifecycle.Rest
+		if !first && w.state.CatchUp() == nil && mayGoOn {
+			if _, err := w.state.Record(lifecycle.TimePassed{Now: time.Now(), Time: waited}); err == nil {
+				w.state.EndProgress()
 				return true
 			}
 		}
-		told := r.state.Show(diskProgress(latest, failure.From(cause), late)) == nil
-		if late && told && !r.state.Behind() {
-			return q.Task(r.boot) == lifecycle.Rest
+		told := w.state.Show(diskProgress(latest, failure.From(cause), late)) == nil
+		if late && told && !w.state.Behind() {
+			return q.Task(w.boot) == lifecycle.Rest
 		}
 	}
 	return false
 }
 
 // timeLeft is what the latest request has before its deadline.
-func (r *runner) timeLeft(q lifecycle.Queue) time.Duration {
+func (w *worker) timeLeft(q lifecycle.Queue) time.Duration {
 	switch {
-	case q.Waiting != nil || r.current.opened == nil:
-		return r.Origins.Deadline(q.Latest().Request)
+	case q.Waiting != nil || w.current.opened == nil:
+		return w.Origins.Deadline(q.Latest().Request)
 	case q.Current.SuccessAfter != "":
 		return math.MaxInt64
 	case q.Current.UnderWay():
-		return time.Duration(r.current.opened.Settings.Deadline) - q.Current.Spent
+		return time.Duration(w.current.opened.Settings.Deadline) - q.Current.Spent
 	}
-	return time.Duration(r.current.opened.Settings.Deadline)
+	return time.Duration(w.current.opened.Settings.Deadline)
 }
 
 // diskProgress shows the disk as an obstacle, or when it is late as the failure.
@@ -77,10 +77,10 @@ func diskProgress(record *lifecycle.Record, why *failure.Error, late bool) repor
 }
 
 // tidy frees what nothing needs any more, before the runner rests. What stays is only clutter, and the next runner tries again.
-func (r *runner) tidy(q lifecycle.Queue) {
-	_ = r.state.Tidy(q)
-	durable.RemoveLeftovers(r.Place.StateDir)
+func (w *worker) tidy(q lifecycle.Queue) {
+	_ = w.state.Tidy(q)
+	durable.RemoveLeftovers(w.Place.StateDir)
 	if q.HasGoodSettings() && !q.Current.Stalled {
-		output.FreeOthers(r.Place.StateDir, q.Current.Steps)
+		output.FreeOthers(w.Place.StateDir, q.Current.Steps)
 	}
 }

@@ -13,13 +13,13 @@ import (
 )
 
 // startEarly carries out an order to fetch the settings. Whatever goes wrong is only logged, as `enable` will do the whole job.
-func (r *runner) startEarly(ctx context.Context, order lifecycle.Order) error {
+func (w *worker) startEarly(ctx context.Context, order lifecycle.Order) error {
 	req := request.Request{Received: time.Now(), Early: &request.Early{Extension: order.Extension}, Env: order.Env}
-	log, closeLog := r.OpenLog(req)
+	log, closeLog := w.OpenLog(req)
 	defer closeLog()
 	var latest string
 	stillOrdered := func(q lifecycle.Queue) bool { return q.Early != nil }
-	opened, why := r.fetchEarly(ctx, req, stillOrdered, func(why error) {
+	opened, why := w.fetchEarly(ctx, req, stillOrdered, func(why error) {
 		if why.Error() != latest {
 			latest = why.Error()
 			log.WithError(why).Info("early start is waiting for the platform")
@@ -32,11 +32,11 @@ func (r *runner) startEarly(ctx context.Context, order lifecycle.Order) error {
 		req.Early.Sequence = opened.Sequence
 		req.Kubernetes = opened.Settings.Kubernetes
 		req.Env = req.Env.With("ConfigSequenceNumber", strconv.Itoa(opened.Sequence))
-		r.admission.offer(req, opened)
-		why = r.Origins.CheckNew(opened)
+		w.admission.offer(req, opened)
+		why = w.Origins.CheckNew(opened)
 	}
 
-	return r.state.WithQueue(func(q lifecycle.Queue) (err error) {
+	return w.state.WithQueue(func(q lifecycle.Queue) (err error) {
 		if !stillOrdered(q) {
 			return nil
 		}
@@ -45,22 +45,22 @@ func (r *runner) startEarly(ctx context.Context, order lifecycle.Order) error {
 		}
 		if why != nil {
 			log.WithError(why).Info("early start leaves the settings to the guest agent")
-			_, err = r.state.RecordLocked(nil, lifecycle.EarlyDropped{})
+			_, err = w.state.RecordLocked(nil, lifecycle.EarlyDropped{})
 			return err
 		}
 		log.WithField("sequence", opened.Sequence).Info("early start has the settings")
-		_, err = r.state.RecordLocked(nil, lifecycle.Arrived{
-			Request: req, Boot: r.boot, Digest: r.state.Key().Sum(opened.Content), Style: opened.Style, NeedsList: opened.Settings.StepsFrom != nil,
+		_, err = w.state.RecordLocked(nil, lifecycle.Arrived{
+			Request: req, Boot: w.boot, Digest: w.state.Key().Sum(opened.Content), Style: opened.Style, NeedsList: opened.Settings.StepsFrom != nil,
 		})
 		return err
 	})
 }
 
 // fetchAgain opens the settings of an early run after a reboot, when `enable` has not joined it yet.
-func (r *runner) fetchAgain(ctx context.Context, record *lifecycle.Record) (*request.Opened, error) {
+func (w *worker) fetchAgain(ctx context.Context, record *lifecycle.Record) (*request.Opened, error) {
 	unjoined := func(q lifecycle.Queue) bool { return q.Current.Early != nil }
-	opened, err := r.fetchEarly(ctx, record.Request, unjoined, func(error) {})
-	if err == nil && r.state.Key().Sum(opened.Content) != record.Digest {
+	opened, err := w.fetchEarly(ctx, record.Request, unjoined, func(error) {})
+	if err == nil && w.state.Key().Sum(opened.Content) != record.Digest {
 		err = errors.New("the platform now has other settings")
 	}
 	if err != nil {
@@ -71,11 +71,11 @@ func (r *runner) fetchAgain(ctx context.Context, record *lifecycle.Record) (*req
 }
 
 // fetchEarly asks the platform until the queue wants something else, which is errYield.
-func (r *runner) fetchEarly(ctx context.Context, req request.Request, wanted func(lifecycle.Queue) bool, waiting func(error)) (*request.Opened, error) {
+func (w *worker) fetchEarly(ctx context.Context, req request.Request, wanted func(lifecycle.Queue) bool, waiting func(error)) (*request.Opened, error) {
 	ctx, release := poll.Context(ctx, tick/4, errYield, func() (bool, error) {
-		q, err := r.state.Queue()
+		q, err := w.state.Queue()
 		return err != nil || q.Waiting != nil || q.Paused || !wanted(q), nil
 	})
 	defer release()
-	return r.Origins.FetchEarly(ctx, req, waiting)
+	return w.Origins.FetchEarly(ctx, req, waiting)
 }

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,7 @@ func (p *pass) watched(ctx context.Context, walk func() error) error {
 	watcher.Go(func() { p.watch(watching, yield) })
 
 	err := walk()
+	p.leaveFloor()
 	p.finishUploads()
 	return err
 }
@@ -79,8 +81,11 @@ func (p *pass) calledAway(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if q.Interrupts() || p.Machine.Replaced() {
+	if q.Interrupts() {
 		return true, nil
+	}
+	if p.Machine.Replaced() { // the new version cannot start before every command has ended
+		return p.floor.holderBesides(p.state.Store) == nil, nil
 	}
 	if q.Waiting == nil {
 		return false, nil
@@ -179,6 +184,31 @@ func (p *pass) stopDeadline() {
 	}
 }
 
+// stopClock keeps time from counting against the deadline, until restart. Azure gets its answer in time all the same.
+func (p *pass) stopClock() (restart func(), err error) {
+	if !p.wasHeldUp {
+		if _, err := p.record(lifecycle.HeldUp{}); err != nil {
+			return nil, err
+		}
+		p.wasHeldUp = true
+	}
+	timerRan := p.deadline != nil && p.deadline.Stop()
+	p.clock.Lock()
+	defer p.clock.Unlock()
+	p.clockStopped = time.Now()
+	return func() {
+		p.clock.Lock()
+		defer p.clock.Unlock()
+		stood := time.Since(p.clockStopped)
+		p.clockStopped = time.Time{}
+		p.timeSaved = p.timeSaved.Add(stood)
+		p.deadlineAt = p.deadlineAt.Add(stood)
+		if timerRan {
+			p.deadline.Reset(time.Until(p.deadlineAt))
+		}
+	}, nil
+}
+
 // hasDeadline reports whether a deadline is to come, or has passed.
 func (p *pass) hasDeadline() bool { return p.deadline != nil || p.life.commands.Err() != nil }
 
@@ -202,10 +232,11 @@ func (p *pass) record(events ...lifecycle.Event) (lifecycle.Queue, error) {
 	p.clock.Lock()
 	defer p.clock.Unlock()
 	now := time.Now()
-	passed := lifecycle.TimePassed{Now: now, Time: now.Sub(p.timeSaved)}
+	countsUntil := cmp.Or(p.clockStopped, now)
+	passed := lifecycle.TimePassed{Now: now, Time: countsUntil.Sub(p.timeSaved)}
 	q, err := p.state.Record(append([]lifecycle.Event{passed}, events...)...)
 	if err == nil {
-		p.timeSaved = now
+		p.timeSaved = countsUntil
 	}
 	return q, unrecorded(err)
 }

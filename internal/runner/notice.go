@@ -10,19 +10,19 @@ import (
 )
 
 // giveNotice tells the Node of settings that no pass can be made for. It gives way to any other task.
-func (r *runner) giveNotice(ctx context.Context, q lifecycle.Queue) error {
+func (w *worker) giveNotice(ctx context.Context, q lifecycle.Queue) error {
 	notice := *q.Notice
-	node, err := r.OpenNodeFor(r.state.Store, notice)
+	node, err := w.OpenNodeFor(w.state.Store, notice)
 	if err != nil {
 		return err
 	}
 	defer node.Stop()
 	waits, stopWaiting := poll.Context(ctx, tick, errYield, func() (bool, error) {
-		q, err := r.state.Queue()
-		if err != nil || r.task(q) != lifecycle.Notify || !q.Awaits(notice) || r.Machine.Replaced() {
+		q, err := w.state.Queue()
+		if err != nil || w.task(q) != lifecycle.Notify || !q.Awaits(notice) || w.Machine.Replaced() {
 			return true, nil
 		}
-		return r.admission.isReady(ctx) // which also goes on trying a certificate that is late
+		return w.admission.isReady(ctx) // which also goes on trying a certificate that is late
 	})
 	defer stopWaiting()
 
@@ -36,17 +36,17 @@ func (r *runner) giveNotice(ctx context.Context, q lifecycle.Queue) error {
 	if waits.Err() != nil {
 		return nil
 	}
-	_, err = r.state.Record(lifecycle.NoticeGiven{Notice: notice, Hold: node.Hold()})
+	_, err = w.state.Record(lifecycle.NoticeGiven{Notice: notice, Hold: node.Hold()})
 	return err
 }
 
 // leaveNotice gives the Node a moment to hear why the runner has to stop. The notice stays for the next runner.
-func (r *runner) leaveNotice(ctx context.Context, q lifecycle.Queue) {
+func (w *worker) leaveNotice(ctx context.Context, q lifecycle.Queue) {
 	const moment = 10 * time.Second
 	if q.Notice == nil || q.Notice.Failure == nil {
 		return
 	}
-	node, err := r.OpenNodeFor(r.state.Store, *q.Notice)
+	node, err := w.OpenNodeFor(w.state.Store, *q.Notice)
 	if err != nil {
 		return
 	}

@@ -33,27 +33,27 @@ func newOpener(record *lifecycle.Record) opener {
 func (o *opener) concerns(record *lifecycle.Record) bool { return o.received.Equal(record.Received) }
 
 // failedToOpen follows a try that has failed. It records that if it is news, or if it was the last try.
-func (r *runner) failedToOpen(o *opener, record *lifecycle.Record, why *failure.Error) error {
+func (w *worker) failedToOpen(o *opener, record *lifecycle.Record, why *failure.Error) error {
 	isNews := o.why == nil || *o.why != *why
 	o.why = why
-	o.givenUp = time.Since(o.began) >= r.Origins.Patience(record.Request, why, o.spent)
+	o.givenUp = time.Since(o.began) >= w.Origins.Patience(record.Request, why, o.spent)
 	switch {
 	case o.givenUp:
-		return r.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: why})
+		return w.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: why})
 	case isNews:
-		return r.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: why})
+		return w.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: why})
 	}
 	return nil
 }
 
 // reopen returns the settings of the request in force, or nil if they are not at hand. After a
 // reboot they are decrypted again. If that fails the status says so, and no progress is lost.
-func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request.Opened, error) {
-	o := &r.current
+func (w *worker) reopen(ctx context.Context, record *lifecycle.Record) (*request.Opened, error) {
+	o := &w.current
 	if !o.concerns(record) {
 		kept := o.opened
 		*o = newOpener(record)
-		if kept != nil && r.state.Key().Sum(kept.Content) == record.Digest { // only the paths have been renewed
+		if kept != nil && w.state.Key().Sum(kept.Content) == record.Digest { // only the paths have been renewed
 			o.opened = kept
 		}
 	}
@@ -63,22 +63,22 @@ func (r *runner) reopen(ctx context.Context, record *lifecycle.Record) (*request
 
 	var err error
 	if record.Early != nil {
-		o.opened, err = r.fetchAgain(ctx, record)
+		o.opened, err = w.fetchAgain(ctx, record)
 	} else {
-		o.opened, err = r.Origins.Open(ctx, record, r.state.Key())
+		o.opened, err = w.Origins.Open(ctx, record, w.state.Key())
 	}
 	if err == nil || ctx.Err() != nil || errors.Is(err, errYield) {
 		return o.opened, nil
 	}
-	return nil, r.failedToOpen(o, record, failure.From(err))
+	return nil, w.failedToOpen(o, record, failure.From(err))
 }
 
 // recordFor records an event about one submission, unless another has come meanwhile.
-func (r *runner) recordFor(record *lifecycle.Record, event lifecycle.Event) error {
-	return r.state.WithQueue(func(q lifecycle.Queue) (err error) {
+func (w *worker) recordFor(record *lifecycle.Record, event lifecycle.Event) error {
+	return w.state.WithQueue(func(q lifecycle.Queue) (err error) {
 		now := q.Find(record.ID)
 		if now != nil && now.Verdict == record.Verdict && now.Received.Equal(record.Received) {
-			_, err = r.state.RecordLocked(nil, event)
+			_, err = w.state.RecordLocked(nil, event)
 		}
 		return err
 	})

@@ -21,7 +21,7 @@ import (
 	"github.com/afterboot/afterboot/internal/vmkey"
 )
 
-// Parts is all that the runner is given. Every feature reaches it through one of these.
+// Parts is all that the runner is given for one list. Every feature reaches it through one of these.
 type Parts struct {
 	Machine host.Machine
 	Place   store.Place

@@ -21,7 +21,7 @@ import (
 
 // pass is one walk down the list of steps. Another starts from the top after each reboot, crash or pause.
 type pass struct {
-	*runner
+	*worker
 	settings *settings.Settings
 	content  string
 	log      logrus.FieldLogger
@@ -50,18 +50,23 @@ type pass struct {
 	nodeServed    bool
 	takesTurns    bool
 	hasUnusedTurn bool
+	hasFloor      bool
+	// wasHeldUp says that the request knows of a wait for the floor.
+	wasHeldUp bool
 	// parking is why the pass has ended with errParked.
 	parking *lifecycle.Parking
 
-	clock     sync.Mutex
-	timeSaved time.Time // has a monotonic reading, which a stored time loses
+	clock sync.Mutex
+	// clockStopped is zero while time counts against the deadline.
+	clockStopped time.Time
+	timeSaved    time.Time // has a monotonic reading, which a stored time loses
 }
 
 // pass makes one pass. Its errors are the runner's own: a step's failure ends up in the status.
-func (r *runner) pass(ctx context.Context, req request.Request, opened *request.Opened) (err error) {
-	log, closeLog := r.OpenLog(req)
+func (w *worker) pass(ctx context.Context, req request.Request, opened *request.Opened) (err error) {
+	log, closeLog := w.OpenLog(req)
 	defer closeLog()
-	p := &pass{runner: r, settings: opened.Settings, content: opened.Content, log: log, job: r.NewJob(r.state.Store, req, opened)}
+	p := &pass{worker: w, settings: opened.Settings, content: opened.Content, log: log, job: w.NewJob(w.state.Store, req, opened)}
 	defer p.job.Close()
 	if p.node, err = p.job.OpenNode(); err != nil {
 		return err
@@ -75,13 +80,14 @@ func (r *runner) pass(ctx context.Context, req request.Request, opened *request.
 		return err
 	}
 	defer p.logs.Finish(ctx)
-	defer r.state.EndProgress()
+	defer w.state.EndProgress()
+	defer p.leaveFloor() // also after a panic
 	if err := p.begin(); err != nil {
 		return err
 	}
 
 	err = p.watched(ctx, p.walk)
-	if errors.Is(err, errYield) && !r.Machine.ShuttingDown() && p.holdRefused() != nil {
+	if errors.Is(err, errYield) && !w.Machine.ShuttingDown() && p.holdRefused() != nil {
 		err = p.classify(p.holdRefused())
 	}
 	if errors.Is(err, errParked) {

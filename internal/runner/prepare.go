@@ -102,12 +102,10 @@ func (v *visit) getSet(d plan.Decision) error {
 			return err
 		}
 	}
-	if v.step.Reboot == settings.RebootItself {
-		if err := v.newRebootWait(v.step.Name, true).await(); err != nil {
-			return err
-		}
+	if err := v.takeFloorToRun(); err != nil {
+		return err
 	}
-	if len(v.step.Files) > 0 || v.step.Reboot == settings.RebootItself { // either can have taken long
+	if len(v.step.Files) > 0 || v.step.Reboot == settings.RebootItself || v.wasHeldUp { // each can have taken long
 		if err := v.mayAct(); err != nil {
 			return err
 		}
@@ -116,6 +114,24 @@ func (v *visit) getSet(d plan.Decision) error {
 		return nil
 	}
 	return v.logs.Clear(v.step.Name)
+}
+
+// takeFloorToRun is for the step's own work. A wait needs no floor, and so holds up no other list.
+func (v *visit) takeFloorToRun() error {
+	switch {
+	case v.step.Kind.Interruptible:
+		return nil
+	case v.step.Reboot == settings.RebootItself:
+		return v.newRebootWait(v.step.Name, true).takeFloor()
+	}
+	isAwaited := func(condition string) bool { return v.Machine.Awaited(condition) != "" }
+	stillHold := func() (bool, error) { return !v.wasHeldUp || !slices.ContainsFunc(v.step.WaitFor, isAwaited), nil }
+	return v.takeFloorWhen(v.step.Name, stillHold, func() error {
+		return v.withinAllowance(func(ctx context.Context, _ func(activity.Update)) error {
+			_, err := v.await(ctx, v.step.WaitFor)
+			return err
+		})
+	})
 }
 
 func (v *visit) unpack(scripted step.Scripted, d plan.Decision) error {
@@ -127,6 +143,9 @@ func (v *visit) unpack(scripted step.Scripted, d plan.Decision) error {
 			return unrecorded(err)
 		}
 		v.world.Records[v.step.Name] = record
+	}
+	if len(v.step.Files) > 0 && len(v.step.WaitFor) > 0 { // which is about to be awaited once more
+		v.leaveFloor()
 	}
 	return v.withinAllowance(func(ctx context.Context, progress func(activity.Update)) error {
 		if err := scripted.Unpack(ctx, d, progress); err != nil || len(v.step.Files) == 0 {

@@ -33,6 +33,15 @@ func (p *progress) change(edit func()) {
 
 func (p *progress) set(now report.Progress) { p.change(func() { p.now = now }) }
 
+// swap is set, and returns what it has replaced.
+func (p *progress) swap(now report.Progress) (before report.Progress) {
+	p.change(func() {
+		before = p.now
+		p.now = now
+	})
+	return before
+}
+
 // enter says which step the pass is at, and what it is doing there.
 func (p *progress) enter(step, activity string) {
 	p.set(report.Progress{Step: step, Activity: activity})

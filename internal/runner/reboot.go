@@ -44,6 +44,7 @@ func (p *pass) keepOwedReboot() error {
 
 // reboot brings about the reboot that a step is owed, and waits to be stopped by it. It never returns nil.
 func (p *pass) reboot(name string) error {
+	defer p.leaveFloor()
 	p.finishUploads()
 	err := p.mayGoOn()
 	if err == nil && p.world.Records[name].Is(plan.AwaitsOwnReboot) {
@@ -88,7 +89,7 @@ func (p *pass) makeReboot(name string) error {
 	return failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
 }
 
-// clearWay gets a reboot its turn and its drain, which the step before it may have had no cause for.
+// clearWay gets a reboot its turn and its drain, which the step before it may have had no cause for, and then the floor.
 func (p *pass) clearWay(wait *rebootWait) error {
 	if err := p.takeTurn(wait.step); err != nil {
 		return err
@@ -96,7 +97,10 @@ func (p *pass) clearWay(wait *rebootWait) error {
 	if err := p.drain(wait.step); err != nil {
 		return err
 	}
-	return wait.await() // other work may have begun meanwhile
+	if err := wait.takeFloor(); err != nil { // other work may have begun meanwhile
+		return err
+	}
+	return p.mayAct()
 }
 
 // requestReboot asks until the machine agrees, as an inhibitor may refuse for a while. It returns the last refusal.
@@ -111,7 +115,7 @@ func (p *pass) requestReboot(wait *rebootWait) error {
 		if retry.Sleep(p.life.waits, refusalPause) != nil {
 			return refusal
 		}
-		if wait.await() != nil { // a package manager may have started meanwhile
+		if wait.takeFloor() != nil { // a package manager may have started meanwhile
 			return refusal
 		}
 	}
@@ -152,6 +156,9 @@ func (p *pass) deferReboot(name string) error {
 func (p *pass) awaitScriptsReboot(name string) error {
 	if why := reboot.Fatal(p.Machine); why != nil {
 		return why
+	}
+	if err := p.takeFloor(name); err != nil { // which a crash has lost
+		return err
 	}
 	if err := p.announceReboot(name); err != nil {
 		return err
@@ -205,33 +212,47 @@ func (p *pass) wish(record *lifecycle.Record) reboot.Wish {
 }
 
 // await returns when nothing stands against the reboot, or what does has been awaited for long enough.
-func (w *rebootWait) await() error {
-	return poll.Until(w.life.waits, tick, 0, func() (bool, error) {
-		q, err := w.state.Queue()
-		if err != nil {
-			return false, err
+func (w *rebootWait) await() error { return poll.Until(w.life.waits, tick, 0, w.isOver) }
+
+// takeFloor is await for the moment of the reboot, which cuts off no other list's command.
+func (w *rebootWait) takeFloor() error { return w.takeFloorWhen(w.step, w.isOver, w.await) }
+
+func (w *rebootWait) isOver() (bool, error) {
+	q, err := w.state.Queue()
+	if err != nil {
+		return false, err
+	}
+	wish := w.wish(q.Current)
+	wish.ByScript = w.byScript
+	wish.Neighbours = w.neighboursRequests()
+	var cutOff reboot.Objection
+	for _, precondition := range w.preconditions {
+		objection := precondition(wish)
+		switch {
+		case objection.Refusal != nil:
+			return false, objection.Refusal
+		case objection.Until == "":
+		case objection.GivenUpAfter > 0:
+			cutOff = objection
+		case time.Since(w.began) >= w.limit && !objection.Endless:
+			cutOff = objection
+			cutOff.GivenUpAfter = w.limit
+		default:
+			w.progress.set(report.Progress{Step: w.step, Activity: "waiting to reboot until " + objection.Until, Awaits: report.AwaitsProvisioning})
+			return false, nil
 		}
-		wish := w.wish(q.Current)
-		wish.ByScript = w.byScript
-		var cutOff reboot.Objection
-		for _, precondition := range w.preconditions {
-			objection := precondition(wish)
-			switch {
-			case objection.Refusal != nil:
-				return false, objection.Refusal
-			case objection.Until == "":
-			case objection.GivenUpAfter > 0:
-				cutOff = objection
-			case time.Since(w.began) >= w.limit && !objection.Endless:
-				cutOff = objection
-				cutOff.GivenUpAfter = w.limit
-			default:
-				w.progress.set(report.Progress{Step: w.step, Activity: "waiting to reboot until " + objection.Until, Awaits: report.AwaitsProvisioning})
-				return false, nil
-			}
+	}
+	return true, w.warnOf(cutOff)
+}
+
+// neighboursRequests returns the latest of each other list.
+func (w *rebootWait) neighboursRequests() (requests []*lifecycle.Record) {
+	for _, neighbour := range w.state.Neighbours() {
+		if q, _ := neighbour.Queue(); q.Latest() != nil { // damage is that list's own to report
+			requests = append(requests, q.Latest())
 		}
-		return true, w.warnOf(cutOff)
-	})
+	}
+	return requests
 }
 
 // warnOf records that the reboot goes ahead in spite of an objection. The final status comes in a later boot.

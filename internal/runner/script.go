@@ -69,7 +69,7 @@ func (v *visit) logged(fn func(step.Attempt) error) error {
 }
 
 // outliveDeadline returns the lifetime of a script that the deadline does not end. The status then becomes
-// an error, until the script ends by itself. From then on newer settings go ahead beside it.
+// an error, until the script ends by itself. From then on newer settings and other lists go ahead beside it.
 func (v *visit) outliveDeadline() (ctx context.Context, done func()) {
 	ctx, cancel := context.WithCancelCause(v.life.runner)
 	ended := make(chan struct{})
@@ -81,9 +81,10 @@ func (v *visit) outliveDeadline() (ctx context.Context, done func()) {
 		why := v.overdue()
 		why.Step = v.step.Name
 		v.logs.SendSoFar(v.step.Name)
+		v.leaveFloor() // the walk does not look at it before done has returned
 		v.progress.change(func() { v.progress.overdue = why })
 		defer v.progress.change(func() { v.progress.overdue = nil })
-		if poll.Until(ctx, tick, 0, func() (bool, error) { return v.admission.isReady(ctx) }) == nil {
+		if poll.Until(ctx, tick, 0, func() (bool, error) { return v.isInTheWay(ctx) }) == nil {
 			cancel(host.ErrAbandoned)
 		}
 	})
@@ -95,12 +96,23 @@ func (v *visit) outliveDeadline() (ctx context.Context, done func()) {
 	}
 }
 
+// isInTheWay reports whether an overdue script keeps newer settings waiting, or keeps other lists from a version that they have brought.
+func (v *visit) isInTheWay(ctx context.Context) (bool, error) {
+	if v.Machine.Replaced() && len(v.Place.Others()) > 0 {
+		return true, nil
+	}
+	return v.admission.isReady(ctx)
+}
+
 // probe runs the step's check or its verify. One that fails during a shutdown has found out nothing.
 func (v *visit) probe(probe step.Probe, move plan.Move) (*plan.ProbeResult, error) {
 	v.progress.enter(v.step.Name, "running its "+probe.Key)
 	gate := v.mayAct
 	if move.Proves { // newer settings let a step finish
 		gate = v.goingDown
+	}
+	if err := v.takeFloor(v.step.Name); err != nil {
+		return nil, err
 	}
 	if err := gate(); err != nil {
 		return nil, err

@@ -36,8 +36,12 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 	v := p.newVisit(s)
 	v.found.Halted = halted
 	for {
+		move := v.world.Next(s, v.found)
+		if !v.keepsFloorFor(move) {
+			p.leaveFloor()
+		}
 		var err error
-		switch move := v.world.Next(s, v.found); move.Verb {
+		switch move.Verb {
 		case plan.GoOn:
 			return v.finish()
 		case plan.Halt:
@@ -74,6 +78,21 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 				return err
 			}
 		}
+	}
+}
+
+// keepsFloorFor reports whether no other list may come between the last command and this move. So a check,
+// the work and its proof all see one machine, and nothing starts under a reboot that a script has set off.
+func (v *visit) keepsFloorFor(move plan.Move) bool {
+	switch move.Verb {
+	case plan.Save, plan.RunCheck, plan.RunVerify:
+		return true
+	case plan.Run:
+		return !v.step.Kind.Interruptible
+	case plan.Reboot:
+		return !move.Last && v.world.Records[v.step.Name].Is(plan.AwaitsOwnReboot)
+	default:
+		return false
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/output"
 )
 
@@ -24,12 +25,21 @@ func Claim(m host.Machine, p Place) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	s, err := claim(m, p, vm)
+	if err != nil {
+		return nil, err
+	}
+	for _, other := range p.Others() { // first, since the note marks the machine as no image
+		_, _ = claim(m, other, vm) // a fault is that list's own to report
+	}
+	m.NoteInstallation(p.installationNote())
+	return s, nil
+}
+
+func claim(m host.Machine, p Place, vm string) (*Store, error) {
 	s, err := Open(p, vm)
 	if errors.Is(err, ErrNone) {
-		s, err = takeOverDisk(m, p, vm)
-	}
-	if err == nil {
-		m.NoteInstallation(p.installationNote())
+		return takeOverDisk(m, p, vm)
 	}
 	return s, err
 }
@@ -127,18 +137,23 @@ func removeInOneMove(dir string) error {
 	return errors.Join(durable.SyncDir(filepath.Dir(dir)), os.RemoveAll(aside))
 }
 
-// ownWorkDir is Afterboot's folder under a workDir, where a step could have the name of something else.
-const ownWorkDir = "afterboot-work"
+// ownWorkDir is the list's folder under a workDir, where a step could have the name of something else.
+func (p Place) ownWorkDir() string {
+	if p.Name == listname.Default {
+		return "afterboot-work"
+	}
+	return "afterboot-work." + string(p.Name)
+}
 
 // WorkUnder returns the parent of the steps' folders for a workDir of the settings.
-func WorkUnder(workDir string) string { return filepath.Join(workDir, ownWorkDir) }
+func (p Place) WorkUnder(workDir string) string { return filepath.Join(workDir, p.ownWorkDir()) }
 
 // workDirsNote lists the other parents that steps' folders have had. It is no record, since `afterboot clean` works on damaged state too.
 func (p Place) workDirsNote() string { return filepath.Join(p.StateDir, "work-dirs") }
 
 func (p Place) otherWorkDirs() []string {
 	note, _ := os.ReadFile(p.workDirsNote()) // most machines have none
-	return slices.DeleteFunc(strings.Split(string(note), "\n"), func(dir string) bool { return filepath.Base(dir) != ownWorkDir })
+	return slices.DeleteFunc(strings.Split(string(note), "\n"), func(dir string) bool { return filepath.Base(dir) != p.ownWorkDir() })
 }
 
 // NoteWorkDir is for EmptyWorkDirs. If the note is lost, those folders stay.
@@ -158,10 +173,4 @@ func EmptyWorkDirs(m host.Machine, p Place) error {
 		}
 	}
 	return err
-}
-
-// EndLeftovers does away with what a command has if its runner died.
-func EndLeftovers(m host.Machine, p Place) {
-	m.EndLeftovers()
-	_ = m.RemoveTree(p.Login()) // it is in memory, and gone with this boot at the latest
 }

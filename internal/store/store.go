@@ -1,7 +1,7 @@
 // Package store is Afterboot's durable, versioned state: the records, their place on the disk and their locks.
 //
 // All records are in one journal, so that any of them can change together and none can be lost
-// without notice. Reading takes no lock. A method that writes says who must hold Place.Locked.
+// without notice. Reading takes no lock. A method that writes says who must hold Home.Locked.
 package store
 
 import (

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
 )
@@ -113,7 +114,7 @@ type machine struct {
 // newMachine wants the store "main", and knows no other.
 func newMachine(t *testing.T, id string, limit int, main Store) *machine {
 	dir := t.TempDir()
-	state, err := store.Create(store.Place{StateDir: dir, RunDir: dir}, id)
+	state, err := store.Create(store.Home{StateDir: dir, RunDir: dir}.Place(listname.Default), id)
 	must(t, err)
 	m := &machine{t: t}
 	m.open(Config{State: state, VM: id, Wanted: &Address{Blob: "main"}, Limit: limit, Connect: func(Address) Store { return main }})

@@ -28,6 +28,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/registry"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -229,7 +230,7 @@ func listFiles(ctx context.Context, m *machine) error {
 func waiting(how settings.Wait) func(*machine) func() error {
 	return func(m *machine) func() error {
 		var mu sync.Mutex
-		book := wait.Book{Store: must(store.Create(store.Place{StateDir: m.dir, RunDir: m.dir}, "vm")), Lock: func(locked func() error) error {
+		book := wait.Book{Store: must(store.Create(store.Home{StateDir: m.dir, RunDir: m.dir}.Place(listname.Default), "vm")), Lock: func(locked func() error) error {
 			mu.Lock()
 			defer mu.Unlock()
 			return locked()

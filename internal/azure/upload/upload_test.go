@@ -13,6 +13,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -37,7 +38,7 @@ func test(t *testing.T, body func(*bed)) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &bed{T: t, dir: t.TempDir(), blobs: map[string]string{}}
 		var err error
-		b.store, err = store.Create(store.Place{StateDir: b.dir, RunDir: b.dir}, "vm")
+		b.store, err = store.Create(store.Home{StateDir: b.dir, RunDir: b.dir}.Place(listname.Default), "vm")
 		b.must(err)
 		body(b)
 	})

@@ -41,6 +41,18 @@ func (m *machine) remember(f family) error {
 	return durable.WriteNote(m.familyFile(), f)
 }
 
+// forget leaves the note of a later command, which has started beside an overdue one.
+func (m *machine) forget(f family) {
+	if durable.ReadJSON[family](m.familyFile()).Tag == f.Tag {
+		_ = m.remember(family{}) // a family that has ended is ended at no cost
+	}
+}
+
+func (m *machine) CalledByStep() bool {
+	tag := m.env.Get(tagVariable)
+	return tag != "" && tag == durable.ReadJSON[family](m.familyFile()).Tag
+}
+
 func (m *machine) EndLeftovers() {
 	f := durable.ReadJSON[family](m.familyFile())
 	if f.Tag != "" {

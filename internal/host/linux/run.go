@@ -53,7 +53,6 @@ func (m *machine) run(ctx context.Context, c host.Command) (host.Exit, error) {
 	if err != nil {
 		return host.Exit{}, err
 	}
-	var nobody family
 	family := family{Tag: rand.Text(), Mount: script.mount}
 	defer func() { script.release(c.Style, family) }()
 
@@ -85,7 +84,7 @@ func (m *machine) run(ctx context.Context, c host.Command) (host.Exit, error) {
 	if err := m.remember(family); err != nil {
 		return host.Exit{}, err
 	}
-	defer m.remember(nobody) //nolint:errcheck // a family that has ended is ended at no cost
+	defer m.forget(family)
 	defer fault.Around("run", c.Dir)()
 	if err := cmd.Start(); err != nil {
 		return host.Exit{}, err

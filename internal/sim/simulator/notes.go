@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/internal/store"
@@ -22,7 +23,7 @@ func openCheckpoint(machine *sim.Machine) (*store.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return store.Open(store.DefaultPlace(handler), vm)
+	return store.Open(store.HomeOn(handler).Place(listname.Default), vm)
 }
 
 // notSimulated names each thing once: what the machine did not do, what the settings ask in vain,

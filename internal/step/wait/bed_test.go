@@ -20,6 +20,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/store"
@@ -125,7 +126,7 @@ var instance = says(http.StatusOK, fmt.Sprintf(`{"compute": {"vmId": %q, "name":
 
 func newBook(t *testing.T) (book Book, dir string) {
 	dir = t.TempDir()
-	store, err := store.Create(store.Place{StateDir: dir, RunDir: dir}, "vm")
+	store, err := store.Create(store.Home{StateDir: dir, RunDir: dir}.Place(listname.Default), "vm")
 	must(t, err)
 	var mu sync.Mutex
 	return Book{Store: store, Lock: func(fn func() error) error {

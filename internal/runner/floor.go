@@ -1,0 +1,113 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/internal/store"
+)
+
+// floor is the leave to run a command or to reboot. One list has it at a time, and the others get it in the order in which they asked.
+type floor struct {
+	taken chan struct{}
+
+	mu sync.Mutex
+	// latest is the state of the list that has the floor, or had it last.
+	latest *store.Store
+}
+
+func newFloor() *floor { return &floor{taken: make(chan struct{}, 1)} }
+
+// tryTake never waits.
+func (f *floor) tryTake(list *store.Store) (taken bool) {
+	select {
+	case f.taken <- struct{}{}:
+		f.handTo(list)
+		return true
+	default:
+		return false
+	}
+}
+
+func (f *floor) take(ctx context.Context, list *store.Store) error {
+	select {
+	case f.taken <- struct{}{}:
+		f.handTo(list)
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// handTo first puts another list's last outcome on the disk, since this one may end the boot.
+func (f *floor) handTo(list *store.Store) {
+	f.mu.Lock()
+	earlier := f.latest
+	f.latest = list
+	f.mu.Unlock()
+	if earlier != nil && earlier != list {
+		_ = earlier.WriteStaged() // that list's next write meets the error
+	}
+}
+
+func (f *floor) leave() { <-f.taken }
+
+// holderBesides returns the list that has the floor, or nil if that is none or this one.
+func (f *floor) holderBesides(list *store.Store) *store.Store {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.taken) == 0 || f.latest == list {
+		return nil
+	}
+	return f.latest
+}
+
+// takeFloor returns when no other list runs a command, and none can until leaveFloor. The deadline stands still meanwhile.
+func (p *pass) takeFloor(step string) error {
+	if p.hasFloor || p.floor.tryTake(p.state.Store) {
+		p.hasFloor = true
+		return nil
+	}
+	activity := "waiting for a command of another list"
+	if holder := p.floor.holderBesides(p.state.Store); holder != nil {
+		activity = fmt.Sprintf("waiting for a command of list %q", holder.Name)
+	}
+	before := p.progress.swap(report.Progress{Step: step, Activity: activity, Awaits: report.AwaitsCommand})
+	restart, err := p.stopClock()
+	if err != nil {
+		return err
+	}
+	defer restart()
+	if err := p.floor.take(p.life.waits, p.state.Store); err != nil {
+		return err
+	}
+	p.hasFloor = true
+	p.progress.set(before)
+	return nil
+}
+
+func (p *pass) leaveFloor() {
+	if p.hasFloor {
+		p.hasFloor = false
+		p.floor.leave()
+	}
+}
+
+// takeFloorWhen is takeFloor for an act that has a condition, which another list's command can undo or bring about.
+// So holds is asked with the floor, and await waits for the condition without it.
+func (p *pass) takeFloorWhen(step string, holds func() (bool, error), await func() error) error {
+	for {
+		if err := p.takeFloor(step); err != nil {
+			return err
+		}
+		if ok, err := holds(); ok || err != nil {
+			return err
+		}
+		p.leaveFloor()
+		if err := await(); err != nil {
+			return err
+		}
+	}
+}
