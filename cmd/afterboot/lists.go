@@ -4,19 +4,25 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/afterboot/afterboot/internal/listname"
 )
 
-const nameFlag = "name"
+const (
+	nameFlag = "name"
+	allFlag  = "all"
+)
 
 // withList adds --name to commands, which then act on that list.
 func (a *cli) withList(commands ...*cobra.Command) []*cobra.Command {
 	for _, command := range commands {
 		command.Flags().String(nameFlag, "", "the `LIST` to act on, if not the default one")
+		_ = command.RegisterFlagCompletionFunc(nameFlag, a.completeList) // the flag is there, and has none yet
 		command.PreRunE = func(cmd *cobra.Command, _ []string) error {
 			if err := a.chooseList(cmd); err != nil {
 				fmt.Fprintln(a.stderr, "afterboot:", err)
@@ -34,10 +40,38 @@ func (a *cli) chooseList(cmd *cobra.Command) error {
 	if flag := cmd.Flags().Lookup(nameFlag); flag.Changed {
 		text = flag.Value.String()
 	}
+	if cmd.Flags().Changed(nameFlag) && cmd.Flags().Changed(allFlag) {
+		return errors.New("give --name or --all, not both")
+	}
 	name, err := listname.Parse(text)
 	if err != nil {
 		return fmt.Errorf("%q: %w", text, err)
 	}
 	a.app = a.app.For(name)
 	return nil
+}
+
+// forList makes the commands in a message act on the chosen list.
+func (a *cli) forList(message string) string { return a.app.Place.Name.InCommands(message) }
+
+// askWhichList ends a command that would destroy state, and may have been meant for another list than the default.
+func (a *cli) askWhichList(choices string) error {
+	lists := a.app.Lists()
+	fmt.Fprintf(a.stderr, "afterboot: this machine has the %s %s; give %s\n", english.PluralWord(len(lists), "list", ""), inWords(lists), choices)
+	return exitUsage
+}
+
+func inWords(lists []listname.Name) string {
+	var words []string
+	for _, list := range lists {
+		words = append(words, string(list))
+	}
+	return english.WordSeries(words, "and")
+}
+
+func (a *cli) completeList(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	for _, list := range a.app.Lists() {
+		names = append(names, string(list))
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
 }

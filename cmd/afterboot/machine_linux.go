@@ -33,6 +33,7 @@ func (p platform) asRoot(commands ...string) string {
 
 func (a *cli) addMachineCommands(root *cobra.Command) {
 	a.app = app.New(os.Environ())
+	a.app.Version = version
 	a.words = a.app.Machine.Words()
 	a.terminal = terminal.New(os.Stdout)
 	root.Example += "\n" + a.asRoot("apply settings.yaml", "status --wait")
@@ -44,8 +45,9 @@ func (a *cli) addMachineCommands(root *cobra.Command) {
 }
 
 // completeStep offers the steps of the latest settings, each with its state. Only root can read them.
-func (a *cli) completeStep(*cobra.Command, []string, string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
-	latest, _ := a.app.Observe() // the middle of a command line is no place for an error
+func (a *cli) completeStep(cmd *cobra.Command, _ []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+	_ = a.chooseList(cmd) // the middle of a command line is no place for an error
+	latest, _ := a.app.Observe()
 	for r := &latest; r != nil && len(names) == 0; r = r.Earlier {
 		for _, step := range r.Steps {
 			names = append(names, cobra.CompletionWithDesc(step.Name, string(step.State)))

@@ -14,4 +14,6 @@ func (*cli) completeStep(*cobra.Command, []string, string) ([]cobra.Completion, 
 	return nil, cobra.ShellCompDirectiveNoFileComp
 }
 
+func (*cli) forList(message string) string { return message }
+
 func (*cli) exitForMachine(error) exit { return exitFailure }

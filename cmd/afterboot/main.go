@@ -100,10 +100,10 @@ func (a *cli) explain(err error) exit {
 		return code
 	}
 	if why, known := errors.AsType[*failure.Error](err); known {
-		fmt.Fprintln(a.stderr, report.Explain(why))
+		fmt.Fprintln(a.stderr, a.forList(report.Explain(why)))
 		return exitFor(report.Report{State: report.Failed, Failure: why})
 	}
-	fmt.Fprintln(a.stderr, "afterboot:", err)
+	fmt.Fprintln(a.stderr, "afterboot:", a.forList(err.Error()))
 	return a.exitForMachine(err)
 }
 

@@ -3,8 +3,10 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/spf13/cobra"
 )
 
@@ -31,37 +33,63 @@ Finished steps stay finished, and a run that stopped with StateRestored goes on.
 }
 
 func (a *cli) cleanCommand() *cobra.Command {
-	return &cobra.Command{
+	command := &cobra.Command{
 		Use:   "clean",
 		Short: "Forget all that has run, to prepare an image",
 		Long: `Remove the checkpoint, the downloads, the steps' folders and their logs. What the steps did
-stays, and all of them run again with the next settings.`,
-		Example: a.asRoot("clean && ") + a.words.AsAdministrator + " " + a.words.Deprovision,
+stays, and all of them run again with the next settings. A machine with named lists needs --name or --all.`,
+		Example: a.asRoot("clean --all && ") + a.words.AsAdministrator + " " + a.words.Deprovision,
 		Args:    cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			if err := a.app.Clean(); err != nil {
-				return err
-			}
-			fmt.Fprintln(a.stdout, "Removed the checkpoint, downloads and logs. Every step will run again.")
-			return nil
-		},
 	}
+	all := command.Flags().Bool(allFlag, false, "clean every list")
+	command.RunE = func(cmd *cobra.Command, _ []string) error {
+		lists := []listname.Name{a.app.Place.Name}
+		if *all {
+			lists = append(lists, a.app.Others()...)
+		} else if !cmd.Flags().Changed(nameFlag) && len(a.app.Others()) > 0 {
+			return a.askWhichList("--name LIST, or --all")
+		}
+		if err := a.app.Clean(lists...); err != nil {
+			return err
+		}
+		fmt.Fprintln(a.stdout, "Removed the checkpoint, downloads and logs. Every step will run again.")
+		return nil
+	}
+	return command
 }
 
 func (a *cli) removeCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "remove",
-		Short: "Take Afterboot off a machine that has no extension",
-		Long: `End a run, lift a node's hold, give a turn back, and remove the unit, the program, the state
-and the logs. What the steps did stays. Where Afterboot is an extension, remove that instead.`,
-		Example: a.asRoot("remove"),
+		Short: "Take a list off this machine, and Afterboot with the last",
+		Long: `End a list's run, lift its hold on a node, give its turn back, and remove its state and its logs.
+The last list takes the unit and the program with it. What the steps did stays. For the list
+of the Afterboot extension, remove the extension instead.`,
+		Example: a.asRoot("remove", "remove --name edr"),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := a.app.Uninstall(cmd.Context()); err != nil {
-				return err
-			}
-			fmt.Fprintln(a.stdout, "Removed Afterboot, its state and its logs. What the steps did stays.")
-			return nil
+			return a.remove(cmd.Context(), cmd.Flags().Changed(nameFlag))
 		},
 	}
+}
+
+// remove succeeds for a named list that is not there, since a carrier may call it twice, or after a refusal.
+func (a *cli) remove(ctx context.Context, isNamed bool) error {
+	list := a.app.Place
+	existed := list.Exists()
+	if !existed && !isNamed && len(a.app.Others()) > 0 {
+		return a.askWhichList("--name LIST")
+	}
+	if err := a.app.Uninstall(ctx); err != nil {
+		return err
+	}
+	switch others := a.app.Others(); {
+	case len(others) == 0:
+		fmt.Fprintln(a.stdout, "Removed Afterboot, its state and its logs. What the steps did stays.")
+	case existed:
+		fmt.Fprintf(a.stdout, "Removed the list %q, its state and its logs. What its steps did stays. Afterboot stays for %s.\n", list.Name, inWords(others))
+	default:
+		fmt.Fprintf(a.stdout, "There is no list %q. Afterboot stays for %s.\n", list.Name, inWords(others))
+	}
+	return nil
 }

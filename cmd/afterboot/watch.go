@@ -14,39 +14,6 @@ import (
 	"github.com/afterboot/afterboot/internal/terminal"
 )
 
-func (a *cli) statusCommand() *cobra.Command {
-	command := a.withJSON(&cobra.Command{
-		Use:   "status",
-		Short: "Show how the latest settings stand",
-		Long: `Show how the latest settings stand, step by step.
-
-Exit codes: 0 success, 1 failure, 2 the settings were refused, 3 not finished or not started.`,
-		Example: a.asRoot("status", "status --wait && ./start-my-app"),
-		Args:    cobra.NoArgs,
-	})
-	wait := command.Flags().BoolP("wait", "w", false, "wait for a final status, and for the steps of this boot")
-	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		progress := a.progress()
-		r, err := a.app.Watch(cmd.Context(), func(r report.Report) bool {
-			done := !*wait || r.Over() || a.waitsForCaller(r)
-			if !done {
-				progress.Update(r)
-			}
-			return done
-		})
-		progress.Clear()
-		if err != nil && cmd.Context().Err() == nil {
-			return err
-		}
-		code := exitFor(r)
-		if *wait && r.BootStepsLeft && code == exitSuccess {
-			code = exitUnfinished
-		}
-		return conclude(a, r, code, func() { a.terminal.Report(r) })
-	}
-	return command
-}
-
 func (a *cli) logsCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:     "logs [STEP]",
@@ -86,9 +53,9 @@ func (a *cli) follow(ctx context.Context, id int) error {
 	return conclude(a, r, exitFor(r), func() {
 		switch r.State {
 		case report.Rebooting:
-			fmt.Fprintln(a.stdout, r.Headline(), "Afterwards, see `afterboot status --wait`.")
+			fmt.Fprintln(a.stdout, r.Headline(), a.forList("Afterwards, see `afterboot status --wait`."))
 		case report.Running:
-			fmt.Fprintln(a.stdout, "The run goes on in the background; see `afterboot status --wait`.")
+			fmt.Fprintln(a.stdout, a.forList("The run goes on in the background; see `afterboot status --wait`."))
 		default:
 			a.terminal.Outcome(r)
 		}

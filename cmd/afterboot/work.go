@@ -21,7 +21,7 @@ func (a *cli) applyCommand() *cobra.Command {
 		Long: `Run settings on this machine and show the progress. The steps run in the background, so
 Ctrl-C only stops watching. Afterboot keeps its own copy of files that hold no secret. Leave any other
 as it is, since it is read again after a reboot. With ` + a.words.ServiceManager + ` the run then resumes by itself;
-without, repeat this command.
+without, repeat this command. With --name the settings get a list of their own, beside any others.
 
 Called by a carrier (cloud-init, Custom Script or Run Command), it cannot stay for the result through
 a reboot, a wait for the carrier itself, or the end of the carrier's time. It then hands over, and
@@ -43,7 +43,7 @@ With --detach they run, and a hand-over exits 0.`,
 		if err != nil {
 			return a.refuse(err, carrier)
 		}
-		if refusal := a.app.CheckReplace(); refusal != nil && !*replace {
+		if refusal := a.app.CheckApply(*replace); refusal != nil {
 			return a.refuse(refusal, carrier)
 		}
 		req := request.Request{Files: files, Carrier: carrier, Env: a.app.Machine.Env()}

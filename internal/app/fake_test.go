@@ -109,11 +109,13 @@ func (m *vm) RebootRequired(host.Env) bool { return m.has("reboot-required") }
 func (m *vm) ShuttingDown() bool           { return get(m, func() bool { return m.shuttingDown }) }
 func (m *vm) CloudInitFinished() bool      { return true }
 func (m *vm) CloudInitAtWork() bool        { return m.has("cloud-init-at-work") }
-func (m *vm) Install() error               { return nil }
 func (m *vm) Uninstall() error             { m.stop(); return nil }
 func (m *vm) Replaced() bool               { return false }
 func (m *vm) CanRunPrograms() error        { return nil }
 func (m *vm) EndLeftovers()                {}
+
+func (m *vm) Install() error           { m.put("installed", true); return nil }
+func (m *vm) InstalledVersion() string { return "1.10.0" }
 
 func (m *vm) ProvisionedAt() (time.Time, bool) {
 	at := get(m, func() time.Time { return m.provisioned })

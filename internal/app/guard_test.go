@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 )
 
 func TestWhatAsksForAStepByNameWinsOverItsCheckUntilItHasSucceeded(t *testing.T) {
@@ -136,7 +137,7 @@ func TestABackupStopsBeforeAStepThatRanOnce(t *testing.T) {
 	t.Run("until it is cleaned", func(t *testing.T) {
 		test(t, func(m *vm) {
 			restore(m)
-			m.must(m.app().Clean())
+			m.must(m.app().Clean(listname.Default))
 			m.update(settings(), "a", "mkfs", "z")
 		})
 	})

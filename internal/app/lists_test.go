@@ -214,7 +214,7 @@ func TestDamageToOneListStopsNoOther(t *testing.T) {
 
 func TestApplyDoesNotTakeTheListOfAnEnabledExtension(t *testing.T) {
 	test(t, func(m *vm) {
-		isRefused := func(list listname.Name) bool { return m.app().For(list).CheckReplace() != nil }
+		isRefused := func(list listname.Name) bool { return m.app().For(list).CheckApply(false) != nil }
 		m.update(steps("a"), "a")
 		if !isRefused(listname.Default) || isRefused("edr") {
 			t.Error("only the default list is the extension's")
@@ -255,5 +255,28 @@ func TestACarrierThatComesBackToASuccessStartsNoUpdate(t *testing.T) {
 			m.carryTo("edr", steps("a when=everyUpdate"), &host.Carrier{Kind: host.Application, Deployment: deployment})
 		}
 		m.expectRan("a", "a")
+	})
+}
+
+func TestOneListsVersionDoesNotReplaceANewerRunnerThatAnotherHas(t *testing.T) {
+	test(t, func(m *vm) {
+		files := &request.Files{Public: m.Path("settings.json")}
+		m.must(os.WriteFile(files.Public, []byte(steps("a")), 0o600))
+		installs := func(list listname.Name, version string) bool {
+			m.put("installed", false)
+			a := m.app().For(list)
+			a.Version = version
+			_, err := a.Submit(m.t.Context(), request.Request{Files: files})
+			m.must(err)
+			return m.has("installed")
+		}
+		if !installs("one", "1.9.0") {
+			t.Error("the only list may go back")
+		}
+		for version, want := range map[string]bool{"1.9.0": false, "1.10.0": true, "2.0.0": true, "devel": true} {
+			if got := installs("two", version); got != want {
+				t.Errorf("%s over 1.10.0: installed is %v", version, got)
+			}
+		}
 	})
 }

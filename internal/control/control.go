@@ -28,6 +28,8 @@ type Control struct {
 	Place   store.Place
 	Origins origin.Origins
 	Cluster node.Cluster
+	// Version is this program's.
+	Version string
 }
 
 // On returns the control of a machine's default list.

@@ -21,7 +21,7 @@ func (c Control) Early(extension string, holdKubelet bool) error {
 			}
 		}
 		if unconfigured { // otherwise the binary that is installed may be newer than the image's
-			if err := c.Machine.Install(); err != nil {
+			if err := c.install(); err != nil {
 				return err
 			}
 		}

@@ -91,6 +91,9 @@ func (c Control) displaceRunner(ctx context.Context, lock store.WorkLock) error 
 func (c Control) awaitLock(ctx context.Context, lock store.WorkLock, urge func() error) error {
 	err := poll.Until(ctx, watchEvery, time.Minute, func() (taken bool, err error) {
 		err = c.Place.Locked(func() error {
+			if atWork, _ := c.Place.IsAtWork(); atWork { // also for an older runner, which has no lock for the list
+				return urge()
+			}
 			taken, err = lock.Take()
 			if taken {
 				return nil // a disk too full for the note must not keep a removal from freeing it

@@ -8,6 +8,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
@@ -67,11 +68,14 @@ func (c Control) hand(ctx context.Context, record func(*state) error) (s *state,
 	return s, err
 }
 
-// CheckReplace refuses an `apply` that would take the list from an extension which is enabled.
-func (c Control) CheckReplace() *failure.Error {
+// CheckApply refuses an `apply` that would harm the extension. With replace, it may take the extension's list.
+func (c Control) CheckApply(replace bool) *failure.Error {
+	if c.Place.Name != listname.Default {
+		return c.checkExtensionKnowsLists()
+	}
 	s, err := c.look()
-	if err != nil {
-		return nil // Submit says what is wrong with the state
+	if err != nil || replace {
+		return nil //nolint:nilerr // Submit says what is wrong with the state
 	}
 	return s.queue.CheckReplace(origin.FromInstalledExtension)
 }
@@ -85,7 +89,7 @@ func (c Control) refuseApply(ctx context.Context, req request.Request, why *fail
 		return why
 	}
 	_, err := c.hand(ctx, func(s *state) error {
-		if err := c.Machine.Install(); err != nil {
+		if err := c.install(); err != nil {
 			return err
 		}
 		return s.record(nil, lifecycle.CarrierRefused{Request: req, Why: why})
@@ -113,7 +117,7 @@ func (c Control) openNew(ctx context.Context, req request.Request) (*origin.Sett
 
 // enqueue gives the request to its state machine, which tells a new one from a repeat. Either opened or why is nil.
 func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings, why *failure.Error) (err error) {
-	if err := c.Machine.Install(); err != nil {
+	if err := c.install(); err != nil {
 		return err
 	}
 	if req, err = origin.Keep(s.Store, req, opened); err != nil {

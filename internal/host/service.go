@@ -15,6 +15,8 @@ type Service interface {
 	Preinstall() error
 	// Install makes this very program the runner, puts it on PATH and has it start at boot.
 	Install() error
+	// InstalledVersion returns that of the runner, or "" if there is none that works.
+	InstalledVersion() string
 	// Uninstall undoes Install, but for the copy, which goes with the state folder.
 	// It stops a runner that the service manager started.
 	Uninstall() error

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/moby/sys/atomicwriter"
@@ -80,6 +81,15 @@ func (m *machine) copyProgram() error {
 		return err
 	}
 	return errors.Join(os.Chtimes(m.program(), mine.ModTime(), mine.ModTime()), durable.SyncDir(dir))
+}
+
+func (m *machine) InstalledVersion() string {
+	line, err := tool(m.env, m.program(), "--version")
+	words := strings.Fields(line)
+	if err != nil || len(words) == 0 {
+		return ""
+	}
+	return words[len(words)-1]
 }
 
 func (m *machine) Uninstall() error {

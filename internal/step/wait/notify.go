@@ -14,6 +14,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
@@ -30,6 +31,8 @@ type Notification struct {
 type Waiting struct {
 	WaitID string `json:"waitId"`
 	Step   string `json:"step"`
+	// List is left out for the default list.
+	List listname.Name `json:"list,omitempty"`
 	Node
 	ExpiresAt           time.Time `json:"expiresAt,omitzero"`
 	PollURL             string    `json:"pollUrl,omitempty"`
@@ -39,10 +42,13 @@ type Waiting struct {
 }
 
 // compose writes the notification, all but its token.
-func (e *entry) compose(s settings.Step) {
+func (e *entry) compose(list listname.Name, s settings.Step) {
 	data := Waiting{
 		WaitID: e.ID, Step: s.Name, Node: e.Node,
 		ExpiresAt: e.Expires.Truncate(time.Second), PollURL: e.shownPollURL(s.Wait.Poll),
+	}
+	if list != listname.Default {
+		data.List = list
 	}
 	if e.Endpoint.URL != "" {
 		data.CallbackURL, data.CallbackCertificate = e.Endpoint.URL, e.Endpoint.pem()
@@ -108,7 +114,7 @@ func (w *waiter) announce(ctx context.Context, signer *webhooks.Webhook) {
 // notify makes one try at delivery.
 func (w *waiter) notify(ctx context.Context, signer *webhooks.Webhook) error {
 	if w.current().Notice == nil {
-		if err := w.amend(func(p *page) { p.Wait.compose(w.Step) }); err != nil {
+		if err := w.amend(func(p *page) { p.Wait.compose(w.Book.Store.Name, w.Step) }); err != nil {
 			return err
 		}
 	}
