@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,11 +23,11 @@ const (
 // carrierFlags adds the flags about a carrier, and returns a function that finds it, or nil.
 func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error) {
 	const patienceFlag = "hand-over-after"
-	choices := []string{anyCarrier, noCarrier, string(host.CloudInit), string(host.Extension)}
+	choices := []string{anyCarrier, noCarrier, string(host.CloudInit), string(host.Extension), string(host.Application), string(host.Pod)}
 	choice := anyCarrier
-	command.Flags().Func("carrier", "the `KIND` of caller: auto, none, cloud-init or extension (default auto)", func(text string) error {
+	command.Flags().Func("carrier", "the `KIND` of caller: auto, none, cloud-init, extension, application or pod (default auto)", func(text string) error {
 		if !slices.Contains(choices, text) {
-			return errors.New("want auto, none, cloud-init or extension")
+			return errors.New("want auto, none, cloud-init, extension, application or pod")
 		}
 		choice = text
 		return nil
@@ -34,6 +35,8 @@ func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 	// This fails only for a flag that is not there.
 	_ = command.RegisterFlagCompletionFunc("carrier", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp))
 	patience := command.Flags().Duration(patienceFlag, 0, "keep a carrier waiting for at most this `DURATION`, such as 25m")
+	deployment := command.Flags().String("deployment", "", "the `ID` that an application or a pod gives again when it comes back for its result")
+	retries := command.Flags().Uint8("retries", 0, "try a failure again at most `N` times when the same deployment comes back")
 	return func() (*host.Carrier, error) {
 		if choice == noCarrier || (choice == anyCarrier && a.terminal.Attended()) {
 			return nil, nil
@@ -43,10 +46,15 @@ func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 			kind = host.CarrierKind(choice)
 		}
 		carrier, err := a.app.Machine.FindCarrier(kind)
-		if carrier != nil && command.Flags().Changed(patienceFlag) {
+		if carrier == nil {
+			return nil, err
+		}
+		if command.Flags().Changed(patienceFlag) {
 			carrier.Patience = *patience
 		}
-		return carrier, err
+		carrier.Deployment = cmp.Or(*deployment, carrier.Deployment)
+		carrier.Retries = int(*retries)
+		return carrier, nil
 	}
 }
 
@@ -69,6 +77,8 @@ func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 		if detach || why == report.AfterSuccess {
 			code = exitSuccess
 		}
+	case r.State == report.Rebooting:
+		verdict = "Not finished: a reboot is due, and " + carrier.Name + " gets the result when it calls again."
 	case r.State == report.Running:
 		verdict = "Not finished: `afterboot apply` was told to stop. The run goes on in the background; see `afterboot status --wait`."
 	}

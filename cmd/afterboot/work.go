@@ -26,7 +26,10 @@ without, repeat this command. With --name the settings get a list of their own, 
 Called by a carrier (cloud-init, Custom Script or Run Command), it cannot stay for the result through
 a reboot, a wait for the carrier itself, or the end of the carrier's time. It then hands over, and
 exits 3 while the run goes on. Settings that are certain to need that are refused.
-With --detach they run, and a hand-over exits 0.`,
+With --detach they run, and a hand-over exits 0.
+
+A VM Application or a pod calls again after a reboot. Under those it stays until the machine goes down,
+and the next call gets the result.`,
 		Example: a.asRoot("apply settings.yaml", "apply settings.json --protected secrets.json --json") + `
   afterboot apply settings.yaml --carrier extension --detach --hand-over-after 25m`,
 		Args: cobra.ExactArgs(1),
@@ -39,6 +42,8 @@ With --detach they run, and a hand-over exits 0.`,
 		if err != nil {
 			return err
 		}
+		ctx, leave := a.app.Attach(cmd.Context(), carrier)
+		defer leave()
 		files, err := origin.NewFiles(args[0], a.protected)
 		if err != nil {
 			return a.refuse(err, carrier)
@@ -48,18 +53,18 @@ With --detach they run, and a hand-over exits 0.`,
 		}
 		req := request.Request{Files: files, Carrier: carrier, Env: a.app.Machine.Env()}
 		if carrier != nil && !*detach {
-			if refusal := a.app.RefuseHandOver(cmd.Context(), req); refusal != nil {
+			if refusal := a.app.RefuseHandOver(ctx, req); refusal != nil {
 				return a.refuse(refusal, carrier)
 			}
 		}
-		id, err := a.app.Submit(cmd.Context(), req)
+		id, err := a.app.Submit(ctx, req)
 		switch {
 		case err != nil:
 			return a.refuse(err, carrier)
 		case carrier != nil:
-			return a.carry(cmd.Context(), id, *carrier, *detach)
+			return a.carry(ctx, id, *carrier, *detach)
 		}
-		return a.follow(cmd.Context(), id)
+		return a.follow(ctx, id)
 	}
 	return command
 }

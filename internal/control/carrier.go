@@ -12,6 +12,7 @@ import (
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -23,18 +24,29 @@ const answerWait = 10 * time.Second
 func (c Control) Carry(ctx context.Context, id int, carrier host.Carrier, show func(report.Report)) (r report.Report, why report.HandOver, err error) {
 	began := time.Now()
 	moved := began
-	r, err = c.Follow(ctx, id, func(r report.Report) bool {
+	observe := func(r report.Report) bool {
 		show(r)
 		if r.Awaits != report.AwaitsOthers {
 			moved = time.Now()
 		}
 		why = handOver(carrier, r, time.Since(began), time.Since(moved))
 		return why != ""
-	})
+	}
+	r, err = c.Follow(ctx, id, observe)
+	for why == "" && err == nil && carrier.ComesBack() && c.awaitsBoot(r) {
+		if err = retry.Sleep(ctx, watchEvery); err == nil {
+			r, err = c.Follow(ctx, id, observe)
+		}
+	}
 	if r.State == report.Stopped && carrier.Kind == host.CloudInit && err == nil {
 		why = report.BeforeNetwork // the runner's service is ordered after cloud-init's early stages
 	}
 	return r, why, err
+}
+
+// awaitsBoot reports whether a request can go on only in the next boot.
+func (c Control) awaitsBoot(r report.Report) bool {
+	return r.State == report.Rebooting || (r.State == report.Stopped && c.Machine.ShuttingDown())
 }
 
 // handOver decides whether to let a carrier go. Stalled is how long the run has been waiting for others.
@@ -42,6 +54,10 @@ func handOver(c host.Carrier, r report.Report, waited, stalled time.Duration) re
 	switch underCloudInit := c.Kind == host.CloudInit; {
 	case r.SuccessAfter != "" && r.State != report.Succeeded:
 		return report.AfterSuccess
+	case c.ComesBack():
+		if waited >= c.Patience && !r.State.Final() {
+			return report.BeforeLimit
+		}
 	case r.State == report.Rebooting:
 		return report.BeforeReboot
 	case r.State != report.Running:
@@ -62,6 +78,9 @@ const forecastLimit = 30 * time.Second
 // RefuseHandOver returns a refusal if a request's carrier is certain to be let go before the result is known.
 // It runs nothing. What cannot be foreseen is not refused, and bad settings are left to Submit.
 func (c Control) RefuseHandOver(ctx context.Context, req request.Request) *failure.Error {
+	if req.Carrier.ComesBack() {
+		return nil
+	}
 	opened, err := c.Origins.Read(ctx, req)
 	if err != nil || c.joinsRun(opened.Content) {
 		return nil

@@ -52,6 +52,8 @@ type Carrier struct {
 	// Process is the carrier's own, or else that of `apply`. It is of this Boot only.
 	Boot    string    `json:"boot"`
 	Process ProcessID `json:"process"`
+	// Apply is the process of the `apply` that a carrier which comes back is waiting for.
+	Apply ProcessID `json:"apply,omitzero"`
 	// Grace is how long its status may take to reach Azure once that process has ended.
 	Grace time.Duration `json:"grace,omitempty"`
 	// Deployment is the same each time that a carrier which comes back calls for one version of its settings.
@@ -60,6 +62,8 @@ type Carrier struct {
 	Retries int `json:"retries,omitempty"`
 	// Patience is how much longer it can be kept waiting, as of when it was found.
 	Patience time.Duration `json:"-"`
+	// BehindShell says that an application's manager waits for another process than `apply`, which a shutdown may end too soon.
+	BehindShell bool `json:"-"`
 	// HoldsUpRunner says that the runner's service cannot start until the carrier has gone on.
 	HoldsUpRunner bool `json:"-"`
 }

@@ -5,6 +5,7 @@ package linux
 import (
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -46,6 +47,8 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 	cloudInit := outermost(ancestor.isCloudInit)
 	switch {
 	case kind != "":
+	case handler != nil && handler.managesApplications():
+		kind = host.Application
 	case handler != nil:
 		kind = host.Extension
 	case (cloudInit != nil || inCloudInitUnit()) && m.CloudInitAtWork():
@@ -73,6 +76,12 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 			c.Process = handler.id()
 			c.Patience = withMargin(handler.timeLimit()) - handler.age()
 		}
+	case host.Application:
+		describeManager(c)
+	case host.Pod:
+		c.Name = "the pod"
+		c.Apply = self.id()
+		c.Patience = math.MaxInt64
 	}
 	return c, nil
 }
@@ -84,26 +93,48 @@ func (m *machine) CalledByCloudInit() bool {
 func (*machine) CalledByExtension() bool { return outermost(ancestor.isHandler) != nil }
 
 // outermost returns the eldest ancestor of a kind, which is the last of them to end, or nil.
-func outermost(isOfKind func(ancestor) bool) (found *ancestor) {
-	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
-		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)) // another user's may not be read
-		if a := (ancestor{p, strings.Split(string(environ), "\x00")}); isOfKind(a) {
-			found = &a
+func outermost(isOfKind func(ancestor) bool) *ancestor {
+	for _, a := range slices.Backward(ancestors()) {
+		if isOfKind(a) {
+			return &a
 		}
 	}
-	return found
+	return nil
+}
+
+// ancestors starts with this process.
+func ancestors() (line []ancestor) {
+	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
+		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)) // another user's may not be read
+		line = append(line, ancestor{p, strings.Split(string(environ), "\x00")})
+	}
+	return line
 }
 
 // isHandler needs more than the variable, which is also inherited by any daemon that a script has left behind.
 func (a ancestor) isHandler() bool {
-	dir := a.env.Get(handlerDirVariable)
+	dir, isSet := a.handlerDir()
+	return isSet && (a.link("cwd") == dir || a.isHandlersProgram())
+}
+
+func (a ancestor) isHandlersProgram() bool {
+	dir, isSet := a.handlerDir()
+	return isSet && within(dir, a.link("exe"))
+}
+
+func (a ancestor) handlerDir() (dir string, isSet bool) {
+	dir = a.env.Get(handlerDirVariable)
 	if !filepath.IsAbs(dir) {
-		return false
+		return "", false
 	}
 	dir, err := filepath.EvalSymlinks(dir)
-	workDir, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", a.pid))
-	program, _ := os.Readlink(fmt.Sprintf("/proc/%d/exe", a.pid))
-	return err == nil && (workDir == dir || within(dir, program))
+	return dir, err == nil
+}
+
+// link returns where one of the process's links in /proc leads, or "".
+func (a ancestor) link(name string) string {
+	target, _ := os.Readlink(fmt.Sprintf("/proc/%d/%s", a.pid, name))
+	return target
 }
 
 func (a ancestor) isCloudInit() bool { return a.name == "cloud-init" }
