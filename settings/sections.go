@@ -22,13 +22,35 @@ func ReadFiles(public, protected string) (Sections, error) {
 	publicText, publicErr := ReadSection(public)
 	protectedText, protectedErr := ReadSection(protected)
 	if err := cmp.Or(publicErr, protectedErr); err != nil {
-		return Sections{}, failure.New(failure.SettingsUnreadable, "Check the file's path and permissions.",
-			"cannot read the settings: %v", err)
+		return Sections{}, unreadable(err)
 	}
+	return Sections{Public: publicText, Protected: protectedText}.withScripts(filepath.Dir(public), filepath.Dir(protected))
+}
+
+// ReadPiped is [ReadFiles] for a protected section that has come on standard input. Its scripts are found beside
+// the public file. It must not be empty, since that is what a pipe gives when the command before it has failed.
+func ReadPiped(public string, protected []byte) (Sections, error) {
+	publicText, err := ReadSection(public)
+	if err != nil {
+		return Sections{}, unreadable(err)
+	}
+	if canonical, err := (Sections{Protected: protected}).JSON(); err == nil && len(canonical.Protected) == 0 {
+		return Sections{}, failure.New(failure.SettingsUnreadable, "Check the command that was to print them. If there are none, send {}.",
+			"standard input has no protected settings")
+	}
+	return Sections{Public: publicText, Protected: protected}.withScripts(filepath.Dir(public), filepath.Dir(public))
+}
+
+func unreadable(err error) error {
+	return failure.New(failure.SettingsUnreadable, "Check the file's path and permissions.", "cannot read the settings: %v", err)
+}
+
+// withScripts puts in the scripts that each section names, from that section's folder.
+func (s Sections) withScripts(publicDir, protectedDir string) (Sections, error) {
 	var problems Problems
 	sections := Sections{
-		Public:    inlineScripts(newSection(publicSection, &problems), publicText, filepath.Dir(public)),
-		Protected: inlineScripts(newSection(protectedSection, &problems), protectedText, filepath.Dir(protected)),
+		Public:    inlineScripts(newSection(publicSection, &problems), s.Public, publicDir),
+		Protected: inlineScripts(newSection(protectedSection, &problems), s.Protected, protectedDir),
 	}
 	if len(problems) > 0 {
 		_, err := Parse(sections)
@@ -43,6 +65,11 @@ func ReadSection(path string) ([]byte, error) {
 		return nil, nil
 	}
 	return readPast(path, document.MaxSize)
+}
+
+// ReadSectionFrom is [ReadSection] for a stream. It stops as soon as that is known to be too large.
+func ReadSectionFrom(r io.Reader) ([]byte, error) {
+	return io.ReadAll(io.LimitReader(r, document.MaxSize+1))
 }
 
 // readPast reads a file to at most one byte past a limit, which is enough to refuse it as too large.

@@ -125,7 +125,7 @@ func (a *cli) withJSON(command *cobra.Command) *cobra.Command {
 }
 
 func (a *cli) withProtected(command *cobra.Command) *cobra.Command {
-	command.Flags().StringVar(&a.protected, "protected", "", "`FILE` with the protected settings, in plain JSON or YAML")
+	command.Flags().StringVar(&a.protected, "protected", "", "`FILE` with the protected settings, in plain JSON or YAML; - is standard input")
 	return command
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -46,22 +47,22 @@ func (a *cli) renderCommand() *cobra.Command {
 	flags.BoolVar(&f.noSecrets, "no-secrets", false, "refuse a secret that is not a Key Vault reference, for files that go into storage")
 	flags.StringVar(&f.container, "container", "", "move the --blobs files of the container at this `URL` to sha256/HASH/NAME")
 	flags.StringVar(&f.containerOut, "container-out", "", "write the moved files to `DIR`, for upload to the top of that container")
-	command.RunE = func(_ *cobra.Command, args []string) error {
+	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := f.check(args[0], a.protected); err != nil {
 			fmt.Fprintln(a.stderr, "afterboot:", err)
 			return exitUsage
 		}
-		return a.render(args[0], f)
+		return a.render(cmd.Context(), args[0], f)
 	}
 	return command
 }
 
-func (a *cli) render(file string, f renderFlags) error {
+func (a *cli) render(ctx context.Context, file string, f renderFlags) error {
 	options := settings.RenderOptions{Format: f.format, NoSecrets: f.noSecrets, Container: f.container, Upload: f.addToContainer}
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
 	}
-	sections, err := settings.ReadFiles(file, a.protected)
+	sections, err := a.readSections(ctx, file)
 	if err != nil {
 		return a.refuseSettings(file, err)
 	}
@@ -80,14 +81,12 @@ func (a *cli) render(file string, f renderFlags) error {
 
 // check refuses flags that would mix the sections up, or lose a file.
 func (f renderFlags) check(file, protected string) error {
-	if file == standardOutput || protected == standardOutput {
-		return errors.New("render does not read standard input, since it finds scripts beside the settings; give a file's name")
-	}
 	if info, err := os.Stat(f.blobs); f.blobs != "" && (err != nil || !info.IsDir()) {
 		return fmt.Errorf("--blobs %s is not a folder", f.blobs)
 	}
 	for _, output := range []string{f.out, f.protectedOut} {
-		if sameFile(output, file) || sameFile(output, protected) {
+		isInput := sameFile(output, file) || sameFile(output, protected)
+		if isInput && output != standardOutput {
 			return fmt.Errorf("writing to %s would replace the settings that are being rendered", output)
 		}
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -21,11 +22,11 @@ func (a *cli) validateCommand() *cobra.Command {
   afterboot validate settings.yaml --protected secrets.yaml --json
   afterboot validate settings.yaml --list steps.yaml`,
 		Args: cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := flags.check(); err != nil {
 				return a.refuseSettings(args[0], err)
 			}
-			s, summary, err := validate(args[0], a.protected)
+			s, summary, err := a.validate(cmd.Context(), args[0])
 			if err == nil && flags.list != "" {
 				s.Steps, summary, err = flags.validate(s)
 			}
@@ -45,8 +46,8 @@ func (a *cli) validateCommand() *cobra.Command {
 }
 
 // validate checks settings, or a bare list of steps, and says what the file is.
-func validate(file, protected string) (s *settings.Settings, summary string, err error) {
-	sections, err := settings.ReadFiles(file, protected)
+func (a *cli) validate(ctx context.Context, file string) (s *settings.Settings, summary string, err error) {
+	sections, err := a.readSections(ctx, file)
 	if err != nil {
 		return nil, "", err
 	}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -28,7 +29,7 @@ Release one to let that same change go on.`,
 		if cmd.Flags().Changed("release") && *release == "" {
 			return fmt.Errorf("%w: --release needs a name or an id", turn.ErrNoSuchHolder)
 		}
-		given, err := a.settingsIn(args)
+		given, err := a.settingsIn(cmd.Context(), args)
 		if err != nil {
 			return err
 		}
@@ -45,11 +46,11 @@ Release one to let that same change go on.`,
 }
 
 // settingsIn reads the file that the arguments name, and returns nil if there is none.
-func (a *cli) settingsIn(args []string) (*settings.Settings, error) {
+func (a *cli) settingsIn(ctx context.Context, args []string) (*settings.Settings, error) {
 	if len(args) == 0 {
 		return nil, nil //nolint:nilnil // which stands for the settings in force
 	}
-	sections, err := settings.ReadFiles(args[0], a.protected)
+	sections, err := a.readSections(ctx, args[0])
 	if err != nil {
 		return nil, err
 	}

@@ -39,6 +39,8 @@ func (a *cli) logsCommand() *cobra.Command {
 	return command
 }
 
+const repeatForSecrets = "The protected settings are in memory only, so repeat this `afterboot apply` after the reboot."
+
 // follow shows a request until it ends, or can no longer be watched.
 func (a *cli) follow(ctx context.Context, id int) error {
 	progress := a.progress()
@@ -51,10 +53,14 @@ func (a *cli) follow(ctx context.Context, id int) error {
 		return err
 	}
 	return conclude(a, r, exitFor(r), func() {
-		switch r.State {
-		case report.Rebooting:
+		switch {
+		case r.State == report.Rebooting && r.SecretsInMemory:
+			fmt.Fprintln(a.stdout, r.Headline(), repeatForSecrets)
+		case r.State == report.Rebooting:
 			fmt.Fprintln(a.stdout, r.Headline(), a.forList("Afterwards, see `afterboot status --wait`."))
-		case report.Running:
+		case r.State == report.Running && r.SecretsInMemory:
+			fmt.Fprintln(a.stdout, "The run goes on in the background, as far as a reboot.", repeatForSecrets)
+		case r.State == report.Running:
 			fmt.Fprintln(a.stdout, a.forList("The run goes on in the background; see `afterboot status --wait`."))
 		default:
 			a.terminal.Outcome(r)

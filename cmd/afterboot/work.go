@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -22,6 +23,9 @@ func (a *cli) applyCommand() *cobra.Command {
 Ctrl-C only stops watching. Afterboot keeps its own copy of files that hold no secret. Leave any other
 as it is, since it is read again after a reboot. With ` + a.words.ServiceManager + ` the run then resumes by itself;
 without, repeat this command. With --name the settings get a list of their own, beside any others.
+
+With --protected - the secrets are in no file. They are kept encrypted to the guest agent's certificate.
+If there is none they are kept in memory, and a reboot takes them until this command is repeated.
 
 Called by a carrier (cloud-init, Custom Script or Run Command), it cannot stay for the result through
 a reboot, a wait for the carrier itself, or the end of the carrier's time. It then hands over, and
@@ -44,7 +48,7 @@ and the next call gets the result.`,
 		}
 		ctx, leave := a.app.Attach(cmd.Context(), carrier)
 		defer leave()
-		files, err := origin.NewFiles(args[0], a.protected)
+		files, err := a.filesToApply(ctx, args[0])
 		if err != nil {
 			return a.refuse(err, carrier)
 		}
@@ -67,6 +71,20 @@ and the next call gets the result.`,
 		return a.follow(ctx, id)
 	}
 	return command
+}
+
+// filesToApply reads standard input, if the protected settings are there. The files are left to the request.
+func (a *cli) filesToApply(ctx context.Context, public string) (*request.Files, error) {
+	piped, err := a.readInput(ctx, public)
+	if err != nil {
+		return nil, err
+	}
+	files, err := origin.NewFiles(public, a.protected)
+	if err != nil {
+		return nil, err
+	}
+	files.Input = string(piped)
+	return files, nil
 }
 
 func (a *cli) rerunCommand() *cobra.Command {
@@ -96,7 +114,7 @@ files are asked whether they have changed. Nothing is run, not even a check, and
 		Example: a.asRoot("plan settings.yaml --protected secrets.yaml"),
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			s, err := a.settingsIn(args)
+			s, err := a.settingsIn(cmd.Context(), args)
 			if err != nil {
 				return err
 			}

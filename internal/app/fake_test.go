@@ -199,6 +199,7 @@ const bootTime = 20 * time.Second
 // restart ends the boot, and starts another after the machine has been off for a while.
 func (m *vm) restart(off time.Duration) {
 	m.stop()
+	m.forgetMemory()
 	time.Sleep(off + bootTime)
 	m.set(func() {
 		m.boots++

@@ -33,7 +33,7 @@ func (c Control) Carry(ctx context.Context, id int, carrier host.Carrier, show f
 		return why != ""
 	}
 	r, err = c.Follow(ctx, id, observe)
-	for why == "" && err == nil && carrier.ComesBack() && c.awaitsBoot(r) {
+	for why == "" && err == nil && carrier.ComesBack() && (c.awaitsBoot(r) || runsBootSteps(r)) {
 		if err = retry.Sleep(ctx, watchEvery); err == nil {
 			r, err = c.Follow(ctx, id, observe)
 		}
@@ -43,6 +43,9 @@ func (c Control) Carry(ctx context.Context, id int, carrier host.Carrier, show f
 	}
 	return r, why, err
 }
+
+// runsBootSteps reports whether the result is still an earlier boot's.
+func runsBootSteps(r report.Report) bool { return r.State.Final() && !r.Over() }
 
 // awaitsBoot reports whether a request can go on only in the next boot.
 func (c Control) awaitsBoot(r report.Report) bool {

@@ -36,7 +36,7 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 	if req.Agent != nil && (keyless || customScript) {
 		req.Env = req.Env.Inheritable()
 	} else {
-		req.Env = req.Env.Essential()
+		req.Env = req.EssentialEnv()
 	}
 
 	s, err := c.hand(ctx, func(s *state) error { return c.enqueue(s, req, opened, why) })
@@ -108,6 +108,9 @@ func (c Control) openNew(ctx context.Context, req request.Request) (*origin.Sett
 	}
 	if err == nil && req.Files != nil {
 		err = c.Origins.CheckFiles(req, opened)
+	}
+	if err == nil {
+		err = c.checkLifetime(ctx, req, opened)
 	}
 	if err != nil {
 		return nil, failure.From(err)

@@ -65,7 +65,7 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 			if err != nil {
 				return err
 			}
-			if !up && r.State == report.Running {
+			if !up && r.State == report.Running && !record.AwaitsSecrets() {
 				r.State = report.Stopped
 			}
 			if record == s.queue.Current && record.HasBootStepsLeft(s.boot) {
@@ -89,9 +89,12 @@ func (c Control) showBootSteps(r *report.Report, s *state, runnerIsUp bool) {
 	runnerIsDue := c.Machine.ResumesAtBoot() && !runnerGaveUp && !s.queue.Pauses(current)
 	r.BootStepsHeldUp = !runnerIsUp && !runnerIsDue
 	progress := durable.ReadJSON[report.Progress](s.Progress())
-	if r.BootStepsHeldUp {
+	switch {
+	case current.AwaitsSecrets():
+		progress = report.Progress{Activity: report.AwaitingSecrets, Obstacle: current.Obstacle}
+	case r.BootStepsHeldUp:
 		progress = report.Progress{Activity: "waiting for the next `enable` or `apply`"}
-	} else if !runnerIsUp || progress.Request != current.ID {
+	case !runnerIsUp || progress.Request != current.ID:
 		progress = report.Progress{Activity: "waiting for the runner"}
 	}
 	records, _ := s.Steps() // the report has just read them

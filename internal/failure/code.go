@@ -13,7 +13,8 @@ var (
 	CertificateMissing = define(12, "CertificateMissing")
 	DecryptionFailed   = define(13, "DecryptionFailed")
 	Superseded         = define(14, "Superseded")
-	ListInUse          = define(15, "ListInUse") // by the extension
+	ListInUse          = define(15, "ListInUse")   // by the extension
+	SecretsGone        = define(16, "SecretsGone") // those from standard input
 
 	// Files.
 	UntrustedSource     = define(20, "UntrustedSource")

@@ -43,6 +43,15 @@ func (e Env) Essential() Env {
 	})
 }
 
+// WithoutCustom leaves out the AFTERBOOT_ variables that Afterboot itself does not read.
+func (e Env) WithoutCustom() Env {
+	own := []string{"ROOT", "RUNTIME_PATH", "METADATA_ENDPOINT", "WIRESERVER_ENDPOINT", "HOSTPLUGIN_ENDPOINT"}
+	return e.filter(func(name string) bool {
+		rest, hasPrefix := strings.CutPrefix(name, "AFTERBOOT_")
+		return !hasPrefix || slices.Contains(own, rest)
+	})
+}
+
 func (e Env) filter(keep func(name string) bool) Env {
 	return slices.DeleteFunc(slices.Clone(e), func(pair string) bool {
 		name, _, _ := strings.Cut(pair, "=")

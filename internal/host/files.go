@@ -36,6 +36,8 @@ type Disks interface {
 	DiskAt(path string) Disk
 	// SameDisk reports whether two paths are known to be on one file system.
 	SameDisk(a, b string) bool
+	// InMemory reports whether files at a path, which need not exist yet, are known to be kept on no disk.
+	InMemory(path string) bool
 }
 
 // Disk is what a file system may have against a step.

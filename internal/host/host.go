@@ -71,6 +71,9 @@ type Keys interface {
 	// Key returns the key of a certificate, or a failure that is fit to show.
 	// CertDir is the agent's folder, for a system that keeps keys in files.
 	Key(certDir, thumbprint string) (crypto.Decrypter, error)
+	// AgentCertificates returns those that stay until the machine is deprovisioned: Azure's own first, and the newest first.
+	// Not each of them need have a key.
+	AgentCertificates() (certDir string, thumbprints []string)
 }
 
 // Words are names and commands that a message tells a person about.

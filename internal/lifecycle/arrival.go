@@ -147,6 +147,7 @@ func (t *transition) renew(known, repeat *Record, places ...**Record) {
 	}
 	repeat.ID = known.ID
 	known.Request = repeat.Request
+	known.regainSecrets(repeat.Received)
 	t.tell(known)
 }
 
@@ -236,10 +237,15 @@ type Obstructed struct {
 }
 
 func (e Obstructed) apply(t *transition) {
-	if r := t.Find(e.ID); r != nil && r.Verdict == Open {
+	r := t.Find(e.ID)
+	switch {
+	case r == nil:
+	case r.Verdict == Open:
 		r.Obstacle = e.Why
 		r.Setback = nil
 		t.tell(r)
+	case isSecretsGone(e.Why): // boot steps wait for their secrets too
+		r.Obstacle = e.Why
 	}
 }
 

@@ -32,7 +32,7 @@ func (t *transition) notify(req request.Request, why *failure.Error) {
 	}
 	holds := t.Current == nil
 	if wayToNode != nil && (holds || why != nil) {
-		t.Notice = &Notice{Received: req.Received, Kubernetes: *wayToNode, Env: req.Env.Essential(), Holds: holds, Failure: why}
+		t.Notice = &Notice{Received: req.Received, Kubernetes: *wayToNode, Env: req.EssentialEnv(), Holds: holds, Failure: why}
 	}
 }
 

@@ -52,6 +52,8 @@ func (o Origins) decrypt(a request.Agent) (*Settings, error) {
 // Patience returns how long a request's settings are worth trying again after this failure. Spent is what it has had of its deadline.
 func (o Origins) Patience(req request.Request, why *failure.Error, spent time.Duration) time.Duration {
 	switch {
+	case req.Keeps(request.Encrypted) && why.Code == failure.SecretsGone:
+		return keyWait
 	case req.Agent == nil:
 		return 0
 	case why.Code == failure.CertificateMissing:

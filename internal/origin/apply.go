@@ -16,7 +16,11 @@ import (
 const applyLabel = "apply"
 
 // readFiles opens the settings that `afterboot apply` has brought. Each section is in its own file, or in Afterboot's copy.
-func readFiles(place store.Place, files request.Files) (*Settings, error) {
+func (o Origins) readFiles(files request.Files) (*Settings, error) {
+	if files.Protected == request.StandardInput {
+		return o.readInput(files)
+	}
+	place := o.Place
 	original := func(path string) string {
 		if place.IsCopy(path) {
 			return ""
@@ -27,7 +31,11 @@ func readFiles(place store.Place, files request.Files) (*Settings, error) {
 	if err == nil && place.IsCopy(files.Public) {
 		sections.Public, err = place.ReadCopy(files.Public)
 	}
-	if err == nil && place.IsCopy(files.Protected) {
+	switch {
+	case err != nil:
+	case files.Keeping != "":
+		sections.Protected, err = o.readPiped(files.Protected)
+	case place.IsCopy(files.Protected):
 		sections.Protected, err = place.ReadCopy(files.Protected)
 	}
 	if err != nil {
@@ -36,15 +44,15 @@ func readFiles(place store.Place, files request.Files) (*Settings, error) {
 	return parse(sections, applyLabel)
 }
 
-// NewFiles checks that settings files can be read again after a reboot. Protected may be "".
+// NewFiles checks that settings files can be read again after a reboot. Protected may be "", or standard input.
 func NewFiles(public, protected string) (*request.Files, error) {
 	files := &request.Files{Public: public, Protected: protected}
 	for _, path := range []*string{&files.Public, &files.Protected} {
-		if *path == "" {
+		if *path == "" || *path == request.StandardInput {
 			continue
 		}
 		if info, err := os.Stat(*path); err == nil && !info.Mode().IsRegular() {
-			return nil, failure.New(failure.SettingsUnreadable, "Save the settings in a file that outlasts a reboot.",
+			return nil, failure.New(failure.SettingsUnreadable, "Save the settings in a file that outlasts a reboot. To pipe protected settings in, say --protected -.",
 				"%s is not a regular file, so it could not be read again", *path)
 		}
 		absolute, err := filepath.Abs(*path)
@@ -75,7 +83,10 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 	if req.Carrier == nil { // who may read the public section is up to the person who applies it
 		public = nil
 	}
-	return cmp.Or(check(req.Files.Public, public), check(req.Files.Protected, protected))
+	if s.Keeping != "" {
+		protected = nil // it is in no file
+	}
+	return cmp.Or(check(req.Files.Public, public), check(req.Files.Protected, protected), o.checkMemory(s))
 }
 
 func everyoneMayRead(path string) bool {
@@ -83,7 +94,7 @@ func everyoneMayRead(path string) bool {
 	return err == nil && info.Mode().Perm()&0o004 != 0
 }
 
-// keepFiles copies each section that holds no secret, and returns where the settings are read from after that.
+// keepFiles copies each section that holds no secret or has no file, and returns where the settings are read from after that.
 func keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.Files, error) {
 	keep := func(content []byte) (string, error) { return s.KeepCopy(s.Key().Sum(string(content)), content) }
 	var publicErr, protectedErr error
@@ -91,7 +102,12 @@ func keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.
 	if public == nil {
 		files.Public, publicErr = keep(opened.written.Public)
 	}
-	if protected == nil && files.Protected != "" {
+	files.Input = ""
+	files.Keeping = opened.Keeping
+	switch {
+	case opened.Keeping != "":
+		files.Protected, protectedErr = keepPiped(s, opened)
+	case protected == nil && files.Protected != "":
 		files.Protected, protectedErr = keep(opened.canonical.Protected) // without its comments, which could say anything
 	}
 	return &files, errors.Join(publicErr, protectedErr)

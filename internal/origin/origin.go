@@ -28,6 +28,9 @@ type Origins struct {
 type Settings struct {
 	request.Opened
 	written, canonical settings.Sections
+	// Keeping is set for new settings whose secrets have come on standard input. Certificate is the one to encrypt them to.
+	Keeping     request.Keeping
+	certificate *certificate
 }
 
 func parse(sections settings.Sections, label string) (*Settings, error) {
@@ -60,7 +63,7 @@ func labelOf(req request.Request) string {
 func (o Origins) Read(ctx context.Context, req request.Request) (*Settings, error) {
 	switch {
 	case req.Files != nil:
-		return readFiles(o.Place, *req.Files)
+		return o.readFiles(*req.Files)
 	case req.Early != nil:
 		return fetch(ctx, goalstate.New(req.Early.Extension, req.Env.Get))
 	}

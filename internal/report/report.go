@@ -54,6 +54,8 @@ type Report struct {
 	SuccessAfter string `json:"successAfter,omitempty"`
 	// Overdue is the code of the error that Azure was given because it could wait no longer, whatever State says.
 	Overdue failure.Code `json:"overdue,omitempty"`
+	// SecretsInMemory says that the run cannot go on after a reboot, until `afterboot apply` has been repeated.
+	SecretsInMemory bool `json:"secretsInMemory,omitempty"`
 	// CustomScript says that the settings are Custom Script's, and get its status text.
 	CustomScript bool   `json:"customScript,omitempty"`
 	Steps        []Step `json:"steps"`

@@ -43,6 +43,7 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 		Request: record.ID, State: Running, Steps: []Step{},
 		SuccessAfter: record.EarlySuccess(), CustomScript: record.Style == request.CustomScriptStyle,
 	}
+	r.SecretsInMemory = record.Keeps(request.InMemory)
 	if sequence, has := record.Sequence(); has {
 		r.Sequence = &sequence
 	}
@@ -118,6 +119,8 @@ func (f Facts) withoutProgress(record *lifecycle.Record, rows []Step) Progress {
 	waits := record != f.Queue.Current
 	begun := slices.ContainsFunc(rows, func(row Step) bool { return row.State != Pending })
 	switch {
+	case record.AwaitsSecrets():
+		p.Activity = AwaitingSecrets
 	case waits && record.Digest == "":
 		p.Activity = "waiting for the certificate"
 	case waits && record.Obstacle != nil:
@@ -194,6 +197,9 @@ func (r *Report) showActivity(p Progress) {
 
 // Working is the activity of a step whose script runs.
 const Working = "running"
+
+// AwaitingSecrets is the activity of a request whose protected settings have gone.
+const AwaitingSecrets = "waiting for the protected settings"
 
 func (f Facts) row(record *lifecycle.Record, name string) Step {
 	step := f.Steps[name]

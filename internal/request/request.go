@@ -44,6 +44,34 @@ type Agent struct {
 type Files struct {
 	Public    string `json:"public"`
 	Protected string `json:"protected,omitempty"`
+	// Input is the protected section while Protected is StandardInput, which it never is in a stored request.
+	Input string `json:"-"`
+	// Keeping is set if that section has come on standard input, and holds a secret. Protected then names its copy.
+	Keeping Keeping `json:"keeping,omitempty"`
+}
+
+// StandardInput stands for it in place of a file's name.
+const StandardInput = "-"
+
+// Keeping is how secrets from standard input are kept.
+type Keeping string
+
+// The ways of keeping them.
+const (
+	// Encrypted means on the disk, encrypted to a certificate of the guest agent.
+	Encrypted Keeping = "encrypted"
+	InMemory  Keeping = "inMemory"
+)
+
+// Keeps reports whether the request has secrets from standard input, which are kept in this way.
+func (r Request) Keeps(way Keeping) bool { return r.Files != nil && r.Files.Keeping == way }
+
+// EssentialEnv returns what is worth storing of Env. What a caller pipes in it often has in a variable too, as under Run Command.
+func (r Request) EssentialEnv() host.Env {
+	if r.Files != nil && r.Files.Protected == StandardInput {
+		return r.Env.Essential().WithoutCustom()
+	}
+	return r.Env.Essential()
 }
 
 // Early says which settings were fetched from the platform. They are on no disk, so they are fetched again if need be.

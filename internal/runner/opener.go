@@ -38,7 +38,7 @@ func (w *worker) failedToOpen(o *opener, record *lifecycle.Record, why *failure.
 	o.why = why
 	o.givenUp = time.Since(o.began) >= w.Origins.Patience(record.Request, why, o.spent)
 	switch {
-	case o.givenUp:
+	case o.givenUp && !record.WaitsOut(why):
 		return w.recordFor(record, lifecycle.GaveUp{ID: record.ID, Why: why})
 	case isNews:
 		return w.recordFor(record, lifecycle.Obstructed{ID: record.ID, Why: why})

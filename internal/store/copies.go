@@ -44,12 +44,34 @@ func (s *Store) KeepCopy(digest string, content []byte) (path string, err error)
 	if _, err := s.ReadCopy(path); err == nil {
 		return path, nil
 	}
+	return s.ReplaceCopy(digest, content)
+}
+
+// ReplaceCopy is KeepCopy for content that may differ from what is there under this digest.
+func (s *Store) ReplaceCopy(digest string, content []byte) (path string, err error) {
+	path = filepath.Join(s.copiesDir(), digest)
 	return path, s.write(reserve.Notable, func() error {
 		if err := durable.MkdirAll(s.copiesDir(), 0o700); err != nil {
 			return err
 		}
 		return durable.WriteFile(path, s.Key().Encrypt(digest, content), 0o600)
 	})
+}
+
+func (p Place) memoryCopiesDir() string { return filepath.Join(p.RunDir, "settings") }
+
+// InMemory returns where the copy with this path is, if KeepCopyInMemory has stored it in this boot.
+func (p Place) InMemory(path string) string {
+	return filepath.Join(p.memoryCopiesDir(), filepath.Base(path))
+}
+
+// KeepCopyInMemory is KeepCopy for a copy that ends with the boot. No file is written at the path that it returns.
+func (s *Store) KeepCopyInMemory(digest string, content []byte) (path string, err error) {
+	path = filepath.Join(s.copiesDir(), digest)
+	if err := durable.MkdirUnsynced(s.memoryCopiesDir(), 0o700); err != nil {
+		return "", err
+	}
+	return path, durable.WriteFile(s.InMemory(path), s.Key().Encrypt(digest, content), 0o600)
 }
 
 // DropUnusedCopies follows a change of the queue that has been saved. The caller must still have the lock.
@@ -68,4 +90,5 @@ func (s *Store) DropUnusedCopies(q lifecycle.Queue) {
 	}
 	isNeeded := func(name string) bool { return slices.Contains(needed, filepath.Join(s.copiesDir(), name)) }
 	_ = durable.KeepOnly(s.copiesDir(), isNeeded) // the next call tries again
+	_ = durable.KeepOnly(s.memoryCopiesDir(), isNeeded)
 }

@@ -119,7 +119,7 @@ func Drop(m host.Files, p Place) (leftOver, err error) {
 		return nil, err
 	}
 	_ = os.Remove(p.Progress()) // the next runner does the same
-	return errors.Join(m.RemoveTree(p.Cache()), m.RemoveTree(p.Images()), m.RemoveTree(output.Dir(p.StateDir))), nil
+	return errors.Join(os.RemoveAll(p.memoryCopiesDir()), m.RemoveTree(p.Cache()), m.RemoveTree(p.Images()), m.RemoveTree(output.Dir(p.StateDir))), nil
 }
 
 // removeInOneMove leaves no part behind, after a crash, that would look like damage.

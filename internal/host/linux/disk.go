@@ -161,3 +161,12 @@ func (*machine) SameDisk(a, b string) bool {
 	var first, second unix.Stat_t
 	return unix.Stat(a, &first) == nil && unix.Stat(b, &second) == nil && first.Dev == second.Dev
 }
+
+func (m *machine) InMemory(path string) bool {
+	var stat unix.Statfs_t
+	err := unix.Statfs(path, &stat)
+	if parent := filepath.Dir(path); errors.Is(err, fs.ErrNotExist) && parent != path {
+		return m.InMemory(parent)
+	}
+	return err == nil && (stat.Type == unix.TMPFS_MAGIC || stat.Type == unix.RAMFS_MAGIC)
+}

@@ -4,7 +4,6 @@
 package linux
 
 import (
-	"crypto"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/afterboot/afterboot/internal/cms"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
 )
@@ -129,10 +127,6 @@ func (*machine) Authorities() (bundle string, folders []string) {
 		}
 	}
 	return "", folders
-}
-
-func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {
-	return cms.ReadKey(certDir, thumbprint)
 }
 
 func (*machine) Words() host.Words {
