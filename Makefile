@@ -36,7 +36,7 @@ bin/afterboot-0.1.0:
 	cp .cache/0.1.0/bin/afterboot $@
 	rm -rf .cache/0.1.0 .cache/0.1.0.tar
 
-# The zip that the guest agent installs, and a folder with all that a release offers.
+# The zip that the guest agent installs, and a folder with all that a release offers, the image and the chart included.
 package:
 	rm -rf $(RELEASE)
 	for arch in $(ARCHES); do \

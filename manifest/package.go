@@ -1,4 +1,5 @@
-// Package manifest builds a release: the zip that the guest agent installs, and the templates that publish it.
+// Package manifest builds a release: the zip that the guest agent installs, the templates that publish it,
+// and the image and the chart for Kubernetes.
 package manifest
 
 import (
@@ -19,6 +20,9 @@ var launcher []byte
 // launcherPath is what the manifest's commands start. The binaries lie beside it.
 const launcherPath = "bin/afterboot"
 
+// builtAt stands in for the time of a build, which would make each one differ.
+var builtAt = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+
 // Zip returns the package that the guest agent installs. It takes HandlerManifest.json and LICENSE from
 // a checkout, and the binaries from a release folder. The same content always gives the same bytes.
 func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
@@ -38,7 +42,7 @@ func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
 	var zipped bytes.Buffer
 	archive := zip.NewWriter(&zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)}
+		header := &zip.FileHeader{Name: name, Method: zip.Deflate, Modified: builtAt}
 		mode := fs.FileMode(0o644)
 		if strings.HasPrefix(name, launcherPath) {
 			mode = 0o755

@@ -14,6 +14,7 @@ type Kubernetes struct {
 	Hold             Hold   `json:"hold,omitempty" default:"cordon" enum:"cordon,kubelet,taint,condition" description:"How the node is held."`
 	Kubeconfig       string `json:"kubeconfig,omitempty" description:"The path of the kubelet's kubeconfig. The default is where AKS, kubeadm, RKE2 or k3s puts it."`
 	KubeconfigSecret string `json:"kubeconfigSecret,omitempty" description:"The name of a secret that holds another kubeconfig. The taint hold needs one."`
+	TokenFile        string `json:"tokenFile,omitempty" description:"The path of a service account's token, which the taint hold uses in place of kubeconfigSecret."`
 	NodeName         string `json:"nodeName,omitempty" description:"The Node's name. The default is the one that the kubelet goes by."`
 	Taint            string `json:"taint,omitempty" description:"The key of the taint that the taint hold removes."`
 	HoldOnUpdate     bool   `json:"holdOnUpdate,omitempty" description:"Hold the node again for each update, even once it is serving."`
@@ -60,16 +61,31 @@ func (c checker) checkKubernetes() {
 	k.NodeName = strings.ToLower(k.NodeName)
 	at.key("nodeName").checkForm(k.NodeName, nodeName, "a Node's name: letters, digits, dots and hyphens")
 	c.checkSecretName(at.key("kubeconfigSecret"), k.KubeconfigSecret)
+	k.checkTokenFile(at.key("tokenFile"))
 	switch {
 	case k.Hold != HoldTaint && k.Taint != "":
 		at.key("taint").fail(`goes with "hold": "taint"`)
 	case k.Hold != HoldTaint:
-	case k.KubeconfigSecret == "":
-		at.key("hold").fail("needs kubeconfigSecret, since a kubelet's own credential may never remove a taint")
+	case k.KubeconfigSecret == "" && k.TokenFile == "":
+		at.key("hold").fail("needs kubeconfigSecret or tokenFile, since a kubelet's own credential may never remove a taint; the Helm chart's taint.enabled sets it all up")
 	case k.Taint == "":
 		k.Taint = DefaultTaint
 	case !taintKey.MatchString(k.Taint):
 		at.key("taint").fail("must be a taint's key, without a value or an effect")
+	}
+}
+
+func (k *Kubernetes) checkTokenFile(at place) {
+	switch {
+	case k.TokenFile == "":
+	case k.Hold != HoldTaint:
+		at.fail(`goes with "hold": "taint"`)
+	case k.KubeconfigSecret != "":
+		at.fail("cannot be used with kubeconfigSecret")
+	case !path.IsAbs(k.TokenFile):
+		at.fail("must be an absolute path")
+	default:
+		checkPath(at, k.TokenFile)
 	}
 }
 

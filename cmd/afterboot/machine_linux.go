@@ -41,7 +41,7 @@ func (a *cli) addMachineCommands(root *cobra.Command) {
 		a.turnsCommand(), a.adoptCommand(), a.cleanCommand(), a.removeCommand())
 	addGroup(root, "machine", "On the VM, as root:", append(forOneList, a.earlyCommand())...)
 	addGroup(root, "agent", "For the Azure guest agent:", a.agentCommands()...)
-	root.AddCommand(a.runnerCommand())
+	root.AddCommand(a.runnerCommand(), a.podCommand())
 }
 
 // completeStep offers the steps of the latest settings, each with its state. Only root can read them.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -72,4 +73,17 @@ func Binary(t testing.TB) string {
 	Unpack(t, unpacked)
 	Must(t, os.Rename(filepath.Join(unpacked, "bin", "afterboot-"+runtime.GOARCH), binary))
 	return binary
+}
+
+// ReleaseFile returns the path of the one file that matches a pattern, in the release folder of the package under test.
+func ReleaseFile(t testing.TB, pattern string) string {
+	t.Helper()
+	dist, name := filepath.Split(Package(t))
+	version := strings.TrimSuffix(strings.TrimPrefix(name, "Afterboot-"), ".zip")
+	found, err := filepath.Glob(filepath.Join(dist, version, pattern))
+	Must(t, err)
+	if len(found) != 1 {
+		t.Fatalf("the folder %s beside the package has %d files like %s: run `make package`", version, len(found), pattern)
+	}
+	return found[0]
 }

@@ -89,6 +89,7 @@ func (c Config) hasKubelet() bool { return c.Cluster(c.withoutSecret(c.spec())).
 // asKubelet returns the way to the Node for all but a hold. The second credential only stands in for a kubelet's that is missing.
 func (c Config) asKubelet() settings.Kubernetes {
 	spec := c.spec()
+	spec.TokenFile = ""
 	if spec.KubeconfigSecret != "" && c.hasKubelet() {
 		spec.KubeconfigSecret = ""
 	}

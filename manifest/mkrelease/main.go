@@ -1,5 +1,5 @@
-// Mkrelease completes a release folder that holds the binaries: it adds the extension package and the
-// publishing templates. `make package` runs it from the top of the checkout:
+// Mkrelease completes a release folder that holds the binaries: it adds the extension package, the
+// publishing templates, the image and the Helm chart. `make package` runs it from the top of the checkout:
 //
 //	mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER
 package main
@@ -44,6 +44,14 @@ func run(e manifest.Extension, args []string) error {
 		return err
 	}
 	files["Afterboot-"+e.Version+".zip"], err = e.Zip(os.DirFS("."), os.DirFS(folder))
+	if err != nil {
+		return err
+	}
+	files["afterboot-image-"+e.Version+".tar"], err = e.Image(os.DirFS(folder))
+	if err != nil {
+		return err
+	}
+	files["afterboot-chart-"+e.Version+".tgz"], err = e.Chart(os.DirFS("charts"))
 	if err != nil {
 		return err
 	}

@@ -72,11 +72,11 @@ func start(t testing.TB, bin string) *Cluster {
 		"--listen-peer-urls=http://127.0.0.1:2380")
 	c.launch(t, "kube-apiserver", "--etcd-servers="+etcdURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--service-cluster-ip-range=10.0.0.0/24",
-		"--storage-media-type=application/json", // which Age can edit
+		"--service-cluster-ip-range=127.0.0.0/24", // so that pods find it on loopback
+		"--storage-media-type=application/json",   // which Age can edit
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key", "--client-ca-file=ca.crt",
 		"--service-account-issuer=https://"+Address, "--service-account-key-file=server.crt", "--service-account-signing-key-file=server.key",
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
+		"--allow-privileged", "--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction",
 		// These two leave work for the controller manager.
 		"--disable-admission-plugins=TaintNodesByCondition,ServiceAccount")
 	bed.Eventually(t, func() error {
@@ -98,7 +98,9 @@ func start(t testing.TB, bin string) *Cluster {
 func (c *Cluster) StartControllers(t testing.TB) {
 	c.controllers.Do(func() {
 		c.launch(t, "kube-controller-manager", "--kubeconfig=admin.conf", "--leader-elect=false", "--secure-port=0",
-			"--controllers=deployment,replicaset,daemonset,disruption,nodelifecycle,garbagecollector")
+			"--root-ca-file=ca.crt",
+			"--controllers=deployment,replicaset,daemonset,job,disruption,nodelifecycle,garbagecollector,root-ca-cert-publisher")
+		serveService(t)
 	})
 }
 
@@ -116,6 +118,9 @@ func (c *Cluster) command(program string, args ...string) *exec.Cmd {
 	cmd.Dir, cmd.Env = c.dir, []string{"HOME=" + c.dir, "KUBECONFIG=admin.conf"}
 	return cmd
 }
+
+// AdminKubeconfig returns the path of the administrator's.
+func (c *Cluster) AdminKubeconfig() string { return filepath.Join(c.dir, "admin.conf") }
 
 // Kubectl runs the real one, which must succeed, and returns its output.
 func (c *Cluster) Kubectl(t testing.TB, args ...string) string {

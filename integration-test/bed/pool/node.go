@@ -94,7 +94,8 @@ var kubeletSysctls = map[string]string{
 	"kernel/keys/root_maxbytes": "25000000",
 }
 
-func (p *Pool) bootNode() *Node {
+// bootNode calls prepare before the guest is switched on.
+func (p *Pool) bootNode(prepare func(*Node)) *Node {
 	vm := nspawn.NewVM(p.t)
 	member := cluster.NewMember(p.t, vm.Root)
 	member.Join()
@@ -103,12 +104,11 @@ func (p *Pool) bootNode() *Node {
 	n.setIdentity()
 	n.installKubelet()
 	n.installWitness()
-	n.installAgent()
+	prepare(n)
 	n.Boot()
 	n.Run(`systemctl enable --now containerd witness
 		ctr --namespace k8s.io images import --snapshotter native ` + imageArchive + `
 		systemctl enable --now kubelet`)
-	n.Run(installCommand)
 	return n
 }
 
@@ -132,12 +132,12 @@ func (n *Node) installKubelet() {
 	}
 	n.show(filepath.Join(runtime, "usr/lib/cni"), "/opt/cni/bin")
 	n.show(filepath.Join(bed.Component(n.T, "kubernetes"), "bin/kubelet"), "/usr/bin/kubelet")
-	var binds []string
+	binds := "[Service]\n" // not BindReadOnlyPaths, which would hide the volumes that the kubelet mounts
 	for name, value := range kubeletSysctls {
 		n.WriteFile("/probe/sysctls/"+name, value+"\n")
-		binds = append(binds, "/probe/sysctls/"+name+":/proc/sys/"+name)
+		binds += fmt.Sprintf("ExecStartPre=mount --bind /probe/sysctls/%s /proc/sys/%[1]s\n", name)
 	}
-	n.WriteFile(nspawn.UnitsDir+"kubelet.service.d/sysctls.conf", "[Service]\nBindReadOnlyPaths="+strings.Join(binds, " "))
+	n.WriteFile(nspawn.UnitsDir+"kubelet.service.d/sysctls.conf", binds)
 	n.WriteFile("/etc/containerd/config.toml", containerdConfig)
 	n.WriteFile("/etc/cni/net.d/loopback.conf", networkConfig)
 	n.WriteFile("/etc/kubernetes/kubelet.yaml", kubeletConfig)

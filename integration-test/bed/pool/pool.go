@@ -33,13 +33,21 @@ type Pool struct {
 
 // New returns a pool whose nodes have just joined and are Ready. Afterboot is installed and has no settings yet.
 func New(t *testing.T, size int) *Pool {
+	p := start(t, size, (*Node).installAgent)
+	for _, n := range p.Nodes {
+		n.Run(installCommand)
+	}
+	return p
+}
+
+func start(t *testing.T, size int, prepare func(*Node)) *Pool {
 	p := &Pool{Name: "pool-" + strings.ToLower(rand.Text()[:8]), Cluster: cluster.Shared(t), t: t}
 	p.Cluster.StartControllers(t)
 	p.Cluster.Call(t, http.MethodPost, "/api/v1/namespaces", fmt.Sprintf(`{"metadata": {"name": %q}}`, p.Name), nil)
 	p.Watch = newWatch(t)
 	p.Cluster.WatchNodes(t, "pool="+p.Name, p.Watch.nodeChanged)
 	for range size {
-		p.Nodes = append(p.Nodes, p.bootNode())
+		p.Nodes = append(p.Nodes, p.bootNode(prepare))
 	}
 	t.Cleanup(func() {
 		if t.Failed() {

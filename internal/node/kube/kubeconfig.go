@@ -18,26 +18,58 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/text"
 	"github.com/afterboot/afterboot/internal/web"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // notUsable stands in for client-go's errors, which can quote the text that they are about.
 const notUsable = "not a kubeconfig whose current-context has a server and a valid credential"
 
 func (c Config) kubeletClient(k *kubelet) (*client, error) {
-	path, err := c.findKubeconfig(k)
+	kubeconfig, path, err := c.readKubeconfig(k)
 	if err != nil {
 		return nil, err
 	}
-	kubeconfig, err := clientcmd.LoadFromFile(path)
+	return c.newClient(kubeconfig, path, unusableFile(path))
+}
+
+func (c Config) usesToken() bool {
+	return c.Settings.Hold == settings.HoldTaint && c.Settings.TokenFile != ""
+}
+
+// tokenClient speaks to the kubelet's API server as the service account whose token is in a file.
+func (c Config) tokenClient(k *kubelet) (*client, error) {
+	kubeconfig, path, err := c.readKubeconfig(k)
+	if err != nil {
+		return nil, err
+	}
+	token := c.Settings.TokenFile
+	if !durable.Exists(c.locate(token)) {
+		return nil, unavailable("Check that the pod which brings it runs on this node.", "there is no token yet at %s", token)
+	}
+	for user := range kubeconfig.AuthInfos {
+		kubeconfig.AuthInfos[user] = &clientcmdapi.AuthInfo{TokenFile: token}
+	}
+	return c.newClient(kubeconfig, token, unavailable("Check both files.", "%s with the token in %s is %s", path, token, notUsable))
+}
+
+func (c Config) readKubeconfig(k *kubelet) (kubeconfig *clientcmdapi.Config, path string, err error) {
+	path, err = c.findKubeconfig(k)
+	if err != nil {
+		return nil, "", err
+	}
+	kubeconfig, err = clientcmd.LoadFromFile(path)
 	if unreadable, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, unavailable("Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
+		return nil, "", unavailable("Check the file's permissions.", "cannot read %s: %v", path, unreadable.Err)
 	}
-	// It may be half-written.
-	unusable := unavailable("Check the file, or set kubernetes.kubeconfig to the kubelet's.", "%s is %s", path, notUsable)
 	if err != nil || clientcmd.ResolveLocalPaths(kubeconfig) != nil {
-		return nil, unusable
+		return nil, "", unusableFile(path)
 	}
-	return c.newClient(kubeconfig, path, unusable)
+	return kubeconfig, path, nil
+}
+
+// unusableFile is an obstacle, since the file may be half-written.
+func unusableFile(path string) error {
+	return unavailable("Check the file, or set kubernetes.kubeconfig to the kubelet's.", "%s is %s", path, notUsable)
 }
 
 func (c Config) findKubeconfig(k *kubelet) (string, error) {

@@ -34,6 +34,10 @@ func (c Config) open() (*session, error) {
 	if s.name, err = c.nodeName(s.reporter, s.kubelet); err != nil {
 		return nil, err
 	}
+	if c.usesToken() {
+		s.holder, err = c.tokenClient(s.kubelet)
+		return s, err
+	}
 	if c.Credential == "" && c.Settings.KubeconfigSecret == "" {
 		s.holder = s.reporter
 		return s, s.noKubelet
