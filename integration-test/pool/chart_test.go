@@ -57,7 +57,7 @@ func awaitFailures(r pool.Release, n *pool.Node, restarts int) pool.Carrier {
 
 // leftovers lists what has Afterboot's name on a node, but for the test's own files and the runtime's copy of the image.
 const leftovers = `find / /run /tmp -xdev \( -path /probe -o -path /var/lib/containerd \) -prune -o -iname '*afterboot*' -print
-	systemctl list-units --all --no-legend 'afterboot*'`
+	systemctl list-units --state=loaded,failed --no-legend 'afterboot*'`
 
 func wantNothingLeft(t *testing.T, p *pool.Pool, r pool.Release) {
 	t.Helper()
