@@ -61,3 +61,14 @@ func checkConfigMap(at place, raw string) {
 		at.failForm(raw, "must be NAMESPACE/NAME in lower case, such as afterboot/gpu-pool")
 	}
 }
+
+// ForOtherLists returns the public section's reboots and rollout, with the keys that lead to the store of the turns.
+// It is for settings that have been accepted before, and whose protected section is not at hand.
+func (s Sections) ForOtherLists() *Settings {
+	var public Settings
+	newSection(publicSection, new(Problems)).decode(s.Public, &public)
+	return &Settings{
+		Reboots: public.Reboots, Rollout: public.Rollout, Kubernetes: s.Kubernetes(),
+		ManagedIdentity: public.ManagedIdentity, StorageEndpoints: public.StorageEndpoints, Proxy: public.Proxy, CACertificates: public.CACertificates,
+	}
+}

@@ -17,14 +17,15 @@ func (a *cli) turnsCommand() *cobra.Command {
 		Use:   "turns [FILE]",
 		Short: "List the machines that have a turn at an update, or free one",
 		Long: `List the holders in the store that rollout names, in the settings in force or else in FILE.
-The store is reached with this machine's managed identity or its kubelet's credential.
+Without FILE it also lists the stores of this machine's other lists, in which a reboot takes a turn.
+A store is reached with this machine's managed identity or its kubelet's credential.
 
 A failed or silent holder stops only the change that it was applying, so a fix needs no release.
 Release one to let that same change go on.`,
 		Example: a.asRoot("turns", "turns --release gpu-pool_3", "turns settings.yaml --json"),
 		Args:    cobra.MaximumNArgs(1),
 	}))
-	release := command.Flags().String("release", "", "free the turn of the `VM` with this name or id")
+	release := command.Flags().String("release", "", "free this list's turns on the `VM` with this name or id")
 	command.RunE = func(cmd *cobra.Command, args []string) error {
 		if cmd.Flags().Changed("release") && *release == "" {
 			return fmt.Errorf("%w: --release needs a name or an id", turn.ErrNoSuchHolder)
@@ -37,8 +38,11 @@ Release one to let that same change go on.`,
 		if err != nil {
 			return err
 		}
-		if roll.Released != nil && roll.Released.State == turn.Live {
-			a.warn([]string{roll.Released.Name + " is at work and goes on, so one machine more than maxUnavailable may be out of service"})
+		for _, each := range roll.All() {
+			if each.Released != nil && each.Released.State == turn.Live {
+				a.warn([]string{each.Released.Name + " is at work and goes on, so one machine more than maxUnavailable may be out of service"})
+				break
+			}
 		}
 		return conclude(a, roll, exitSuccess, func() { a.terminal.Turns(roll) })
 	}

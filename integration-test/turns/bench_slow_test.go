@@ -160,7 +160,7 @@ func contend(b *testing.B, size int, connect func() turn.Store) {
 			time.Sleep(rand.N(benchArrivals))
 			came := time.Now()
 			waiting.add(1)
-			err := k.Await(b.Context(), change, y.blocked)
+			err := k.Await(b.Context(), change, turn.Need{Own: true}, y.blocked)
 			waiting.add(-1)
 			y.waited.Add(int64(time.Since(came)))
 			working.add(1)

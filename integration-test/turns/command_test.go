@@ -48,7 +48,7 @@ func TestTurnsListsTheHoldersAndReleasesOnlyOneThatIsNamedClearly(t *testing.T) 
 		bed.Must(t, err)
 		var roll turn.Roll
 		bed.Must(t, json.Unmarshal([]byte(said), &roll))
-		silent := turn.Entry{Name: "twin", ID: "id-1", State: turn.Silent, Change: "01234567", Since: earlier, Heard: earlier}
+		silent := turn.Entry{Name: "twin", ID: "id-1", List: "default", State: turn.Silent, Change: "01234567", Since: earlier, Heard: earlier}
 		if len(roll.Holders) != 2 || roll.Holders[0] != silent || roll.Holders[1].State != turn.Live {
 			t.Errorf("got %s", said)
 		}

@@ -20,14 +20,11 @@ import (
 )
 
 // App is Afterboot on one machine: the commands for one list, and the runner of all.
-type App struct {
-	control.Control
-	TurnStores job.TurnStores
-}
+type App struct{ control.Control }
 
 // On returns Afterboot on this machine, in this cluster, with the commands for the default list.
 func On(m host.Machine, cluster node.Cluster) App {
-	return App{Control: control.On(m, cluster), TurnStores: (*job.Job).TurnStore}
+	return App{Control: control.On(m, cluster)}
 }
 
 // For returns the same with the commands for another list.
@@ -54,11 +51,16 @@ func (a App) Run(ctx context.Context, openLog OpenLog) error {
 func (a App) newJob(s *store.Store, req request.Request, opened *request.Opened) runner.Job {
 	j := job.New(job.Config{Machine: a.Machine, Place: a.Place, Settings: opened.Settings, Env: req.Env, Store: s})
 	a.Place.NoteWorkDir(j.WorkDir())
+	neighbours := j.Neighbours(a.Cluster, a.TurnStores)
+	closeAll := func() {
+		neighbours.Close()
+		j.Close()
+	}
 	return runner.Job{
-		Steps: j, Downloads: j, Secrets: j, TakesTurns: j.TakesTurns, Close: j.Close,
+		Steps: j, Downloads: j, Secrets: j, TakesTurns: j.TakesTurns, Deferring: neighbours.Deferring, Close: closeAll,
 		OpenLogs: func() (runner.Logs, error) { return j.OpenLogs(req) },
 		OpenNode: func() (runner.Node, error) { return j.OpenNode(s, a.Cluster, req.ID) },
-		OpenTurn: func() (runner.Turn, error) { return j.OpenTurn(s, a.TurnStores) },
+		OpenTurn: func() (runner.Turn, error) { return j.OpenTurn(s, neighbours) },
 	}
 }
 

@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"strconv"
@@ -25,6 +26,8 @@ type turns struct {
 	version int
 	// isForeign makes it hold something else.
 	isForeign bool
+	// others has further stores, by the names of their ConfigMaps.
+	others map[string]*turns
 }
 
 type turnsDocument struct {
@@ -32,10 +35,13 @@ type turnsDocument struct {
 	Holders turn.Holders `json:"holders"`
 }
 
-func (s *turns) connect(*job.Job, turn.Address) turn.Store { return s }
-func (*turns) Name(context.Context) string                 { return "this-vm" }
-func (*turns) String() string                              { return "the test's" }
-func (*turns) Close()                                      {}
+func (s *turns) connect(_ *job.Job, a turn.Address) turn.Store {
+	return cmp.Or(s.others[a.ConfigMap], s)
+}
+
+func (*turns) Name(context.Context) string { return "this-vm" }
+func (*turns) String() string              { return "the test's" }
+func (*turns) Close()                      {}
 
 func (s *turns) Read(context.Context) (turn.Version, error) {
 	s.mu.Lock()

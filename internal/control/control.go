@@ -9,6 +9,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node"
@@ -24,17 +25,18 @@ const watchEvery = 50 * time.Millisecond
 
 // Control steers one list.
 type Control struct {
-	Machine host.Machine
-	Place   store.Place
-	Origins origin.Origins
-	Cluster node.Cluster
+	Machine    host.Machine
+	Place      store.Place
+	Origins    origin.Origins
+	Cluster    node.Cluster
+	TurnStores job.TurnStores
 	// Version is this program's.
 	Version string
 }
 
 // On returns the control of a machine's default list.
 func On(m host.Machine, cluster node.Cluster) Control {
-	return Control{Machine: m, Cluster: cluster}.For(listname.Default)
+	return Control{Machine: m, Cluster: cluster, TurnStores: (*job.Job).TurnStore}.For(listname.Default)
 }
 
 // For returns the control of another list on the same machine.

@@ -67,7 +67,14 @@ func (c Control) worldOfNextRequest(ctx context.Context, j *job.Job) (plan.World
 	world.Timestamp = j.Settings.Timestamp
 	world.IsNode = node.IsNode
 	world.LacksTurn = j.TakesTurns(node, hasSucceeded, time.Now())
-	world.DefersReboots = reboot.Deferred(j.Settings, node.Serving, &lifecycle.Record{})
+	neighbours := c.neighboursOf(j)
+	defer neighbours.Close()
+	world.DeferredBy = neighbours.Deferring(ctx)
+	world.DefersReboots = world.DeferredBy != "" || reboot.Deferred(j.Settings, node.Serving, &lifecycle.Record{})
+	if world.DeferredBy != "" {
+		world.NoOwnReboot = reboot.OwnRebootDeferredBy(world.DeferredBy)
+	}
+	world.LacksOthersTurns = len(neighbours.Served(ctx)) > 0
 	return world, err
 }
 

@@ -135,7 +135,9 @@ func (c Control) giveTurnBack(ctx context.Context) error {
 	}
 	j := c.jobForRemoval(ctx, s)
 	defer j.Close()
-	return j.RemoveTurn(ctx, s.Store)
+	neighbours := c.neighboursOf(j)
+	defer neighbours.Close()
+	return j.RemoveTurn(ctx, s.Store, neighbours)
 }
 
 // jobForRemoval has empty settings if those in force cannot be opened. A removal needs them only for a credential or a proxy.

@@ -13,24 +13,37 @@ import (
 // ErrNoRollout means that the settings name no store of turns.
 var ErrNoRollout = errors.New("the settings have no rollout; give a settings file that has one")
 
-// Turns lists the holders in the store that these settings name, or those in force if they are nil.
-// Unless release is empty, it first removes the holder with that name or id.
+// Turns lists the holders in the store that these settings name. If they are nil, it goes by those in force, of every list.
+// Unless release is empty, it first removes this list's entries for the machine with that name or id.
 func (c Control) Turns(ctx context.Context, given *settings.Settings, release string) (turn.Roll, error) {
 	j, err := c.jobOf(ctx, given)
 	if err != nil {
 		return turn.Roll{}, err
 	}
 	defer j.Close()
-	address := turn.AddressIn(j.Settings)
-	if address == nil {
+	var own *turn.Pool
+	if address := turn.AddressIn(j.Settings); address != nil {
+		own = &turn.Pool{Address: *address, Store: c.TurnStores(j, *address)}
+		defer own.Store.Close()
+	}
+	var others []turn.Pool
+	if given == nil {
+		neighbours := c.neighboursOf(j)
+		defer neighbours.Close()
+		others = neighbours.Pools(ctx)
+	}
+	pools := turn.Distinct(own, others)
+	switch {
+	case len(pools) == 0:
 		return turn.Roll{}, ErrNoRollout
+	case release == "":
+		return turn.List(ctx, pools)
 	}
-	s := j.TurnStore(*address)
-	defer s.Close()
-	if release == "" {
-		return turn.List(ctx, s)
-	}
-	return turn.Release(ctx, s, release)
+	return turn.Release(ctx, pools, c.Place.Name, release)
+}
+
+func (c Control) neighboursOf(j *job.Job) *job.Neighbours {
+	return j.Neighbours(c.Cluster, c.TurnStores)
 }
 
 func (c Control) jobOf(ctx context.Context, given *settings.Settings) (*job.Job, error) {

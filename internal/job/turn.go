@@ -2,6 +2,7 @@ package job
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/activity"
@@ -17,18 +18,18 @@ import (
 // TurnStores connects a job to a store of turns. Job.TurnStore is the one that talks to servers.
 type TurnStores func(*Job, turn.Address) turn.Store
 
-// OpenTurn returns what looks after this machine's turn during one pass. The caller must close it before the job.
-func (j *Job) OpenTurn(s *store.Store, stores TurnStores) (Turn, error) {
-	config := j.turnConfig(s)
-	config.Connect = func(a turn.Address) turn.Store { return stores(j, a) }
-	keeper, err := turn.Open(config)
-	return Turn{Keeper: keeper, job: j}, err
+// OpenTurn returns what looks after this list's turns during one pass. The caller must close it before the job and the neighbours.
+func (j *Job) OpenTurn(s *store.Store, neighbours *Neighbours) (*Turn, error) {
+	keeper, err := turn.Open(j.turnConfig(s, neighbours))
+	return &Turn{Keeper: keeper, job: j}, err
 }
 
 // Turn is a keeper that knows which change a list of steps is.
 type Turn struct {
 	*turn.Keeper
 	job *Job
+	// known is the change, once all of it is known. A pass has one list of steps.
+	known *turn.Change
 }
 
 // TakesTurns reports whether an update needs a turn on this machine. Came is when its request did.
@@ -48,35 +49,54 @@ func (j *Job) TakesTurns(node lifecycle.Hold, hasSucceeded bool, came time.Time)
 	return !node.IsNode && known && came.Sub(provisioned) > host.NewVMTime
 }
 
-// Succeed gives the turn back after a success at these steps.
-func (t Turn) Succeed(ctx context.Context, world plan.World, steps []plan.Step, blocked func(*failure.Error)) error {
+// Succeed gives the turns back after a success at these steps.
+func (t *Turn) Succeed(ctx context.Context, world plan.World, steps []plan.Step, blocked func(*failure.Error)) error {
 	if !t.Has() {
 		return nil
 	}
-	return t.Keeper.Succeed(ctx, t.job.change(ctx, world, steps, func(activity.Update) {}), blocked)
+	return t.Keeper.Succeed(ctx, t.change(ctx, world, steps, quietly), blocked)
 }
 
-// Take makes one try at a turn for these steps.
-func (t Turn) Take(ctx context.Context, world plan.World, steps []plan.Step, progress func(activity.Update)) error {
-	change := t.job.change(ctx, world, steps, progress)
+// Take makes one try at the turns that the world lacks for these steps.
+func (t *Turn) Take(ctx context.Context, world plan.World, steps []plan.Step, progress func(activity.Update)) error {
+	change := t.change(ctx, world, steps, progress)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	return t.Keeper.Take(ctx, change)
+	return t.Keeper.Take(ctx, change, t.need(world))
 }
 
-// Await waits for a turn for these steps.
-func (t Turn) Await(ctx context.Context, world plan.World, steps []plan.Step, blocked func(*failure.Error)) error {
-	return t.Keeper.Await(ctx, t.job.change(ctx, world, steps, func(activity.Update) {}), blocked)
+// Await waits for those turns.
+func (t *Turn) Await(ctx context.Context, world plan.World, steps []plan.Step, blocked func(*failure.Error)) error {
+	return t.Keeper.Await(ctx, t.change(ctx, world, steps, quietly), t.need(world), blocked)
 }
 
-// RemoveTurn makes one try at giving back the turn that s knows of.
-func (j *Job) RemoveTurn(ctx context.Context, s *store.Store) error {
-	return turn.Remove(ctx, j.turnConfig(s))
+func (t *Turn) need(world plan.World) turn.Need {
+	k := t.job.Settings.Kubernetes
+	turnHoldsNode := k != nil && k.HoldOnUpdate
+	return turn.Need{Own: world.LacksTurn, Outage: world.LacksOthersTurns || turnHoldsNode}
 }
 
-func (j *Job) turnConfig(s *store.Store) turn.Config {
-	config := turn.Config{State: s, VM: j.vm, Wanted: turn.AddressIn(j.Settings), Connect: j.TurnStore}
+func quietly(activity.Update) {}
+
+func (t *Turn) change(ctx context.Context, world plan.World, steps []plan.Step, progress func(activity.Update)) turn.Change {
+	if t.known != nil {
+		return *t.known
+	}
+	change := t.job.change(ctx, world, steps, progress)
+	if !slices.Contains(change.Files, "") {
+		t.known = &change
+	}
+	return change
+}
+
+// RemoveTurn makes one try at giving back the turns that s knows of.
+func (j *Job) RemoveTurn(ctx context.Context, s *store.Store, neighbours *Neighbours) error {
+	return turn.Remove(ctx, j.turnConfig(s, neighbours))
+}
+
+func (j *Job) turnConfig(s *store.Store, neighbours *Neighbours) turn.Config {
+	config := turn.Config{State: s, VM: j.vm, Wanted: turn.AddressIn(j.Settings), Others: neighbours.Served, Connect: neighbours.connect}
 	if rollout := j.Settings.Rollout; rollout != nil {
 		config.Limit = rollout.MaxUnavailable
 	}

@@ -16,6 +16,8 @@ const azureWaits = settings.DefaultDeadline
 type Parking struct {
 	For Need           `json:"for"`
 	Why *failure.Error `json:"why"`
+	// Outage says that the turn is for taking the machine out of service, which other lists' rollouts limit too.
+	Outage bool `json:"outage,omitempty"`
 	// Boot is the one in which the request was parked.
 	Boot string `json:"boot"`
 }

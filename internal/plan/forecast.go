@@ -4,6 +4,7 @@ import (
 	"maps"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -32,6 +33,8 @@ type Forecast struct {
 	OwesReboot bool `json:"owesReboot,omitempty"`
 	// Deferred says that the reboot would be left to kured or a person.
 	Deferred bool `json:"deferred,omitempty"`
+	// DeferredBy is another list that asks for that, if one does.
+	DeferredBy listname.Name `json:"deferredBy,omitempty"`
 	// Turn says that the machine would need its turn for this step, and Drain that the node would be drained first.
 	Turn    bool           `json:"turn,omitempty"`
 	Drain   bool           `json:"drain,omitempty"`
@@ -46,7 +49,9 @@ func (w World) Forecast(steps []Step, resolve func(Step) (Inputs, *failure.Error
 	}
 	w.Records = maps.Clone(w.Records)
 	takesTurns := w.LacksTurn
-	w.LacksTurn = false // as if it had come
+	takesOthersTurns := w.LacksOthersTurns
+	w.LacksTurn = false // as if they had come
+	w.LacksOthersTurns = false
 	forecasts := make([]Forecast, 0, len(steps))
 	for _, step := range steps {
 		record := w.Records[step.Name].clone()
@@ -65,9 +70,13 @@ func (w World) Forecast(steps []Step, resolve func(Step) (Inputs, *failure.Error
 		if mayRun && step.Reboot != settings.RebootNever {
 			f.Reboot = step.Reboot
 		}
-		f.Turn = mayRun && takesTurns
-		f.Drain = mayRun && w.IsNode && w.needsDrain(step, Decision{Cause: Asked})
+		isOutage := mayRun && w.needsDrain(step, Decision{Cause: Asked})
+		f.Turn = (mayRun && takesTurns) || (isOutage && takesOthersTurns)
+		f.Drain = isOutage && w.IsNode
 		f.Deferred = w.DefersReboots && (f.Reboot != "" || f.OwesReboot)
+		if f.Deferred {
+			f.DeferredBy = w.DeferredBy
+		}
 		forecasts = append(forecasts, f)
 	}
 	return forecasts

@@ -57,6 +57,8 @@ type Move struct {
 	Flush bool
 	// Last says that the reboot may take days, so that the other boot steps come first.
 	Last bool
+	// Outage says that the turn is for a run which takes the machine out of service.
+	Outage bool
 	// Recheck says that the sources of the step's files are to be asked whether those have changed.
 	Recheck bool
 	Delay   time.Duration
@@ -165,6 +167,8 @@ func (w World) run(step Step, d Decision, found Findings) Move {
 		return save(w.Failed(step, w.NoOwnReboot))
 	case !found.Prepared, found.LacksPath:
 		return prepare(step, d)
+	case w.LacksOthersTurns && w.needsDrain(step, d):
+		return Move{Verb: TakeTurn, Outage: true}
 	case w.LacksTurn && w.bringsChange(step, d):
 		return Move{Verb: TakeTurn}
 	case w.IsNode && !found.Drained && w.needsDrain(step, d):

@@ -6,6 +6,7 @@ package plan
 
 import (
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -71,6 +72,10 @@ type World struct {
 	NoReboot, NoOwnReboot *failure.Error
 	// DefersReboots says that reboots are left to someone else.
 	DefersReboots bool
+	// DeferredBy is another list of the machine that asks for that, if one does.
+	DeferredBy listname.Name
+	// LacksOthersTurns says that the machine may need turns in other lists' rollouts before it goes out of service.
+	LacksOthersTurns bool
 	// LacksTurn says that the machine takes turns, and that the pass has not got one yet.
 	LacksTurn bool
 	// Stalled says that a step may run only as it has worked before.

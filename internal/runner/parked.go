@@ -35,7 +35,7 @@ func (p *pass) awaitFleet(ctx context.Context, parking lifecycle.Parking) error 
 
 	var err error
 	if parking.For == lifecycle.ForTurn {
-		err = p.awaitTurn(waits, parking.Why)
+		err = p.awaitTurn(waits, parking)
 	} else {
 		err = p.awaitNextDrain(waits, parking)
 	}
@@ -50,8 +50,18 @@ func (p *pass) awaitFleet(ctx context.Context, parking lifecycle.Parking) error 
 	return unrecorded(err)
 }
 
-func (p *pass) awaitTurn(ctx context.Context, shown *failure.Error) error {
-	return p.turn.Await(ctx, p.world, p.steps, func(why *failure.Error) {
+// awaitTurn also ends if another list's deferral changes, which can do away with the need for a turn.
+func (p *pass) awaitTurn(parent context.Context, parking lifecycle.Parking) error {
+	if parking.Boot != p.boot && p.world.BroughtReboot(parking.Boot) { // which may be all that the turn was for
+		return nil
+	}
+	ctx, planAnew := context.WithCancel(parent)
+	defer planAnew()
+	shown := parking.Why
+	err := p.turn.Await(ctx, p.lacking(parking.Outage), p.steps, func(why *failure.Error) {
+		if parking.Outage && p.deferralChanged(ctx) {
+			planAnew()
+		}
 		if why = p.aboutStep(shown.Step, why); why.Cause == shown.Cause {
 			return
 		}
@@ -59,6 +69,10 @@ func (p *pass) awaitTurn(ctx context.Context, shown *failure.Error) error {
 			shown = why
 		}
 	})
+	if ctx.Err() != nil {
+		return parent.Err()
+	}
+	return err
 }
 
 func (p *pass) awaitNextDrain(ctx context.Context, parking lifecycle.Parking) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/reboot"
 	"github.com/afterboot/afterboot/internal/redact"
@@ -58,6 +59,8 @@ type Job struct {
 	Downloads  Downloads
 	Secrets    Secrets
 	TakesTurns func(node lifecycle.Hold, hasSucceeded bool, came time.Time) bool
+	// Deferring returns another list that defers every reboot of the machine, or "".
+	Deferring func(context.Context) listname.Name
 	// OpenLogs, OpenNode and OpenTurn are for a pass, and not for a look at the list.
 	OpenLogs func() (Logs, error)
 	OpenNode func() (Node, error)
@@ -115,10 +118,11 @@ type Node interface {
 	Warnings() []string
 }
 
-// Turn is the machine's place in a rollout. See job.Turn and turn.Keeper for each method.
+// Turn is the list's place in its own rollout, and in those of the machine's other lists. See job.Turn and turn.Keeper for each method.
 type Turn interface {
 	Take(context.Context, plan.World, []plan.Step, func(activity.Update)) error
 	Await(ctx context.Context, world plan.World, steps []plan.Step, blocked func(*failure.Error)) error
+	LacksOthers(context.Context) bool
 	Use() error
 	Has() bool
 	GiveBackUnused(context.Context) error

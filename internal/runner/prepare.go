@@ -28,6 +28,9 @@ func (v *visit) resolve(recheck bool) error {
 	if err := v.mayGoOn(); err != nil {
 		return err
 	}
+	if v.world.DeferredBy != "" && v.step.Reboot == settings.RebootItself && v.deferralChanged(v.life.waits) {
+		return errYield // or the step would fail for a deferral that is over
+	}
 	if recheck {
 		v.job.Downloads.DoubtFilesOf(v.step, v.world, v.steps)
 	}

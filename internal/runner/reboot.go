@@ -83,7 +83,7 @@ func (p *pass) makeReboot(name string) error {
 	switch {
 	case refusal == nil:
 		return failure.New(failure.RebootFailed, advice, "no reboot began within %s of the request", rebootPatience)
-	case errors.Is(context.Cause(p.life.waits), errYield):
+	case errors.Is(refusal, errYield), errors.Is(context.Cause(p.life.waits), errYield):
 		return errYield
 	}
 	return failure.New(failure.RebootFailed, advice, "the machine refused to reboot: %v", refusal)
@@ -91,7 +91,7 @@ func (p *pass) makeReboot(name string) error {
 
 // clearWay gets a reboot its turn and its drain, which the step before it may have had no cause for, and then the floor.
 func (p *pass) clearWay(wait *rebootWait) error {
-	if err := p.takeTurn(wait.step); err != nil {
+	if err := p.takeTurn(wait.step, true); err != nil {
 		return err
 	}
 	if err := p.drain(wait.step); err != nil {
@@ -115,7 +115,9 @@ func (p *pass) requestReboot(wait *rebootWait) error {
 		if retry.Sleep(p.life.waits, refusalPause) != nil {
 			return refusal
 		}
-		if wait.takeFloor() != nil { // a package manager may have started meanwhile
+		if err := wait.takeFloor(); errors.Is(err, errYield) { // a package manager may have started meanwhile
+			return err
+		} else if err != nil {
 			return refusal
 		}
 	}
@@ -141,12 +143,18 @@ func (p *pass) deferReboot(name string) error {
 		return err
 	}
 	p.node.Tell("RebootRequired", fmt.Sprintf("Step %q needs a reboot, which is deferred.", name), false)
-	if err := p.beginReboot(name, "waiting for a reboot, which is deferred to kured or a person", "deferring the reboot for step "+name); err != nil {
+	activity := "waiting for a reboot, which is deferred to kured or a person"
+	if p.world.DeferredBy != "" {
+		activity += fmt.Sprintf(" by list %q", p.world.DeferredBy)
+	}
+	if err := p.beginReboot(name, activity, "deferring the reboot for step "+name); err != nil {
 		return err
 	}
-	<-p.life.waits.Done()
-	if cause := context.Cause(p.life.waits); !errors.Is(cause, errDeadline) {
+	if cause := p.awaitDeferredReboot(); !errors.Is(cause, errDeadline) {
 		return cause
+	}
+	if p.world.DeferredBy != "" {
+		return reboot.StillDeferredBy(p.world.DeferredBy, time.Duration(p.settings.Deadline))
 	}
 	return failure.New(failure.RebootDeferred, `Drain and reboot the machine, and the run goes on; or set "reboots": "allow".`,
 		"its reboot is deferred, and had not come by the deadline of %s", time.Duration(p.settings.Deadline))
@@ -215,7 +223,12 @@ func (p *pass) wish(record *lifecycle.Record) reboot.Wish {
 func (w *rebootWait) await() error { return poll.Until(w.life.waits, tick, 0, w.isOver) }
 
 // takeFloor is await for the moment of the reboot, which cuts off no other list's command.
-func (w *rebootWait) takeFloor() error { return w.takeFloorWhen(w.step, w.isOver, w.await) }
+func (w *rebootWait) takeFloor() error {
+	if err := w.takeFloorWhen(w.step, w.isOver, w.await); err != nil {
+		return err
+	}
+	return w.keepsUpWithOthers()
+}
 
 func (w *rebootWait) isOver() (bool, error) {
 	q, err := w.state.Queue()

@@ -9,7 +9,6 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/reboot"
 	"github.com/afterboot/afterboot/internal/report"
 )
 
@@ -28,8 +27,7 @@ func (p *pass) startNode() error {
 	p.world.IsNode = hold.IsNode
 	p.takesTurns = p.job.TakesTurns(hold, q.HasSucceeded, time.Now().Add(-p.request.Spent))
 	p.world.LacksTurn = p.takesTurns && p.world.Scope == plan.AllSteps
-	p.world.DefersReboots = reboot.Deferred(p.settings, hold.Serving, p.request)
-	p.world.NoReboot, p.world.NoOwnReboot = reboot.Limits(p.wish(p.request))
+	p.planReboots(hold.Serving)
 	if unheld != nil || p.takesTurns { // which must not have a whole pool held at once
 		return unheld
 	}
@@ -39,21 +37,25 @@ func (p *pass) startNode() error {
 // misjudgedNode reports whether the cluster has since shown the node's standing to be another. The next pass goes by that.
 func (p *pass) misjudgedNode() bool { return p.node.Hold().Serving != p.nodeServed }
 
-// takeTurn returns nil if a step may change the machine.
-func (p *pass) takeTurn(step string) error {
-	if !p.world.LacksTurn {
+// takeTurn returns nil if a step may change the machine. With outage, it may also take the machine out of service.
+func (p *pass) takeTurn(step string, outage bool) error {
+	if outage && p.deferralChanged(p.life.waits) {
+		return errYield
+	}
+	needsOthers := outage && p.lacksOthersTurns()
+	if !p.world.LacksTurn && !needsOthers {
 		return nil
 	}
 	p.progress.enter(step, "asking for this machine's turn")
 	if err := p.mayAct(); err != nil {
 		return err
 	}
-	err := p.turn.Take(p.life.waits, p.world, p.steps, p.progress.update)
+	err := p.turn.Take(p.life.waits, p.lacking(outage), p.steps, p.progress.update)
 	if p.life.waits.Err() != nil {
 		return p.life.waits.Err()
 	}
 	if why := requestFailure(err); why != nil {
-		return p.park(lifecycle.ForTurn, step, why)
+		return p.park(lifecycle.Parking{For: lifecycle.ForTurn, Outage: outage}, step, why)
 	} else if err != nil {
 		return unrecorded(err)
 	}
@@ -61,6 +63,14 @@ func (p *pass) takeTurn(step string) error {
 	p.hasUnusedTurn = true
 	p.log.WithField("step", step).Info("this machine has its turn")
 	return nil
+}
+
+// lacking returns the world as it is without any turn. Turns are asked for all together, those that the pass has too.
+func (p *pass) lacking(outage bool) plan.World {
+	world := p.world
+	world.LacksTurn = p.takesTurns
+	world.LacksOthersTurns = outage
+	return world
 }
 
 // useTurn comes before an effect on the machine. A failure after that counts against the change.
@@ -101,9 +111,9 @@ func (p *pass) drain(step string) error {
 	case p.world.Scope == plan.BootSteps, p.life.runner.Err() != nil:
 		return err
 	case failure.Has(err, failure.DrainBlocked):
-		return p.park(lifecycle.ForDrain, step, failure.From(err))
+		return p.park(lifecycle.Parking{For: lifecycle.ForDrain}, step, failure.From(err))
 	case p.life.commands.Err() != nil: // a deadline that is shorter than the drain
-		return p.park(lifecycle.ForDrain, step, p.drainCutShort())
+		return p.park(lifecycle.Parking{For: lifecycle.ForDrain}, step, p.drainCutShort())
 	}
 	return err
 }
@@ -118,8 +128,9 @@ func (p *pass) drainCutShort() *failure.Error {
 // errParked ends a pass whose request has to wait for the fleet.
 var errParked = errors.New("the request is parked")
 
-func (p *pass) park(need lifecycle.Need, step string, why *failure.Error) error {
-	p.parking = &lifecycle.Parking{For: need, Why: p.aboutStep(step, why)}
+func (p *pass) park(parking lifecycle.Parking, step string, why *failure.Error) error {
+	parking.Why = p.aboutStep(step, why)
+	p.parking = &parking
 	return errParked
 }
 

@@ -35,6 +35,7 @@ func (p *pass) newVisit(s plan.Step) *visit {
 func (p *pass) visit(s plan.Step, halted bool) error {
 	v := p.newVisit(s)
 	v.found.Halted = halted
+	v.world.LacksOthersTurns = p.world.Scope == plan.AllSteps // which is found out when it matters
 	for {
 		move := v.world.Next(s, v.found)
 		if !v.keepsFloorFor(move) {
@@ -64,8 +65,9 @@ func (p *pass) visit(s plan.Step, halted bool) error {
 		case plan.RunVerify:
 			v.found.Verify, err = v.probe(step.Verify(s.Step), move)
 		case plan.TakeTurn:
-			err = p.takeTurn(s.Name)
+			err = p.takeTurn(s.Name, move.Outage)
 			v.world.LacksTurn = p.world.LacksTurn
+			v.world.LacksOthersTurns = v.world.LacksOthersTurns && !move.Outage
 		case plan.Drain:
 			err = p.drain(s.Name)
 			v.found.Drained = true

@@ -124,6 +124,9 @@ func (t *Terminal) Plan(forecasts []plan.Forecast) {
 		if why = join(why, reboots[f.Reboot]); f.Deferred {
 			why += ", but reboots are deferred"
 		}
+		if f.DeferredBy != "" {
+			why += fmt.Sprintf(" by list %q", f.DeferredBy)
+		}
 		rows = append(rows, []string{f.Name, string(f.Outlook), why})
 		count[f.Outlook]++
 	}

@@ -2,7 +2,9 @@ package turn
 
 import (
 	"cmp"
+	"net/url"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -15,6 +17,16 @@ type Address struct {
 	ConfigMap  string `json:"configMap,omitempty"`
 	Kubeconfig string `json:"kubeconfig,omitempty"`
 	NodeName   string `json:"nodeName,omitempty"`
+
+	// Lender is set if the store is another list's.
+	Lender *Lender `json:"lender,omitempty"`
+}
+
+// Lender is another list of the machine, with as much of its way onto the network as is no secret.
+type Lender struct {
+	List           listname.Name `json:"list"`
+	Proxy          string        `json:"proxy,omitempty"`
+	CACertificates []string      `json:"caCertificates,omitempty"`
 }
 
 // AddressIn returns the store that the settings name, or nil.
@@ -28,6 +40,21 @@ func AddressIn(s *settings.Settings) *Address {
 	node := cmp.Or(s.Kubernetes, &settings.Kubernetes{})
 	return &Address{ConfigMap: s.Rollout.ConfigMap, Kubeconfig: node.Kubeconfig, NodeName: node.NodeName}
 }
+
+// AddressLentBy is AddressIn for the settings of another list.
+func AddressLentBy(list listname.Name, s *settings.Settings) *Address {
+	a := AddressIn(s)
+	if a == nil {
+		return nil
+	}
+	a.Lender = &Lender{List: list, CACertificates: s.CACertificates}
+	if proxy, err := url.Parse(s.Proxy); err == nil && proxy.Host != "" && proxy.User == nil {
+		a.Lender.Proxy = proxy.Scheme + "://" + proxy.Host
+	}
+	return a
+}
+
+func (a Address) isBorrowed() bool { return a.Lender != nil }
 
 // key is the same for two ways to one store.
 func (a Address) key() string { return cmp.Or(a.Blob, a.ConfigMap) }

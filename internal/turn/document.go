@@ -56,15 +56,15 @@ func decode(content []byte) (document, error) {
 
 // areWhole reports whether each entry has what the rules need, and is fit to show.
 func (all Holders) areWhole() bool {
-	seen := map[string]bool{}
+	seen := map[owner]bool{}
 	for _, h := range all {
 		complete := h.ID != "" && h.Change.Steps != "" && isDate(h.Heard) && isDate(h.Since)
-		showable := isPlain(h.ID) && isPlain(h.Name) && isPlain(h.Change.Steps)
-		isRepeated := seen[h.ID] && !h.MovedOn
+		showable := isPlain(h.ID) && isPlain(h.Name) && isPlain(string(h.List)) && isPlain(h.Change.Steps)
+		isRepeated := seen[h.owner()] && !h.MovedOn
 		if !complete || !showable || isRepeated {
 			return false
 		}
-		seen[h.ID] = seen[h.ID] || !h.MovedOn
+		seen[h.owner()] = seen[h.owner()] || !h.MovedOn
 	}
 	return true
 }

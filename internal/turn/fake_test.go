@@ -19,6 +19,8 @@ var (
 	errRefused = failure.New(failure.AccessDenied, "Give it the role.", "it was refused")
 )
 
+var ownTurn = Need{Own: true}
+
 // fakeStore is a store in memory whose clock is years from the machines'.
 type fakeStore struct {
 	mu            sync.Mutex
@@ -140,7 +142,7 @@ func (m *machine) restart(edit func(*Config)) {
 
 func (m *machine) begin(change Change) {
 	m.t.Helper()
-	must(m.t, m.Take(m.t.Context(), change))
+	must(m.t, m.Take(m.t.Context(), change, ownTurn))
 	must(m.t, m.Use())
 }
 
@@ -155,7 +157,7 @@ func (m *machine) fail() { must(m.t, m.Stop(m.t.Context(), m.unblocked)) }
 
 func (m *machine) wantRefusal(change Change, code failure.Code, phrase string) {
 	m.t.Helper()
-	if err := m.Take(m.t.Context(), change); !failure.Has(err, code) || !strings.Contains(err.Error(), phrase) {
+	if err := m.Take(m.t.Context(), change, ownTurn); !failure.Has(err, code) || !strings.Contains(err.Error(), phrase) {
 		m.t.Fatalf("%s: got %v, want %s with %q", m.VM, err, code, phrase)
 	}
 }

@@ -18,11 +18,13 @@ type Config struct {
 	// Wanted is the store that the settings name, or nil, and Limit their maxUnavailable.
 	Wanted *Address
 	Limit  int
+	// Others returns the stores of the other lists that the machine serves, as they are at that moment. It may be nil.
+	Others func(context.Context) []Pool
 	// Connect does no I/O.
 	Connect func(Address) Store
 }
 
-// Keeper looks after this machine's turn during one pass. It is safe for concurrent use. The caller must close it.
+// Keeper looks after one list's turns during one pass. It is safe for concurrent use. The caller must close it.
 type Keeper struct {
 	Config
 	stopRenewing func()
@@ -37,26 +39,34 @@ type Keeper struct {
 	mu       sync.Mutex
 	record   record
 	warnings []string
+	// granted has the stores that have given a turn in this pass.
+	granted []Pool
 }
 
-// Open returns a Keeper, which renews in the background whenever this machine holds a turn in the wanted store.
+// Open returns a Keeper, which renews the list's turns in the background.
 func Open(config Config) (*Keeper, error) {
+	k, err := load(config)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var renewing sync.WaitGroup
+	resumes := len(k.heldClaims()) > 0
+	renewing.Go(func() { k.keepRenewing(ctx, resumes) })
+	k.stopRenewing = func() {
+		cancel()
+		renewing.Wait()
+	}
+	return k, nil
+}
+
+// load returns a Keeper that renews nothing.
+func load(config Config) (*Keeper, error) {
 	r, err := store.Load[record](config.State, recordName)
 	if err != nil {
 		return nil, err
 	}
-	k := &Keeper{Config: config, record: r, busy: make(chan struct{}, 1), stores: map[string]Store{}, stopRenewing: func() {}}
-	if k.Wanted != nil {
-		ctx, cancel := context.WithCancel(context.Background())
-		var renewing sync.WaitGroup
-		_, resumes := k.heldClaim()
-		renewing.Go(func() { k.keepRenewing(ctx, resumes) })
-		k.stopRenewing = func() {
-			cancel()
-			renewing.Wait()
-		}
-	}
-	return k, nil
+	return &Keeper{Config: config, record: r, busy: make(chan struct{}, 1), stores: map[string]Store{}, stopRenewing: func() {}}, nil
 }
 
 // Close ends the renewing. The turn stays this machine's.
@@ -87,7 +97,7 @@ func (k *Keeper) Has() bool { return len(k.read().Claims) > 0 }
 func (k *Keeper) Use() error {
 	return k.save(func(r *record) {
 		for key, c := range r.Claims {
-			c.Used = c.Used || k.isWanted(c.Address)
+			c.Used = c.Used || k.isWanted(c.Address) || (c.Address.isBorrowed() && c.Known == held)
 			r.Claims[key] = c
 		}
 	})
@@ -108,13 +118,4 @@ func (k *Keeper) warn(warning string) {
 
 func (k *Keeper) isWanted(a Address) bool { return k.Wanted != nil && k.Wanted.key() == a.key() }
 
-// storeAt goes the way of the present settings where they name the store. It is for a try that is alone.
-func (k *Keeper) storeAt(a Address) Store {
-	if k.isWanted(a) {
-		a = *k.Wanted
-	}
-	if k.stores[a.key()] == nil {
-		k.stores[a.key()] = k.Connect(a)
-	}
-	return k.stores[a.key()]
-}
+func (k *Keeper) owner() owner { return ownerOf(k.VM, k.State.Name) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
 )
@@ -52,7 +53,7 @@ func TestATurnIsRenewedOnceAMinuteAndOutlastsAReboot(t *testing.T) {
 
 func TestAFailureCountsOnlyIfTheTurnWasUsed(t *testing.T) {
 	withTwo(t, func(t *testing.T, s *fakeStore, a, b *machine) {
-		must(t, a.Take(t.Context(), bad))
+		must(t, a.Take(t.Context(), bad, ownTurn))
 		a.fail()
 		s.want(t, "")
 
@@ -67,7 +68,7 @@ func TestAFailureCountsOnlyIfTheTurnWasUsed(t *testing.T) {
 		}
 		b.wantRefusal(bad, failure.TurnPending, "this change has stopped")
 
-		must(t, a.Take(t.Context(), fix))
+		must(t, a.Take(t.Context(), fix, ownTurn))
 		a.fail()
 		s.want(t, "a past bad")
 	})
@@ -89,7 +90,7 @@ func TestAChangeStaysStoppedUntilItsMachineSucceedsAtThatVeryChange(t *testing.T
 				b.begin(fix)
 				b.succeed()
 
-				must(t, a.Take(t.Context(), bad))
+				must(t, a.Take(t.Context(), bad, ownTurn))
 				a.succeed()
 				s.want(t, "")
 			})
@@ -105,7 +106,7 @@ func TestAPastFailureGoesWithAReleaseOrAfterAMonth(t *testing.T) {
 			m.fail()
 			m.begin(fix)
 		}
-		_, err := Release(t.Context(), s, "b")
+		_, err := Release(t.Context(), []Pool{{Store: s}}, listname.Default, "b")
 		must(t, err)
 		b.Close()
 		a.succeed()
@@ -135,7 +136,7 @@ func TestNoRenewalPassesTheLimit(t *testing.T) {
 	t.Run("after a release", func(t *testing.T) {
 		withTwo(t, func(t *testing.T, s *fakeStore, a, b *machine) {
 			a.begin(bad)
-			_, err := Release(t.Context(), s, "a")
+			_, err := Release(t.Context(), []Pool{{Store: s}}, listname.Default, "a")
 			must(t, err)
 			b.begin(bad)
 			time.Sleep(5 * time.Minute)
@@ -227,7 +228,7 @@ func TestAMachineThatMayNotWriteHasNothingToSettle(t *testing.T) {
 			t.Error("it would wait for ever to give back a turn that it never had")
 		}
 		time.AfterFunc(time.Hour, func() { s.set(func() { s.writeErr = nil }) })
-		must(t, a.Await(t.Context(), bad, ignore))
+		must(t, a.Await(t.Context(), bad, ownTurn, ignore))
 		s.want(t, "a live bad")
 	})
 }
@@ -239,7 +240,7 @@ func TestSomethingElseIsNeverOverwritten(t *testing.T) {
 		for _, m := range []*machine{a, b} {
 			m.wantRefusal(bad, failure.TurnsUnavailable, "holds something else")
 		}
-		_, released := Release(t.Context(), s, "a")
+		_, released := Release(t.Context(), []Pool{{Store: s}}, listname.Default, "a")
 		failed, succeeded := a.Stop(within(t, time.Hour), ignore), a.Succeed(within(t, time.Hour), bad, ignore)
 		if _, writes := s.calls(); writes != 1 || released == nil || failed == nil || succeeded == nil {
 			t.Errorf("%d writes, with %v, %v and %v", writes, released, failed, succeeded)
@@ -271,7 +272,7 @@ func TestAWaiterOnlyReadsAndSaysTheSameEachTime(t *testing.T) {
 		a.fail()
 		_, before := s.calls()
 		said := map[failure.Error]int{}
-		err := b.Await(within(t, 10*time.Hour), bad, func(why *failure.Error) { said[*why]++ })
+		err := b.Await(within(t, 10*time.Hour), bad, ownTurn, func(why *failure.Error) { said[*why]++ })
 		reads, writes := s.calls()
 		const halfMinutes = 1200
 		if !errors.Is(err, context.DeadlineExceeded) || len(said) != 1 || writes != before || reads > halfMinutes*1.1 {
@@ -284,14 +285,14 @@ func TestAShortWaitEndsSoonAfterTheTurnIsFree(t *testing.T) {
 	withTwo(t, func(t *testing.T, _ *fakeStore, a, b *machine) {
 		a.begin(bad)
 		time.AfterFunc(3*time.Second, a.succeed)
-		must(t, b.Await(within(t, 8*time.Second), bad, ignore))
+		must(t, b.Await(within(t, 8*time.Second), bad, ownTurn, ignore))
 	})
 }
 
 func TestAWaiterPausesForAsLongAsTheStoreAsks(t *testing.T) {
 	withTwo(t, func(t *testing.T, s *fakeStore, a, _ *machine) {
 		s.set(func() { s.readErr = &retry.Obstacle{Failure: errDown.Failure, Wait: 5 * time.Minute, Throttled: true} })
-		err := a.Await(within(t, 9*time.Minute), bad, ignore)
+		err := a.Await(within(t, 9*time.Minute), bad, ownTurn, ignore)
 		if reads, _ := s.calls(); reads != 2 {
 			t.Errorf("%v after %d reads", err, reads)
 		}

@@ -22,10 +22,11 @@ func pending(all Holders, b bid, now time.Time) *failure.Error {
 	slices.SortFunc(counted, byAge)
 	var others, stopped []string
 	for _, h := range counted {
-		if h.State(now) == Live || !h.Change.Same(b.change) {
-			others = append(others, h.describe(b.change, now))
+		goesOnByItself := h.State(now) == Live || h.State(now) == Waiting
+		if goesOnByItself || !h.isAt(b) {
+			others = append(others, h.describe(b, now))
 		} else {
-			stopped = append(stopped, h.describe(b.change, now))
+			stopped = append(stopped, h.describe(b, now))
 		}
 	}
 	named := slices.Concat(stopped, others) // those that need a person come first
@@ -42,20 +43,26 @@ func pending(all Holders, b bid, now time.Time) *failure.Error {
 		"no turn is free, as maxUnavailable is %d: %s", b.limit, holders)
 }
 
-func byAge(a, b Holder) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) }
+func byAge(a, b Holder) int {
+	return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID), cmp.Compare(a.List, b.List))
+}
 
-func (h Holder) describe(wanted Change, now time.Time) string {
+func (h Holder) describe(b bid, now time.Time) string {
 	change := "another change"
-	if h.Change.Same(wanted) {
+	if h.isAt(b) {
 		change = "this change"
+	} else if h.List != b.list {
+		change = fmt.Sprintf("a change of list %q", h.listName())
 	}
 	switch state := h.State(now); {
-	case state == Failed && !h.Change.Same(wanted):
+	case state == Failed && !h.isAt(b):
 		return h.Name + " failed at another change, and has a minute to go first"
 	case state == Failed:
 		return fmt.Sprintf("%s failed at %s on %s", h.Name, change, h.Heard.UTC().Format(TimeLayout))
 	case state == Past:
 		return fmt.Sprintf("%s stopped at %s, and left it on %s", h.Name, change, h.Heard.UTC().Format(TimeLayout))
+	case state == Waiting:
+		return fmt.Sprintf("%s began %s and has been waiting for a turn in another list's rollout since %s", h.Name, change, h.Heard.UTC().Format(TimeLayout))
 	case state == Silent:
 		return fmt.Sprintf("%s began %s and has been silent since %s", h.Name, change, h.Heard.UTC().Format(TimeLayout))
 	default:

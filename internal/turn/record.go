@@ -18,9 +18,11 @@ type record struct {
 
 // claim is what this machine knows of its entry in one store.
 type claim struct {
-	Address Address   `json:"address"`
-	Change  Change    `json:"change"`
-	Known   knowledge `json:"known"`
+	Address Address `json:"address"`
+	Change  Change  `json:"change"`
+	// Limit is the one by which the turn was granted.
+	Limit int       `json:"limit,omitempty"`
+	Known knowledge `json:"known"`
 	// Used says that the change has been begun on this machine, and has not succeeded.
 	Used bool `json:"used,omitempty"`
 	// Renewed is when a held turn was last heard of, by this machine's clock. It counts only while the store is down.
@@ -33,6 +35,8 @@ const (
 	// unsure is noted before any write but a renewal, whose answer may be lost. It is also a turn that has been lost.
 	unsure knowledge = "unsure"
 	held   knowledge = "held"
+	// paused is an entry that the store does not have as live, while the list waits for another store.
+	paused knowledge = "paused"
 	// marked is an entry that the store has as failed.
 	marked knowledge = "marked"
 )
@@ -61,6 +65,9 @@ func (k *Keeper) read() record {
 	defer k.mu.Unlock()
 	return k.record
 }
+
+// claimAt is zero if there is none.
+func (k *Keeper) claimAt(a Address) claim { return k.read().Claims[a.key()] }
 
 // save writes the record as edit leaves it, if that differs.
 func (k *Keeper) save(edit func(*record)) error {
@@ -94,7 +101,7 @@ func (k *Keeper) note(c claim) error {
 
 // noteAs records what is now known of a claim.
 func (k *Keeper) noteAs(c claim, known knowledge) error {
-	return k.note(claim{Address: c.Address, Change: c.Change, Known: known})
+	return k.note(claim{Address: c.Address, Change: c.Change, Limit: c.Limit, Known: known})
 }
 
 func (k *Keeper) forget(a Address) error {

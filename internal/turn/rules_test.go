@@ -73,7 +73,7 @@ func TestWhoCountsAgainstAChange(t *testing.T) {
 		"a failure a year ago still stops it":  {Holders{{ID: "a", Change: bad, Heard: noon.AddDate(-1, 0, 0), Failed: true}}, 1, false},
 		"heard by a clock that is a bit ahead": {Holders{{ID: "a", Change: fix, Heard: noon.Add(time.Minute)}}, 1, false},
 	} {
-		entry, granted := c.all.admit(bid{id: "me", change: bad, limit: c.limit}, noon)
+		entry, granted := c.all.admit(bid{owner: owner{id: "me"}, change: bad, limit: c.limit}, noon)
 		isLiveNow := entry.State(noon) == Live && entry.Heard.Equal(noon)
 		if granted != c.granted || granted != isLiveNow {
 			t.Errorf("%s: got %t with %+v", name, granted, entry)
@@ -83,7 +83,7 @@ func TestWhoCountsAgainstAChange(t *testing.T) {
 
 func TestAHolderLearnsTheHashesThatItLacked(t *testing.T) {
 	all := Holders{holder("me", Live, Change{Steps: "s", Files: []string{"1", ""}})}
-	entry, _ := all.admit(bid{id: "me", change: Change{Steps: "s", Files: []string{"", "2"}}, limit: 1}, noon)
+	entry, _ := all.admit(bid{owner: owner{id: "me"}, change: Change{Steps: "s", Files: []string{"", "2"}}, limit: 1}, noon)
 	if got := strings.Join(entry.Change.Files, " "); got != "1 2" || all[0].Change.Files[1] != "" {
 		t.Errorf("the entry has %q, and the one before it %q", got, all[0].Change.Files)
 	}
@@ -110,7 +110,7 @@ func TestNoHistoryPassesTheLimitOrBlocksAFix(t *testing.T) {
 			case 0:
 				now = now.Add(time.Duration(random.IntN(12)) * time.Minute)
 			case 1:
-				all = all.without(id)
+				all = all.without(owner{id: id})
 				delete(accounts, id)
 				maps.DeleteFunc(past, func(key [2]string, _ bool) bool { return key[0] == id })
 			case 2:
@@ -125,7 +125,7 @@ func TestNoHistoryPassesTheLimitOrBlocksAFix(t *testing.T) {
 				if slices.ContainsFunc(all, passesSilence) { // the one exception, which the table has
 					continue
 				}
-				if entry, granted := all.admit(bid{id: id, change: change, limit: limit}, now); granted {
+				if entry, granted := all.admit(bid{owner: owner{id: id}, change: change, limit: limit}, now); granted {
 					all = all.with(entry)
 					if found && !isLive(own) && own.change != change.Steps {
 						past[[2]string{id, own.change}] = true
@@ -150,7 +150,7 @@ func TestNoHistoryPassesTheLimitOrBlocksAFix(t *testing.T) {
 			if live > limit || max(reached["0"], reached["1"], reached["2"]) > limit || len(all) != len(accounts)+len(past) {
 				t.Fatalf("seed %d: with a limit of %d, %d are live and the changes have reached %v", seed, limit, live, reached)
 			}
-			if _, granted := all.admit(bid{id: "other", change: fix, limit: limit}, now); granted != (live < limit) {
+			if _, granted := all.admit(bid{owner: owner{id: "other"}, change: fix, limit: limit}, now); granted != (live < limit) {
 				t.Fatalf("seed %d: with %d of %d live, a fix is granted: %t", seed, live, limit, granted)
 			}
 		}
@@ -193,10 +193,10 @@ func TestAMachineThatHasFailedGetsTheFixFirst(t *testing.T) {
 		bid     bid
 		granted bool
 	}{
-		{bid{id: "healthy", limit: 2, justCame: true}, false},
-		{bid{id: "healthy", limit: 3, justCame: true}, true},
-		{bid{id: "healthy", limit: 2}, true},
-		{bid{id: "a", limit: 1, justCame: true}, true},
+		{bid{owner: owner{id: "healthy"}, limit: 2, justCame: true}, false},
+		{bid{owner: owner{id: "healthy"}, limit: 3, justCame: true}, true},
+		{bid{owner: owner{id: "healthy"}, limit: 2}, true},
+		{bid{owner: owner{id: "a"}, limit: 1, justCame: true}, true},
 	} {
 		c.bid.change = fix
 		if _, granted := all.admit(c.bid, noon); granted != c.granted {

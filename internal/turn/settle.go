@@ -25,7 +25,7 @@ func (k *Keeper) Succeed(ctx context.Context, change Change, blocked func(*failu
 		return err
 	}
 	return k.settleAll(ctx, k.claims(), blocked, func(ctx context.Context, s Store, v view, c claim) error {
-		return k.giveBack(ctx, s, v, c, v.Holders.succeed(k.VM, change, v.now))
+		return k.giveBack(ctx, s, v, c, v.Holders.succeed(k.owner(), change, v.now))
 	})
 }
 
@@ -42,20 +42,19 @@ func (k *Keeper) GiveBackUnused(ctx context.Context) error {
 	return k.settleAll(ctx, unused, func(*failure.Error) {}, k.stop)
 }
 
-// Remove makes one try at giving every turn back, for a machine that Afterboot is leaving.
+// Remove makes one try at giving every turn back, for a list that is being removed.
 func Remove(ctx context.Context, config Config) error {
-	config.Wanted = nil // so that nothing is renewed
-	k, err := Open(config)
+	k, err := load(config)
 	if err != nil {
 		return err
 	}
 	defer k.Close()
 	var all error
 	for _, c := range k.claims() {
-		s := k.storeAt(c.Address)
+		s := k.storeAt(ctx, c.Address)
 		// Nothing is noted: the record is about to go, and its disk may be full.
 		err := update(ctx, s, endPause, func(ctx context.Context, v view) error {
-			return v.replace(ctx, s, v.Holders.leave(k.VM, Change{}, v.now))
+			return v.replace(ctx, s, v.Holders.leave(k.owner(), Change{}, v.now))
 		})
 		if err != nil {
 			all = errors.Join(all, errors.New(k.leftBehind(err)))
@@ -83,7 +82,7 @@ func (k *Keeper) settleAll(ctx context.Context, claims []claim, blocked func(*fa
 		err := persist(ctx, blocked, func() error {
 			tries++
 			err := k.alone(ctx, func() error { return k.settle(ctx, c.Address, end) })
-			isFormerTrouble := failure.Has(err, failure.TurnsUnavailable) && !k.isWanted(c.Address)
+			isFormerTrouble := failure.Has(err, failure.TurnsUnavailable) && !k.isNamed(ctx, c.Address)
 			worthAnotherTry := isDown(err) && tries < maxFormerTries
 			if !isFormerTrouble || worthAnotherTry || ctx.Err() != nil {
 				return err
@@ -111,7 +110,7 @@ func (k *Keeper) settle(ctx context.Context, a Address, end ending) error {
 	if err := k.noteAs(c, unsure); err != nil { // no renewal may follow, even if the store is down
 		return err
 	}
-	s := k.storeAt(a)
+	s := k.storeAt(ctx, a)
 	return update(ctx, s, endPause, func(ctx context.Context, v view) error { return end(ctx, s, v, c) })
 }
 
@@ -123,10 +122,11 @@ func (k *Keeper) giveBack(ctx context.Context, s Store, v view, c claim, rest Ho
 }
 
 func (k *Keeper) stop(ctx context.Context, s Store, v view, c claim) error {
-	if !c.Used {
-		return k.giveBack(ctx, s, v, c, v.Holders.leave(k.VM, c.Change, v.now))
+	lenderHasLeft := c.Address.isBorrowed() && !k.isNamed(ctx, c.Address)
+	if !c.Used || lenderHasLeft {
+		return k.giveBack(ctx, s, v, c, v.Holders.leave(k.owner(), c.Change, v.now))
 	}
-	lost := Holder{ID: k.VM, Name: plain(s.Name(ctx)), Change: c.Change}
+	lost := Holder{ID: k.VM, List: k.owner().list, Name: plain(s.Name(ctx)), Change: c.Change}
 	if err := v.replace(ctx, s, v.Holders.fail(lost, v.now)); err != nil {
 		return err
 	}
