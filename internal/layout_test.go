@@ -53,7 +53,7 @@ func TestImportsPointOneWay(t *testing.T) {
 	importers := map[string][]string{
 		"handler":             {"cmd"},
 		"internal/app":        {"cmd", "handler"},
-		"internal/control":    {"cmd", "handler", "internal/app"},
+		"internal/control":    {"cmd", "handler", "internal/app", "internal/sim/simulator"},
 		"internal/runner":     {"cmd", "handler", "internal/app"},
 		"internal/step":       {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
 		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},

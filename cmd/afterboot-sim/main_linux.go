@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/buildinfo"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/sim/confine"
 	"github.com/afterboot/afterboot/internal/sim/overlay"
@@ -39,17 +42,24 @@ The real handler runs in a scratch folder, between stand-ins for the guest agent
 the metadata service and blob storage. Each further file is a settings update on
 the same machine. Reboots are simulated.
 
+LIST=FILE goes to a named list, by "afterboot apply --name LIST". Files of
+different lists are sent together, and run side by side.
+
 The scripts really run, on a throw-away overlay of this computer's files.
 They can reach the network.
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished,
-4 no step failed, but something could not be simulated.`
+4 no step failed, but something could not be simulated.
+Of several lists, the worst counts.`
 
 const examples = `  # Serve ./hooks/a.sh as https://ACCOUNT.blob.core.windows.net/CONTAINER/a.sh
   afterboot-sim settings.yaml --blobs hooks
 
   # See which steps an update would run again
   afterboot-sim settings.yaml updated.yaml --protected secrets.yaml
+
+  # Run a team's list beside the extension's, and then update the team's
+  afterboot-sim base.yaml team=app.yaml team=app-v2.yaml --protected team=secrets.yaml
 
   # Go through wait steps without anyone to answer them
   afterboot-sim settings.yaml --answer success
@@ -59,7 +69,7 @@ const examples = `  # Serve ./hooks/a.sh as https://ACCOUNT.blob.core.windows.ne
 
 type options struct {
 	simulator.Config
-	protected string
+	protected []string
 	json      bool
 }
 
@@ -70,7 +80,7 @@ func main() {
 	var o options
 	code := exitSuccess
 	command := &cobra.Command{
-		Use:           "afterboot-sim FILE [NEXT-FILE...]",
+		Use:           "afterboot-sim [LIST=]FILE...",
 		Version:       buildinfo.Version(version),
 		Long:          description,
 		Example:       examples,
@@ -94,7 +104,7 @@ func main() {
 	command.CompletionOptions.DisableDefaultCmd = true
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&o.protected, "protected", "", "protected settings `FILE`, sent encrypted with each settings file")
+	flags.StringArrayVar(&o.protected, "protected", nil, "protected settings, sent with each settings file of their list: `[LIST=]FILE`")
 	flags.StringVar(&o.Blobs, "blobs", "", "serve `DIR` under the settings' own blob URLs")
 	flags.StringVar(&o.Vault, "vault", "", "serve each file in `DIR` as the Key Vault secret of its name")
 	flags.StringVar((*string)(&o.Answer), "answer", "", "answer every wait with this `RESULT`, success or failure")
@@ -131,17 +141,13 @@ func (o *options) run(files []string) int {
 	case err != nil:
 		return complain(err, exitFailure)
 	}
-	return exitCode(outcomes[len(outcomes)-1])
+	return worstExitCode(outcomes)
 }
 
 // complete turns flags and files into a configuration that can run.
 func (o *options) complete(files []string) (err error) {
-	for _, file := range files {
-		goal, err := simulator.ReadGoal(file, o.protected)
-		if err != nil {
-			return err
-		}
-		o.Goals = append(o.Goals, goal)
+	if o.Goals, err = simulator.ReadGoals(files, o.protected); err != nil {
+		return err
 	}
 	if o.Handler == "" {
 		if o.Handler, err = simulator.FindHandler(); err != nil {
@@ -155,6 +161,21 @@ func (o *options) complete(files []string) (err error) {
 	o.Story = story
 	o.Colour = term.IsTerminal(int(story.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	return o.Check()
+}
+
+// worstExitCode goes by the last outcome of each list.
+func worstExitCode(outcomes []simulator.Outcome) int {
+	codeOf := map[listname.Name]int{}
+	for _, outcome := range outcomes {
+		codeOf[outcome.List] = exitCode(outcome)
+	}
+	codes := slices.Collect(maps.Values(codeOf))
+	for _, code := range []int{exitUsage, exitFailure, exitNotSimulated} {
+		if slices.Contains(codes, code) {
+			return code
+		}
+	}
+	return exitSuccess
 }
 
 func exitCode(last simulator.Outcome) int {

@@ -55,6 +55,14 @@ func (a *Agent) Unpack(source, version string) (*Handler, error) {
 	return h, nil
 }
 
+// UnpackProgram lays out a package zip or a bare binary in a folder that no agent knows, and returns the program's path.
+func UnpackProgram(source, dir string) (string, error) {
+	if err := (&Handler{Dir: dir}).layOut(source); err != nil {
+		return "", fmt.Errorf("cannot unpack the handler %s: %w", source, err)
+	}
+	return filepath.Join(dir, "bin/afterboot"), nil
+}
+
 func (h *Handler) layOut(source string) error {
 	content, err := os.ReadFile(source)
 	if err != nil {

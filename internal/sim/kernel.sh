@@ -7,7 +7,9 @@ here=${0%/*}
 # The note names no argument, since one could be a secret.
 note() {
 	echo "simulator: $name may not change this computer's kernel" >&2
-	echo "$name${AFTERBOOT_STEP:+, in step $AFTERBOOT_STEP}" >>"$here/../not-simulated"
+	list=${AFTERBOOT_LIST:-default}
+	[ "$list" != default ] || list=
+	echo "$name${AFTERBOOT_STEP:+, in step $AFTERBOOT_STEP${list:+ of list $list}}" >>"$here/../not-simulated"
 }
 
 # sysctl can exit with 0 although it has set nothing.

@@ -34,7 +34,9 @@ cancel() {
 # The note names no argument, since one could be a secret.
 note() {
 	echo "simulator: not run: $line" >&2
-	echo "$1${AFTERBOOT_STEP:+, in step $AFTERBOOT_STEP}" >>"$root/sim/not-simulated"
+	list=${AFTERBOOT_LIST:-default}
+	[ "$list" != default ] || list=
+	echo "$1${AFTERBOOT_STEP:+, in step $AFTERBOOT_STEP${list:+ of list $list}}" >>"$root/sim/not-simulated"
 }
 
 # An order lets the script go on.

@@ -10,14 +10,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/sim/confine"
 	"github.com/afterboot/afterboot/internal/step/wait"
 )
 
 // Config is all that a simulation needs.
 type Config struct {
-	Goals   []Goal      // the first deployment, which must be there, then each update
+	Goals   []Goal      // at least one; a list's first is its deployment, and the others are updates
 	Handler string      // a binary or a package zip
 	Blobs   string      // the folder behind blob URLs, if any
 	Vault   string      // the folder behind Key Vault URLs, if any
@@ -54,6 +56,10 @@ func (c Config) Check() error {
 		return fmt.Errorf("--dir %s must be a new or an empty folder", c.Dir)
 	}
 	return nil
+}
+
+func (c Config) hasNamedLists() bool {
+	return slices.ContainsFunc(c.Goals, func(g Goal) bool { return g.List != listname.Default })
 }
 
 // FindHandler looks for afterboot beside this program, then on PATH.

@@ -9,11 +9,13 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/settings"
 )
 
 // Goal is settings that are fit to deliver.
 type Goal struct {
+	List                listname.Name
 	File, ProtectedFile string
 
 	sections settings.Sections // as JSON, which is all that Azure carries
@@ -24,13 +26,13 @@ type Goal struct {
 // droppedKey is a setting that the handler does not get.
 type droppedKey struct{ key, why string }
 
-// ReadGoal reads and checks settings. There need not be a protected file.
+// ReadGoal reads and checks settings for the default list. There need not be a protected file.
 func ReadGoal(file, protectedFile string) (Goal, error) {
 	sections, err := settings.ReadFiles(file, protectedFile)
 	if err != nil {
 		return Goal{}, err
 	}
-	goal := Goal{File: file, ProtectedFile: protectedFile}
+	goal := Goal{List: listname.Default, File: file, ProtectedFile: protectedFile}
 	if err := goal.take(sections); err != nil {
 		return Goal{}, fmt.Errorf("%s is refused:\n%w", file, err)
 	}

@@ -15,7 +15,9 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/sim"
@@ -40,23 +42,42 @@ const shownLines = 10
 
 // narrator tells what happens, a line at a time. The stand-ins call it while they answer.
 type narrator struct {
-	out      io.Writer
-	colour   bool
-	started  time.Time
-	stateDir string // the handler's
+	out     io.Writer
+	colour  bool
+	started time.Time
+	// namesLists is false if the machine has only the default list.
+	namesLists bool
 
-	mu         sync.Mutex
-	width      int // of the longest speaker's name
-	statusPath string
-	told       map[string]string // the last that was told of each step, and of each blob's path
-	logs       map[output.Log]*log
+	mu       sync.Mutex
+	width    int // of the longest speaker's name
+	followed []*followed
+	// looksAway is set while the lists' state must not be touched.
+	looksAway bool
+	told      map[string]string // the last that was told of each blob's path
+	logs      map[output.Log]*log
 }
 
-func newNarrator(out io.Writer, colour bool, stateDir string) *narrator {
+func newNarrator(out io.Writer, colour, namesLists bool) *narrator {
 	return &narrator{
-		out: out, colour: colour, started: time.Now(), stateDir: stateDir,
+		out: out, colour: colour, started: time.Now(), namesLists: namesLists,
 		width: len("metadata"), told: map[string]string{}, logs: map[output.Log]*log{},
 	}
+}
+
+// speaker is what the story calls a step.
+func (n *narrator) speaker(list listname.Name, step string) string {
+	if !n.namesLists {
+		return step
+	}
+	return string(list) + "/" + step
+}
+
+// about says which list a stand-in's line is about.
+func (n *narrator) about(list listname.Name, text string) string {
+	if !n.namesLists {
+		return text
+	}
+	return "list " + string(list) + ": " + text
 }
 
 func (n *narrator) paint(s style, text string) string {
@@ -116,22 +137,22 @@ func (n *narrator) open(root string, refusal error) {
 	fmt.Fprintf(n.out, "Azure and reboots are simulated. %s\n", where)
 }
 
-func (n *narrator) deliver(goal Goal, sequence int, thumbprint string) {
-	verb := "Updating to"
+func (n *narrator) deliver(goal Goal, sequence int) {
+	heading := "Updating to " + goal.File
 	if sequence == 0 {
-		verb = "Deploying"
+		heading = "Deploying " + goal.File
+	}
+	if n.namesLists {
+		heading += " in list " + string(goal.List)
 	}
 	n.speak(func() {
-		fmt.Fprintf(n.out, "\n%s\n", n.paint(bold, verb+" "+goal.File))
+		fmt.Fprintf(n.out, "\n%s\n", n.paint(bold, heading))
 		for _, step := range goal.settings.Steps {
-			n.width = max(n.width, len(step.Name))
+			n.width = max(n.width, len(n.speaker(goal.List, step.Name)))
 		}
 	})
 	for _, dropped := range goal.dropped {
-		n.tell("notice", fmt.Sprintf("the %s setting is dropped, %s", dropped.key, dropped.why))
-	}
-	if len(goal.sections.Protected) > 0 {
-		n.tell("azure", fmt.Sprintf("sealed %s for certificate %.8s…", goal.ProtectedFile, thumbprint))
+		n.tell("notice", n.about(goal.List, fmt.Sprintf("the %s setting is dropped, %s", dropped.key, dropped.why)))
 	}
 }
 
@@ -189,14 +210,28 @@ func (n *narrator) quote(who, line, text string) {
 	})
 }
 
-func (n *narrator) rebooted() {
+// rebooted is given the lists whose steps had asked for it.
+func (n *narrator) rebooted(served []listname.Name) {
+	event := "Rebooted"
+	if n.namesLists && len(served) > 0 {
+		event += " for " + nameLists(served)
+	}
 	n.speak(func() {
-		n.line("machine", magenta, n.paint(magenta, "↻ Rebooted: every process ended, /run emptied, a new boot id"))
+		n.line("machine", magenta, n.paint(magenta, "↻ "+event+": every process ended, /run emptied, a new boot id"))
 	})
 }
 
-// upload shows a status as Azure would have it.
-func (n *narrator) upload(s status.Status) {
+func nameLists(lists []listname.Name) string {
+	var names []string
+	for _, name := range lists {
+		names = append(names, string(name))
+	}
+	return english.PluralWord(len(names), "list", "") + " " + english.WordSeries(names, "and")
+}
+
+// upload shows a list's last status as Azure would have it.
+func (n *narrator) upload(last Outcome) {
+	s := last.Status
 	entries := slices.Insert(slices.Clone(s.Substatus), 0, status.Substatus{Name: s.Operation, State: s.State, Code: s.Code, Message: s.Message})
 	width := 0
 	for _, entry := range entries {
@@ -215,13 +250,18 @@ func (n *narrator) upload(s status.Status) {
 			rows = append(rows, fmt.Sprintf("%*s  %s %s", width+len("  success  0"), "", n.paint(faint, "│"), line))
 		}
 	}
-	n.paragraph(n.paint(bold, "The status that the agent would upload"), rows...)
+	heading := "The status of list " + string(last.List)
+	if last.List == listname.Default {
+		heading = "The status that the agent would upload"
+	}
+	n.paragraph(n.paint(bold, heading), rows...)
 }
 
-func (n *narrator) verdict(s status.Status) {
+func (n *narrator) verdict(who string, outcome Outcome) {
+	s := outcome.Status
 	state := s.State
 	if state == status.Success && StepFailed(s) {
 		state = status.Warning
 	}
-	n.tell("azure", n.marked(state, strings.TrimSuffix(report.FirstLine(s.Message), ": ")))
+	n.tell(who, n.marked(state, n.about(outcome.List, strings.TrimSuffix(report.FirstLine(s.Message), ": "))))
 }

@@ -8,53 +8,60 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/listname"
-	"github.com/afterboot/afterboot/internal/plan"
-	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/status"
 )
 
-// openCheckpoint gives the handler's own records.
-func openCheckpoint(machine *sim.Machine) (*store.Store, error) {
-	handler := linux.New(machine.Environ())
-	vm, err := handler.VMID()
-	if err != nil {
-		return nil, err
-	}
-	return store.Open(store.HomeOn(handler).Place(listname.Default), vm)
-}
-
 // notSimulated names each thing once: what the machine did not do, what the settings ask in vain,
-// and what earlier goals have listed.
-func notSimulated(machine *sim.Machine, goal Goal, earlier []Outcome) ([]string, error) {
-	notes, err := machine.NotSimulated()
+// and what earlier rounds have listed.
+func (s *simulation) notSimulated(round []Goal, earlier []string) ([]string, error) {
+	notes, err := s.machine.NotSimulated()
 	if err != nil {
 		return nil, err
 	}
-	// Only the handler sees the steps of stepsFrom.
-	var records map[string]plan.Record
-	state, err := openCheckpoint(machine)
-	if err == nil {
-		records, err = state.Steps()
-	}
-	if err != nil && !errors.Is(err, store.ErrNone) {
-		return nil, fmt.Errorf("cannot tell which steps extracted files: %w", err)
-	}
-	for name, record := range records {
-		if basis := record.Latest(); basis != nil && basis.Fingerprint["extract"] != "" {
-			notes = append(notes, "extract, in step "+name+": its files go under $AFTERBOOT_ROOT, where scripts do not look")
+	for _, l := range s.lists {
+		steps, err := l.extractingSteps()
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell which steps extracted files: %w", err)
+		}
+		for _, step := range steps {
+			notes = append(notes, "extract, in step "+step+ofList(l.name)+": its files go under $AFTERBOOT_ROOT, where scripts do not look")
 		}
 	}
-	for _, dropped := range goal.dropped {
-		notes = append(notes, "the "+dropped.key+" setting")
+	for _, goal := range round {
+		for _, dropped := range goal.dropped {
+			notes = append(notes, "the "+dropped.key+" setting"+ofList(goal.List))
+		}
 	}
-	for _, outcome := range earlier {
-		notes = append(notes, outcome.NotSimulated...)
-	}
+	notes = append(notes, earlier...)
 	slices.Sort(notes)
 	return slices.Compact(notes), nil
+}
+
+// ofList is worded as in the stand-in programs' own notes.
+func ofList(name listname.Name) string {
+	if name == listname.Default {
+		return ""
+	}
+	return " of list " + string(name)
+}
+
+// extractingSteps goes by the records, since only the handler sees the steps of stepsFrom.
+func (l *list) extractingSteps() (steps []string, err error) {
+	state, err := l.openCheckpoint()
+	if errors.Is(err, store.ErrNone) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	records, err := state.Steps()
+	for name, record := range records {
+		if basis := record.Latest(); basis != nil && basis.Fingerprint["extract"] != "" {
+			steps = append(steps, name)
+		}
+	}
+	return steps, err
 }
 
 const forbiddenHint = "the simulator may be the cause: its scripts cannot change /proc or /sys, mount, " +

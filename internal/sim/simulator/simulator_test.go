@@ -5,6 +5,7 @@ package simulator
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/sim/confine"
@@ -101,9 +103,9 @@ func TestEachChangeAndEachLineIsToldOnceAndInOrder(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.Mkdir(output.Dir(dir), 0o700))
 	var story strings.Builder
-	n := newNarrator(&story, false, dir)
+	n := newNarrator(&story, false, false)
 	defer n.close()
-	n.follow(status.Path(dir, 0))
+	n.follow(listname.Default, dir, func() (status.Status, error) { return status.Read(status.Path(dir, 0)) })
 
 	see := func(step report.Step, obstacle *failure.Error, printed string) {
 		step.Name, step.Reason = "a", "first run"
@@ -172,5 +174,43 @@ func TestASimulationThatCannotFinishSaysWhyAndCleansUp(t *testing.T) {
 				t.Errorf("left behind: %v, %v", left, err)
 			}
 		})
+	}
+}
+
+func TestEachListGetsItsOwnFilesAndOnlyItsOwnSecrets(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for name, content := range map[string]string{"a": oneStep, "env=prod": oneStep, "mine": "secrets: {A: b}", "theirs": "secrets: {A: c}"} {
+		must(t, os.WriteFile(name, []byte(content), 0o600))
+	}
+	goals, err := ReadGoals([]string{"a", "Team=a", "other=env=prod", "team=a", "env=prod", "default=a"}, []string{"mine", "team=theirs"})
+	must(t, err)
+	var got [][]string
+	for _, round := range inRounds(goals) {
+		var sent []string
+		for _, goal := range round {
+			sent = append(sent, fmt.Sprint(goal.List, " ", goal.File, " ", goal.ProtectedFile))
+		}
+		got = append(got, sent)
+	}
+	want := [][]string{{"default a mine", "team a theirs", "other env=prod "}, {"team a theirs", "default env=prod mine"}, {"default a mine"}}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestAnArgumentThatFitsNoListIsRefusedWithTheWayOut(t *testing.T) {
+	plain := file(t, oneStep)
+	secret := file(t, "secrets: {A: b}")
+	needsSecret := file(t, "steps: [{name: a, run: 'true', secrets: [A]}]")
+	for _, c := range []struct{ file, protected, phrase string }{
+		{"my team=" + plain, "", "neither a file nor LIST=FILE"},
+		{"team=", "", "names no file"},
+		{"team=" + plain, secret, "Give --protected LIST=FILE"},
+		{plain, "taem=" + secret, `list "taem", for which there is no settings file`},
+		{"team=" + needsSecret, secret, "add --protected team=FILE"},
+	} {
+		if _, err := ReadGoals([]string{c.file}, []string{c.protected}); err == nil || !strings.Contains(err.Error(), c.phrase) {
+			t.Errorf("%+v: got %v", c, err)
+		}
 	}
 }

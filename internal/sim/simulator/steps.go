@@ -6,8 +6,10 @@ import (
 	"bytes"
 	"cmp"
 	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/status"
@@ -20,9 +22,26 @@ var (
 	obstacle = regexp.MustCompile(`^.*?(Still trying \(.*)|^Enable in progress: (.*)`)
 )
 
-// tellNews tells each change in the status file once, and each line in the steps' redacted logs.
+// followed is a list whose steps the story tells of.
+type followed struct {
+	list     listname.Name
+	stateDir string
+	read     func() (status.Status, error)
+	told     map[string]string // the last that was told of each step
+}
+
 func (n *narrator) tellNews() {
-	current, err := status.Read(n.statusPath)
+	if n.looksAway {
+		return
+	}
+	for _, f := range n.followed {
+		n.tellNewsOf(f)
+	}
+}
+
+// tellNewsOf tells each change in a list's status once, and each line in its steps' redacted logs.
+func (n *narrator) tellNewsOf(f *followed) {
+	current, err := f.read()
 	if err != nil {
 		return // there is none yet; a broken one is for the agent to report
 	}
@@ -32,50 +51,57 @@ func (n *narrator) tellNews() {
 			continue
 		}
 		if !strings.HasPrefix(summary, "Running") {
-			n.tellOutput(sub.Name, true)
+			n.tellOutput(f, sub.Name, true)
 		}
-		n.tellChange(sub.Name, sub.State, ticking.ReplaceAllString(summary, "$1"))
+		n.tellChange(f, sub.Name, sub.State, ticking.ReplaceAllString(summary, "$1"))
 		if strings.HasPrefix(summary, "Running for ") { // until then the log is ahead of the status, and waits its turn
-			n.tellOutput(sub.Name, false)
+			n.tellOutput(f, sub.Name, false)
 		}
 	}
 	if found := obstacle.FindStringSubmatch(current.Message); found != nil {
-		n.tellChange("", status.Warning, found[1]+found[2])
+		n.tellChange(f, "", status.Warning, found[1]+found[2])
 	}
 }
 
 // tellChange is for a step, or with "" for the request itself.
-func (n *narrator) tellChange(step string, state status.State, text string) {
-	if n.told[step] != text {
-		n.line(cmp.Or(step, "handler"), bold, n.marked(state, text))
+func (n *narrator) tellChange(f *followed, step string, state status.State, text string) {
+	if f.told[step] != text {
+		n.line(n.speaker(f.list, cmp.Or(step, "handler")), bold, n.marked(state, text))
 	}
-	n.told[step] = text
+	f.told[step] = text
 }
 
-func (n *narrator) tellOutput(step string, ended bool) {
-	for _, path := range []output.Log{output.Stdout(n.stateDir, step), output.Stderr(n.stateDir, step)} {
+func (n *narrator) tellOutput(f *followed, step string, ended bool) {
+	for _, path := range []output.Log{output.Stdout(f.stateDir, step), output.Stderr(f.stateDir, step)} {
 		if n.logs[path] == nil {
 			n.logs[path] = &log{reader: path.Follow()}
 		}
 		for line := range strings.Lines(n.logs[path].news(ended)) {
 			line = strings.TrimRight(line, "\r\n")
 			lastFrame := line[strings.LastIndexByte(line, '\r')+1:] // of a progress bar
-			n.line(step, faint, n.paint(faint, "│")+" "+lastFrame)
+			n.line(n.speaker(f.list, step), faint, n.paint(faint, "│")+" "+lastFrame)
 		}
 	}
 }
 
-// follow turns to the steps in another status file.
-func (n *narrator) follow(statusPath string) {
+// follow turns to the steps of a list's next goal.
+func (n *narrator) follow(list listname.Name, stateDir string, read func() (status.Status, error)) {
 	n.speak(func() {
-		n.statusPath = statusPath
-		clear(n.told)
+		n.followed = slices.DeleteFunc(n.followed, func(f *followed) bool { return f.list == list })
+		n.followed = append(n.followed, &followed{list: list, stateDir: stateDir, read: read, told: map[string]string{}})
 	})
+}
+
+// lookAway reads no status during a reboot, since that takes a lock in the /run that is being emptied.
+func (n *narrator) lookAway(reboot func() error) error {
+	n.speak(func() { n.looksAway = true })
+	defer n.speak(func() { n.looksAway = false })
+	return reboot()
 }
 
 // close tells the last news of the steps.
 func (n *narrator) close() {
-	n.follow("")
+	n.speak(func() { n.followed = nil })
 	for _, l := range n.logs {
 		l.reader.Close()
 	}

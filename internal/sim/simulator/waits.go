@@ -14,6 +14,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/status"
@@ -24,60 +25,68 @@ const sampleAnswer = `'{"result": "success"}'`
 var polled = regexp.MustCompile(`an answer at (http\S+)`)
 
 // attend shows each wait's notification, and then says how to answer it, or answers it.
-func (s *simulation) attend(ctx context.Context, current status.Status) {
+func (s *simulation) attend(ctx context.Context, l *list) {
+	current := l.latest().Status
 	for _, sub := range current.Substatus {
 		doing := report.FirstLine(sub.Message)
 		waiting := sub.State == status.Transitioning && strings.Contains(doing, "`afterboot signal ")
 		// A quick receiver can end a wait between two looks, so every change counts.
-		if !waiting && doing == s.summaries[sub.Name] {
+		if !waiting && doing == l.summaries[sub.Name] {
 			continue
 		}
-		s.summaries[sub.Name] = doing
-		id, notification := s.latestWait(sub.Name)
-		if notification != nil && !s.shown[id] {
-			s.shown[id] = true
+		l.summaries[sub.Name] = doing
+		id, notification := l.latestWait(sub.Name)
+		if notification != nil && !l.shown[id] {
+			l.shown[id] = true
 			body, _ := json.MarshalIndent(notification, "", "  ") // it was read from JSON
-			s.story.quote("notify", "the notification of "+sub.Name+" is", string(body))
+			s.story.quote("notify", "the notification of "+s.story.speaker(l.name, sub.Name)+" is", string(body))
 		}
 		// The receiver gets its chance first.
 		opening := strings.Contains(doing, ": notifying ") || strings.Contains(doing, "its poll URL")
-		if !waiting || s.attended[id] || opening && !obstacle.MatchString(current.Message) {
+		if !waiting || l.attended[id] || opening && !obstacle.MatchString(current.Message) {
 			continue
 		}
-		s.attended[id] = true
+		l.attended[id] = true
 		if s.config.Answer != "" {
-			s.answer(ctx, sub.Name)
+			s.answer(ctx, l, sub.Name)
 		} else {
-			s.explainWait(sub.Name, id, doing, notification)
+			s.explainWait(l, sub.Name, id, doing, notification)
 		}
 	}
 }
 
 // latestWait leaves it to the handler to report a checkpoint that cannot be read.
-func (s *simulation) latestWait(step string) (id string, notification *wait.Notification) {
-	if store, err := openCheckpoint(s.machine); err == nil {
+func (l *list) latestWait(step string) (id string, notification *wait.Notification) {
+	if store, err := l.openCheckpoint(); err == nil {
 		id, notification, _ = wait.Book{Store: store}.Latest(step)
 	}
 	return id, notification
 }
 
-func (s *simulation) program() string { return s.machine.Path("usr/local/bin/afterboot") }
+// signalArguments answer one of the list's waits with success.
+func (l *list) signalArguments(step string) []string {
+	if l.name == listname.Default {
+		return []string{"signal", step}
+	}
+	return []string{"signal", step, "--name", string(l.name)}
+}
 
-func (s *simulation) answer(ctx context.Context, step string) {
-	args := []string{"signal", step}
+func (s *simulation) answer(ctx context.Context, l *list, step string) {
+	args := l.signalArguments(step)
 	if s.config.Answer == wait.Failure {
 		args = append(args, "--fail", "the simulator was given --answer failure")
 	}
-	s.story.tell("answer", fmt.Sprintf("signals %s to %s", s.config.Answer, step))
-	if said, err := s.machine.Command(ctx, s.program(), args...).CombinedOutput(); err != nil && ctx.Err() == nil {
+	s.story.tell("answer", fmt.Sprintf("signals %s to %s", s.config.Answer, s.story.speaker(l.name, step)))
+	if said, err := s.machine.Command(ctx, s.machine.Path(installedProgram), args...).CombinedOutput(); err != nil && ctx.Err() == nil {
 		s.story.tell("answer", fmt.Sprintf("the signal was not taken (%v): %s", err, strings.TrimSpace(string(said))))
 	}
 }
 
-func (s *simulation) explainWait(step, waitID, doing string, notification *wait.Notification) {
-	ways := []string{fmt.Sprintf("AFTERBOOT_ROOT=%s %s signal %s", quoted(s.machine.Root), quoted(s.program()), step)}
+func (s *simulation) explainWait(l *list, step, waitID, doing string, notification *wait.Notification) {
+	signal := strings.Join(l.signalArguments(step), " ")
+	ways := []string{fmt.Sprintf("AFTERBOOT_ROOT=%s %s %s", quoted(s.machine.Root), quoted(s.machine.Path(installedProgram)), signal)}
 	if notification != nil && notification.Data.CallbackURL != "" {
-		data, certificate := notification.Data, s.machine.Path("sim/callback.pem")
+		data, certificate := notification.Data, s.machine.Path("sim", "callback-"+string(l.name)+".pem")
 		if err := os.WriteFile(certificate, []byte(data.CallbackCertificate), 0o644); err == nil {
 			ways = append(ways, fmt.Sprintf("curl --cacert %s -H 'Authorization: Bearer %s' -d %s %s",
 				quoted(certificate), data.CallbackToken, sampleAnswer, quoted(data.CallbackURL)))
@@ -86,7 +95,7 @@ func (s *simulation) explainWait(step, waitID, doing string, notification *wait.
 	if found := polled.FindStringSubmatch(doing); found != nil {
 		ways = append(ways, s.howToPublish(found[1], waitID))
 	}
-	s.story.quote("answer", "to answer "+step+", run one of these in another terminal, or start again with --answer", strings.Join(ways, "\n"))
+	s.story.quote("answer", "to answer "+s.story.speaker(l.name, step)+", run one of these in another terminal, or start again with --answer", strings.Join(ways, "\n"))
 }
 
 func (s *simulation) howToPublish(rawURL, waitID string) string {

@@ -1,0 +1,178 @@
+//go:build linux
+
+package simulator
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/sim"
+)
+
+// lookEvery is how often the simulator reads how the lists stand.
+const lookEvery = 10 * time.Millisecond
+
+// inRounds groups the goals that are sent together. A round ends before a second goal for one of its lists.
+func inRounds(goals []Goal) (rounds [][]Goal) {
+	var round []Goal
+	for _, goal := range goals {
+		if slices.ContainsFunc(round, func(earlier Goal) bool { return earlier.List == goal.List }) {
+			rounds = append(rounds, round)
+			round = nil
+		}
+		round = append(round, goal)
+	}
+	return append(rounds, round)
+}
+
+// play sends a round's goals and stays with them, through reboots, until every list is at rest.
+func (s *simulation) play(ctx context.Context, round []Goal) (outcomes []*Outcome, err error) {
+	for _, goal := range round {
+		outcome, err := s.send(ctx, goal)
+		if err != nil {
+			return nil, err
+		}
+		outcomes = append(outcomes, outcome)
+	}
+	for {
+		request, err := s.watch(ctx)
+		switch {
+		case err != nil:
+			return nil, err
+		case request == sim.PowerOffRequest:
+			return nil, fmt.Errorf("%w: the machine was powered off, and nothing would switch it on again", ErrUnfinished)
+		case request == sim.RebootRequest:
+		case slices.ContainsFunc(s.lists, (*list).defersReboot):
+			s.story.tell("kured", "takes up the deferred reboot")
+		case s.all((*list).hasVerdict):
+			return outcomes, nil
+		default:
+			return nil, fmt.Errorf("%w: the handler stopped without a final status; --keep saves its logs", ErrUnfinished)
+		}
+		if err := s.reboot(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *simulation) all(holds func(*list) bool) bool {
+	return !slices.ContainsFunc(s.lists, func(l *list) bool { return !holds(l) })
+}
+
+func (s *simulation) send(ctx context.Context, goal Goal) (*Outcome, error) {
+	l := s.list(goal.List)
+	outcome := &Outcome{List: goal.List, File: goal.File, Sequence: len(l.outcomes)}
+	l.outcomes = append(l.outcomes, outcome)
+	l.hasEnded = false
+	l.toldSuccess = false
+
+	s.story.deliver(goal, outcome.Sequence)
+	if id := goal.settings.ManagedIdentity; id != nil && sim.Identity(*id) != (sim.Identity{}) {
+		s.machine.Metadata.Assign(sim.Identity(*id))
+	}
+	return outcome, l.sender.send(ctx, goal, outcome.Sequence)
+}
+
+// list adds one to the machine's if it is new.
+func (s *simulation) list(name listname.Name) *list {
+	for _, l := range s.lists {
+		if l.name == name {
+			return l
+		}
+	}
+	l := newList(name, s.machine)
+	l.sender = &applier{list: l, handler: s.config.Handler, story: s.story}
+	if name == listname.Default {
+		l.sender = extension{agent: s.agent, handler: s.config.Handler, stateDir: l.control.Place.StateDir, story: s.story}
+	}
+	s.lists = append(s.lists, l)
+	return l
+}
+
+// watch returns when the machine asks for a reboot or to be switched off, or when nothing more will happen in this boot.
+func (s *simulation) watch(ctx context.Context) (request sim.PowerRequest, err error) {
+	idle := idleness{machine: s.machine}
+	err = poll.Until(ctx, lookEvery, 0, func() (bool, error) {
+		request = s.machine.PowerRequest() // first, so that it comes with all that was reported before it
+		for _, l := range s.lists {
+			if err := s.lookAt(ctx, l); err != nil {
+				return false, err
+			}
+		}
+		return request != sim.NoRequest || s.all((*list).isAtRest) || s.isKuredsMoment() || idle.lasts(), nil
+	})
+	return request, err
+}
+
+// isKuredsMoment lets the other lists get as far as they can, so that the story does not depend on a race.
+func (s *simulation) isKuredsMoment() bool {
+	return slices.ContainsFunc(s.lists, (*list).defersReboot) && !slices.ContainsFunc(s.lists, (*list).isBusy)
+}
+
+func (s *simulation) lookAt(ctx context.Context, l *list) error {
+	if err := l.look(); err != nil {
+		return err
+	}
+	s.story.catchUp()
+	s.attend(ctx, l)
+	if goesOn(l.latest().Status) && !l.toldSuccess {
+		l.toldSuccess = true
+		s.story.tell(l.sender.name(), s.story.about(l.name, "the deployment has succeeded, because of reportSuccessAfter; the steps go on"))
+	}
+	l.hasEnded = l.hasEnded || l.hasVerdict()
+	return nil
+}
+
+// reboot stops every list, and resumes each as a VM would.
+func (s *simulation) reboot(ctx context.Context) error {
+	boot, err := s.lists[0].control.Machine.BootID()
+	if err != nil {
+		return err
+	}
+	if err := s.story.lookAway(s.machine.Reboot); err != nil {
+		return err
+	}
+	var served []listname.Name
+	for _, l := range s.lists {
+		if !l.hasEnded {
+			l.latest().Reboots++
+		}
+		if wasOwed, err := l.wasOwedReboot(boot); err != nil {
+			return err
+		} else if wasOwed {
+			served = append(served, l.name)
+		}
+	}
+	s.story.rebooted(served)
+	for _, l := range s.lists {
+		if err := l.sender.resume(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// idleness notices a machine on which nothing is left to finish the job.
+type idleness struct {
+	machine *sim.Machine
+	looked  time.Time
+	empty   int
+}
+
+// lasts wants two empty looks, so that a status written just before the first has been read since.
+func (i *idleness) lasts() bool {
+	if time.Since(i.looked) < time.Second {
+		return false
+	}
+	i.looked = time.Now()
+	if pids, err := i.machine.Processes(); err != nil || len(pids) > 0 {
+		i.empty = 0
+		return false
+	}
+	i.empty++
+	return i.empty >= 2
+}
