@@ -21,25 +21,30 @@ import (
 
 // Remove stops the list's step, and takes the list off the machine and its Node. The last list takes Afterboot with it. What steps did stays.
 func (c Control) Remove(ctx context.Context) error {
+	return c.remove(ctx, func() error { return nil })
+}
+
+// remove calls removeMore once the list is gone, and before any request can start it anew.
+func (c Control) remove(ctx context.Context, removeMore func() error) error {
 	return c.Place.Removing(ctx, func() error {
 		if len(c.Place.Others()) > 0 {
-			return c.removeOneOfSeveral(ctx)
+			return c.removeOneOfSeveral(ctx, removeMore)
 		}
-		return c.removeLast(ctx)
+		return c.removeLast(ctx, removeMore)
 	})
 }
 
 // removeOneOfSeveral leaves it to the runner to end the list's step.
-func (c Control) removeOneOfSeveral(ctx context.Context) error {
+func (c Control) removeOneOfSeveral(ctx context.Context, removeMore func() error) error {
 	lock := c.Place.ListLock()
 	defer lock.Close()
 	if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
 		return err
 	}
-	return errors.Join(c.Place.Locked(c.endLeftovers), c.removeList(ctx))
+	return errors.Join(c.Place.Locked(c.endLeftovers), c.removeList(ctx), removeMore())
 }
 
-func (c Control) removeLast(ctx context.Context) error {
+func (c Control) removeLast(ctx context.Context, removeMore func() error) error {
 	if err := c.Machine.Uninstall(); err != nil {
 		return err
 	}
@@ -50,7 +55,7 @@ func (c Control) removeLast(ctx context.Context) error {
 		return err
 	}
 	home.EndLeftovers(c.Machine)
-	err := errors.Join(c.removeList(ctx), c.Machine.UnmarkAgentFolder())
+	err := errors.Join(c.removeList(ctx), removeMore(), c.Machine.UnmarkAgentFolder())
 	for _, shared := range home.SharedEntries() {
 		err = errors.Join(err, c.Machine.RemoveTree(shared))
 	}
@@ -176,5 +181,5 @@ func (c Control) Uninstall(ctx context.Context) error {
 	if err == nil && slices.ContainsFunc(s.queue.Records(), origin.FromInstalledExtension) {
 		return errors.New("the Afterboot extension is on this VM, and would run every step again; remove the extension instead")
 	}
-	return errors.Join(c.Remove(ctx), c.removeLogs())
+	return c.remove(ctx, c.removeLogs)
 }

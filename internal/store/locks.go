@@ -2,7 +2,9 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,6 +13,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/poll"
 )
 
 func (h Home) lockFile(name string) (*flock.Flock, error) {
@@ -111,14 +114,11 @@ const removalEvery = 50 * time.Millisecond
 
 // Removing calls fn as the machine's only removal. Meanwhile no request arrives, and the runner leaves this list alone.
 func (p Place) Removing(ctx context.Context, fn func() error) error {
-	lock, err := p.Home.lockFile(removalLock)
+	lock, err := p.Home.awaitRemovalLock(ctx, (*flock.Flock).TryLock)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if _, err := lock.TryLockContext(ctx, removalEvery); err != nil {
-		return err
-	}
 	_ = os.WriteFile(lock.Path(), []byte(p.Name), 0o600) // a full disk must not keep a removal from freeing it
 	defer os.Truncate(lock.Path(), 0)                    //nolint:errcheck // the last removal deletes the file
 	return fn()
@@ -126,15 +126,26 @@ func (p Place) Removing(ctx context.Context, fn func() error) error {
 
 // BetweenRemovals calls fn while there is none.
 func (h Home) BetweenRemovals(ctx context.Context, fn func() error) error {
-	lock, err := h.lockFile(removalLock)
+	lock, err := h.awaitRemovalLock(ctx, (*flock.Flock).TryRLock)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if _, err := lock.TryRLockContext(ctx, removalEvery); err != nil {
-		return err
-	}
 	return fn()
+}
+
+// awaitRemovalLock makes the lock's folder for each try, since the last list's removal deletes it.
+func (h Home) awaitRemovalLock(ctx context.Context, try func(*flock.Flock) (bool, error)) (lock *flock.Flock, err error) {
+	err = poll.Until(ctx, removalEvery, 0, func() (taken bool, err error) {
+		if lock, err = h.lockFile(removalLock); err != nil {
+			return false, err
+		}
+		if taken, err = try(lock); errors.Is(err, fs.ErrNotExist) {
+			return false, nil
+		}
+		return taken, err
+	})
+	return lock, err
 }
 
 // IsBeingRemoved reports whether a process is within Removing for this list.
