@@ -20,6 +20,8 @@ const (
 	clusterChanges
 	fleetChanges
 	azureRunsOut
+	heldUp
+	carrierCalls
 
 	// The other events are the ways in which something can turn out.
 	goesWell
@@ -59,6 +61,8 @@ var eventNames = [eventCount]string{
 	clusterChanges:        "the API server changes",
 	fleetChanges:          "the other machines take every turn, or free one",
 	azureRunsOut:          "Azure's limit is near",
+	heldUp:                "another list has the floor",
+	carrierCalls:          "a carrier calls, or comes back",
 	drainIsBlocked:        "the drain is blocked",
 	goesWell:              "that goes well",
 	scriptFails:           "the script fails",

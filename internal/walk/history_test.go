@@ -40,6 +40,10 @@ type history struct {
 	outOfTime bool
 	// reportable says that the step in reportSuccessAfter has been done in this request.
 	reportable bool
+	// retried counts how often a carrier has had the version in force take over again.
+	retried int
+	// wasDeployed says that what a carrier has put in force has succeeded.
+	wasDeployed bool
 	// hasSucceeded says that some request has.
 	hasSucceeded bool
 	// succeededWith is the version of the latest that has, if the scenario minds predecessors. isAsItSucceeded says that no update has acted since.
@@ -186,6 +190,7 @@ func (v *vm) runnerGaveUp() {
 
 func (v *vm) settingsTookOver(g goal) {
 	v.judgeTakeover(g)
+	v.countRetry(g)
 	h := &v.history
 	h.inForce = g.version
 	h.reportable = false
@@ -271,6 +276,9 @@ func (v *vm) passBegan() {
 func (v *vm) passEnded(view report.Report) {
 	h := &v.history
 	h.outOfTime = false
+	if view.State == report.Succeeded {
+		h.wasDeployed = v.events.has(carrierCalls)
+	}
 	if h.joinedInPass {
 		v.forgetHindrances()
 	}

@@ -160,6 +160,7 @@ func (k *keyWriter) requests(q lifecycle.Queue) {
 func (k *keyWriter) request(r *lifecycle.Record) {
 	k.goal(goalOf(r))
 	k.flags(r.Early != nil, r.Digest != "", r.Untold, r.Obstacle != nil, k.queue.OwnsStatus(r), r.Usable && r != k.queue.Current)
+	k.numbers(r.Retried)
 	k.text(string(r.Verdict))
 	k.failure(r.Failure)
 	k.failure(r.Setback)
@@ -252,8 +253,8 @@ func (k *keyWriter) past(h *history) {
 	k.text(h.stoppedAt)
 	k.numbers(h.inForce, h.latest, int(h.closure))
 	k.flags(h.disabled, h.gaveUp, h.hadItsTurn == k.azure.enabled, h.hadItsTurn == k.azure.platform, h.fetched == k.azure.platform, h.reportable, h.joinedInPass, h.outOfTime)
-	k.flags(h.hasSucceeded, h.isAsItSucceeded)
-	k.numbers(h.succeededWith)
+	k.flags(h.hasSucceeded, h.isAsItSucceeded, h.wasDeployed)
+	k.numbers(h.succeededWith, h.retried)
 	for _, s := range h.statuses {
 		k.goal(s.goal)
 		k.text(string(s.state))

@@ -41,6 +41,9 @@ func (v *vm) pickWhatComes() event {
 	}
 	enabled := v.azure.enabled.sequence != 0
 	if v.queue.LastID == 0 && v.queue.Early == nil {
+		if v.events.has(carrierCalls) {
+			return v.pick(carrierCalls)
+		}
 		return v.pick(update, apply, earlyStart)
 	}
 	return v.pick(runnerGoesOn,
@@ -58,6 +61,8 @@ func (v *vm) pickWhatComes() event {
 		clusterChanges,
 		fleetChanges,
 		when(v.mayRunOut(), azureRunsOut),
+		when(v.mayBeHeldUp(), heldUp),
+		carrierCalls,
 	)
 }
 
@@ -94,7 +99,11 @@ func (v *vm) disturb(e event) {
 	case fleetChanges:
 		v.fleet.isFull = !v.fleet.isFull
 	case azureRunsOut:
-		v.record(lifecycle.DelayRanOut{})
+		v.runOutForAzure()
+	case heldUp:
+		v.holdUp()
+	case carrierCalls:
+		v.carrierCalls(v.pickVersion())
 	default:
 		panic(e)
 	}
@@ -200,6 +209,7 @@ func (v *vm) restartRunner() {
 
 func (v *vm) reboot() {
 	v.restartRunner()
+	v.judgeCharge()
 	v.boots++
 	v.bootID = strconv.Itoa(v.boots)
 	v.machineBooted()

@@ -29,6 +29,8 @@ const (
 	changeTakesTurn        rule = "a machine in service is changed only in its turn"
 	drainComesFirst        rule = "a serving node is drained before it reboots"
 	fleetHears             rule = "the store of the turns and the Node hear how a request has ended"
+	askerIsCharged         rule = "a reboot counts only against a list that has asked for it"
+	carrierJoins           rule = "a carrier that comes back joins its deployment, and retries a failure as often as it may"
 	numbersAreNew          rule = "a request's number is above all that are recorded"
 )
 
@@ -303,6 +305,8 @@ func (v *vm) inspectVerdict(view report.Report) {
 	case v.runner.at == parked:
 	case !view.State.Final():
 		v.breaks(comesToRest, "it has left a request open")
+	case view.Overdue != 0:
+		v.breaks(statusIsTrue, "a request that has ended still counts as overdue")
 	case view.State == report.Succeeded:
 		v.judgeSuccess()
 	case view.Failure == machineError, view.Failure == noCertificate:

@@ -38,7 +38,7 @@ func TestEveryReachableStateKeepsTheRules(t *testing.T) {
 
 // walks returns the scenarios, or with -deep each of them once for each of its further sets of events.
 func walks() (all []scenario) {
-	scenarios := slices.Concat(shapesOfAStep(), reboots(), listsOfSteps(), requests(), rollouts())
+	scenarios := slices.Concat(shapesOfAStep(), reboots(), listsOfSteps(), requests(), rollouts(), owners())
 	if !*deep {
 		return scenarios
 	}
@@ -230,6 +230,23 @@ func requests() []scenario {
 	}, {
 		name: "an early start", versions: list(a).alone(),
 		events: setOf(update, earlyStart, enableAgain, fetchFails), deeper: []eventSet{setOf(apply, scriptFails), setOf(disable, crash)},
+	}}
+}
+
+func owners() []scenario {
+	after := shape{Name: "a", Reboot: settings.RebootAfter}
+	return []scenario{{
+		name: "another list's commands", versions: list(bootA).alone(),
+		events: life | setOf(heldUp, azureRunsOut), deeper: mishaps,
+	}, {
+		name: "another list, and a reboot", versions: list(after).alone(),
+		events: life | setOf(heldUp, azureRunsOut), deeper: []eventSet{setOf(crash, rebootFails), setOf(deadline)},
+	}, {
+		name: "a carrier that comes back", versions: list(after).andEdited(),
+		events: setOf(carrierCalls, boot, crash, scriptFails), deeper: []eventSet{setOf(rerun), setOf(heldUp, azureRunsOut, rebootFails)},
+	}, {
+		name: "a carrier that comes back to a boot step", versions: list(bootA).alone(),
+		events: setOf(carrierCalls, boot, scriptFails), deeper: []eventSet{setOf(crash, rerun)},
 	}}
 }
 
