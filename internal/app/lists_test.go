@@ -280,3 +280,32 @@ func TestOneListsVersionDoesNotReplaceANewerRunnerThatAnotherHas(t *testing.T) {
 		}
 	})
 }
+
+func TestARebootWaitsForAnotherListsCarrierToGetItsResult(t *testing.T) {
+	test(t, func(m *vm) {
+		m.applyTo("one", steps("a run=sleep_1m reboot=after"))
+		r, why := m.carry(host.Extension, steps("b run=sleep_3m", "c run=sleep_3m"))
+		if r.State != report.Succeeded || why != "" {
+			t.Errorf("the carrier got %s, hand-over %q", r.State, why)
+		}
+		m.expectRan("a", "b", "c")
+		m.touch("carrier-gone")
+		time.Sleep(2 * time.Minute)
+		m.expectRan("boot")
+	})
+}
+
+func TestACarrierHandsOverBeforeAnotherListsRebootWouldCutItOff(t *testing.T) {
+	test(t, func(m *vm) {
+		m.applyTo("one", with(`"deadline":"15m"`, "a run=sleep_1m reboot=after"))
+		if _, why := m.carry(host.Extension, `{"steps":[{"name":"gate","wait":{}}]}`); why != report.BeforeReboot {
+			t.Errorf("the hand-over is %q", why)
+		}
+		time.Sleep(grace)
+		m.expectRan("a")
+		m.touch("carrier-gone")
+		time.Sleep(2 * time.Minute)
+		m.expectRan("boot")
+		m.expectList("one", report.Succeeded)
+	})
+}

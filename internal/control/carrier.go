@@ -10,6 +10,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/reboot"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -24,12 +25,19 @@ const answerWait = 10 * time.Second
 func (c Control) Carry(ctx context.Context, id int, carrier host.Carrier, show func(report.Report)) (r report.Report, why report.HandOver, err error) {
 	began := time.Now()
 	moved := began
+	inNobodysWay := began
 	observe := func(r report.Report) bool {
 		show(r)
 		if r.Awaits != report.AwaitsOthers {
 			moved = time.Now()
 		}
+		if carrier.ComesBack() || !c.neighbourAwaitsReboot() {
+			inNobodysWay = time.Now()
+		}
 		why = handOver(carrier, r, time.Since(began), time.Since(moved))
+		if why == "" && !r.State.Final() && time.Since(inNobodysWay) >= reboot.CarrierNotice {
+			why = report.BeforeReboot
+		}
 		return why != ""
 	}
 	r, err = c.Follow(ctx, id, observe)

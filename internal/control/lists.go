@@ -1,6 +1,9 @@
 package control
 
 import (
+	"slices"
+
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/store"
@@ -32,4 +35,11 @@ func (c Control) ObserveEach(names []listname.Name) []report.Report {
 		}
 	}
 	return reports
+}
+
+// neighbourAwaitsReboot reports whether another list's reboot is waiting, as it does for this list's carrier.
+func (c Control) neighbourAwaitsReboot() bool {
+	return slices.ContainsFunc(c.Place.Others(), func(other store.Place) bool {
+		return durable.ReadJSON[report.Progress](other.Progress()).Awaits == report.AwaitsProvisioning
+	})
 }

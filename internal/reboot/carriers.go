@@ -7,8 +7,12 @@ import (
 	"github.com/afterboot/afterboot/internal/lifecycle"
 )
 
-// LongestCarrierDelay bounds the wait for a carrier, which may hang, or may in turn be waiting for the run.
-const LongestCarrierDelay = 15 * time.Minute
+const (
+	// longestCarrierDelay bounds the wait for a carrier, which may hang, or may in turn be waiting for the run.
+	longestCarrierDelay = 15 * time.Minute
+	// CarrierNotice is how long a carrier stays in the way of another list's reboot. It hands over before any reboot would cut it off.
+	CarrierNotice = 8 * time.Minute
+)
 
 // carrier is one that a reboot waits for.
 type carrier struct {
@@ -17,7 +21,7 @@ type carrier struct {
 	reported time.Time // when its status should have reached Azure
 }
 
-func (c *carrier) hasHadItsTime() bool { return time.Since(c.came) >= LongestCarrierDelay }
+func (c *carrier) hasHadItsTime() bool { return time.Since(c.came) >= longestCarrierDelay }
 
 // carriersOf returns those of this boot that the reboot would cut off, of every list.
 func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
@@ -45,7 +49,7 @@ func (w *watch) carrierRunning(wish Wish) (objection Objection) {
 		if !c.hasHadItsTime() {
 			return objection
 		}
-		objection.GivenUpAfter = LongestCarrierDelay
+		objection.GivenUpAfter = longestCarrierDelay
 	}
 	return objection
 }
