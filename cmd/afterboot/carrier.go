@@ -68,10 +68,10 @@ func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 	}
 	code, verdict := exitFor(r), ""
 	switch {
+	case why == report.BeforeReboot && r.SecretsInMemory:
+		verdict = "Not finished: a reboot is due. " + repeatForSecrets
 	case why == report.BeforeReboot && !a.app.Machine.ResumesAtBoot():
 		verdict = "Not finished: a reboot is due, and without " + a.words.ServiceManager + " nothing resumes the run. Repeat `afterboot apply` after it."
-	case why == report.BeforeReboot && r.SecretsInMemory && !carrier.ComesBack():
-		verdict = "Not finished: a reboot is due. " + repeatForSecrets
 	case why != "":
 		r.HandOver = why
 		verdict = r.Verdict(carrier.Name, detach)

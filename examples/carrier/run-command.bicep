@@ -7,6 +7,13 @@ param location string = resourceGroup().location
 @description('What upload.sh printed.')
 param folderUrl string
 
+@description('The text of the file that `upload.sh --protected-out` has written, as in protectedText=@protected.json.')
+@secure()
+param protectedText string = ''
+
+@description('The name of a list, for settings that are to run beside others.')
+param listName string = 'default'
+
 @description('A user-assigned identity that has its role from setup.sh. Without one, the system-assigned identity is used.')
 param clientId string = ''
 
@@ -34,7 +41,7 @@ module reader '../deploy/bicep/reader.bicep' = if (assignRole) {
 
 resource afterboot 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' = {
   parent: vm
-  name: 'afterboot'
+  name: listName == 'default' ? 'afterboot' : 'afterboot-${listName}'
   location: location
   dependsOn: [reader]
   properties: {
@@ -43,10 +50,12 @@ resource afterboot 'Microsoft.Compute/virtualMachines/runCommands@2024-03-01' = 
     }
     // Run Command has no forceUpdateTag, but runs again when a parameter changes.
     parameters: concat(
-      [{ name: 'FOLDER_URL', value: folderUrl }, { name: 'FORCE_UPDATE_TAG', value: forceUpdateTag }],
+      [{ name: 'FOLDER_URL', value: folderUrl }, { name: 'LIST', value: listName }, { name: 'FORCE_UPDATE_TAG', value: forceUpdateTag }],
       empty(clientId) ? [] : [{ name: 'CLIENT_ID', value: clientId }],
       detach ? [{ name: 'DETACH', value: 'true' }] : []
     )
+    // Run Command saves the script on the VM. A parameter with a name is only ever a variable.
+    protectedParameters: empty(protectedText) ? [] : [{ name: 'PROTECTED', value: base64(protectedText) }]
     timeoutInSeconds: 5400
     // Without this, a failed step leaves the deployment green.
     treatFailureAsDeploymentFailure: true

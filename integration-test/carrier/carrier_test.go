@@ -158,7 +158,7 @@ func TestCloudInitCarriesTheExampleThroughAReboot(t *testing.T) {
 	c := newCarried(t)
 	c.vault.Set("enrol-token", "token")
 	c.assignIdentity()
-	folder := c.upload(c.withVault(bed.ReadText(t, carrierExample(t, "vault-and-reboot.yaml")) + "managedIdentity: {clientId: " + c.clientID + "}"))
+	folder := c.upload(c.withVault(bed.ReadText(t, carrierExample(t, "secret-and-reboot.yaml")) + "managedIdentity: {clientId: " + c.clientID + "}"))
 	userData := strings.NewReplacer("https://acct.blob.core.windows.net/hooks/CHECKSUM", folder, "=GUID", "="+c.clientID, "DETACH=false", "DETACH=true").
 		Replace(bed.ReadText(t, carrierExample(t, "cloud-config.yaml")))
 	c.enableCloudInit(userData + "  - code=$?; hold; mark exit$code\n")

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -28,21 +29,21 @@ const (
 	customScriptName = "Microsoft.Azure.Extensions.CustomScript"
 	runCommandName   = "Microsoft.CPlat.Core.RunCommandHandlerLinux"
 
-	// azStandIn uploads into $BLOBS, and prints the settings of an extension.
+	// azStandIn uploads into $BLOBS, and prints the protected settings of an extension.
 	azStandIn = `#!/bin/bash -eu
 declare -A option
 while (($#)); do option[$1]=${2:-}; shift; done
-if [ -v 'option[--settings]' ]; then exec echo "${option[--settings]}"; fi
+if [ "${option[--protected-settings]:-}" = @- ]; then exec cat; fi
 folder=$BLOBS/${option[--destination]##*/}/${option[--destination-path]:-}
 mkdir -p "$folder"
 cp -r "${option[--source]}"/* "$folder"
 `
 	// handlerStandIn does what Custom Script and Run Command do with a command. It stays in its own folder
 	// while that runs in the download folder, then clears the older ones, and reports. Then it stays for as
-	// long as the test says, like a handler that is slow to end.
+	// long as the test says, like a handler that is slow to end. Its command comes through a named pipe, and so is on no disk.
 	handlerStandIn = `#!/bin/sh
 downloads=/var/lib/waagent/download
-(cd "$downloads/$ConfigSequenceNumber" && exec sh -c "$(cat /probe/command)") >/probe/output 2>&1 </dev/null
+(cd "$downloads/$ConfigSequenceNumber" && exec sh -c "$(cat /probe/command$ConfigSequenceNumber)") >/probe/output 2>&1 </dev/null
 code=$?
 find "$downloads" -mindepth 1 -maxdepth 1 ! -name "$ConfigSequenceNumber" -exec rm -r {} +
 echo "$code" >"/probe/exit$ConfigSequenceNumber"
@@ -57,15 +58,17 @@ func carrierExample(t *testing.T, name string) string {
 // carried is a guest with curl and cloud-init but no Afterboot, and the Azure that the examples need around it.
 type carried struct {
 	nspawn.VM
-	metadata *sim.Metadata
-	clientID string // of the identity that the examples are to name
-	detach   bool   // whether the examples are to pass --detach
-	vault    *sim.Vault
-	storage  *sim.Storage
-	blobs    string
-	binaries string // has the binary and SHA256SUMS
-	tools    string // has afterboot and az, as on the computer that deploys
-	sequence int
+	metadata  *sim.Metadata
+	clientID  string // of the identity that the examples are to name
+	detach    bool   // whether the examples are to pass --detach
+	list      string // that the examples are to name
+	protected string // the file with the protected settings that the examples are to bring
+	vault     *sim.Vault
+	storage   *sim.Storage
+	blobs     string
+	binaries  string // has the binary and SHA256SUMS
+	tools     string // has afterboot and az, as on the computer that deploys
+	sequence  int
 }
 
 func newCarried(t *testing.T) *carried {
@@ -120,7 +123,7 @@ func (c *carried) example(name string, args ...string) (string, error) {
 	var stderr strings.Builder
 	cmd := exec.Command(carrierExample(c.T, name), args...)
 	cmd.Env, cmd.Stderr = []string{"PATH=" + c.tools + ":/usr/bin:/bin", "BLOBS=" + c.blobs, "CLIENT_ID=" + c.clientID, "TMPDIR=" + c.T.TempDir()}, &stderr
-	cmd.Env = append(cmd.Env, c.detachVariable())
+	cmd.Env = append(cmd.Env, c.detachVariable(), "LIST="+c.list)
 	output, err := cmd.Output()
 	if err != nil {
 		err = fmt.Errorf("%s: %w: %s", name, err, &stderr)
@@ -143,9 +146,9 @@ func (c *carried) upload(s bed.Settings, flags ...string) string {
 	return folder
 }
 
-// withVault gives settings the example's Key Vault reference.
+// withVault gives settings a Key Vault reference.
 func (c *carried) withVault(public string) bed.Settings {
-	return bed.Settings{Public: public, Protected: bed.ReadText(c.T, carrierExample(c.T, "vault-and-reboot.protected.yaml"))}
+	return bed.Settings{Public: public, Protected: `secrets: {ENROL_TOKEN: {keyVault: "https://contoso.vault.azure.net/secrets/enrol-token"}}`}
 }
 
 // blob is where the stand-in keeps the blob with this URL.
@@ -156,11 +159,11 @@ func (c *carried) blob(uri string) string {
 // customScript deploys a folder with the example for Custom Script.
 func (c *carried) customScript(folder string) {
 	c.T.Helper()
-	text, err := c.example("custom-script.sh", "group", "vm", folder)
+	text, err := c.example("custom-script.sh", "group", "vm", folder, c.protected)
 	bed.Must(c.T, err)
-	var given struct{ Script []byte }
+	var given struct{ CommandToExecute string }
 	bed.Must(c.T, json.Unmarshal([]byte(text), &given))
-	c.handle(customScriptName, "./script.sh", map[string]string{"script.sh": string(given.Script)})
+	c.handle(customScriptName, given.CommandToExecute, nil)
 }
 
 // runCommand deploys a folder with the script and the parameter of the example for Run Command.
@@ -168,8 +171,8 @@ func (c *carried) runCommand(folder string, timeoutInSeconds int) {
 	c.T.Helper()
 	c.WriteFile(fmt.Sprintf("%s/%s-1.0/config/afterboot.%d.settings", nspawn.LibDir, runCommandName, c.sequence+1),
 		string(bed.Settings{Public: "timeoutInSeconds: " + strconv.Itoa(timeoutInSeconds)}.File(c.T, nil)))
-	c.handle(runCommandName, "./script.sh", map[string]string{"script.sh": bed.ReadText(c.T, carrierExample(c.T, "apply.sh"))},
-		"ConfigExtensionName=afterboot", "FOLDER_URL="+folder, "CLIENT_ID="+c.clientID, c.detachVariable())
+	c.handle(runCommandName, "export PROTECTED="+c.protectedParameter()+"; exec ./script.sh", map[string]string{"script.sh": bed.ReadText(c.T, carrierExample(c.T, "apply.sh"))},
+		"ConfigExtensionName=afterboot", "FOLDER_URL="+folder, "CLIENT_ID="+c.clientID, "LIST="+c.list, c.detachVariable())
 }
 
 func (c *carried) detachVariable() string {
@@ -189,9 +192,11 @@ func (c *carried) handle(name, command string, files map[string]string, env ...s
 		bed.WriteProgram(c.T, filepath.Join(download, name), content)
 	}
 	c.WriteFile(handler+"/handler", handlerStandIn)
-	c.WriteFile("/probe/command", command)
+	pipe := c.ProbeFile("command" + strconv.Itoa(c.sequence))
+	bed.Must(c.T, syscall.Mkfifo(pipe, 0o600))
 	env = append(env, "AZURE_GUEST_AGENT_EXTENSION_PATH="+handler, "ConfigSequenceNumber="+strconv.Itoa(c.sequence))
 	c.Run(fmt.Sprintf("systemd-run --unit handler%d --working-directory %s -E %s sh handler", c.sequence, handler, strings.Join(env, " -E ")))
+	bed.Must(c.T, os.WriteFile(pipe, []byte(command), 0o600))
 }
 
 // wantVerdict waits for the latest handler's command, and checks its exit code and the start of its last line.

@@ -30,6 +30,8 @@ func TestStressTheRealCLITakesEveryCallOfTheScripts(t *testing.T) {
 			for i, argument := range call {
 				if strings.HasSuffix(argument, ".json") {
 					call[i] = filepath.Join(s.record, argument)
+				} else if argument == "@-" {
+					call[i] = "@" + filepath.Join(s.record, "input.json")
 				} else if i > 0 && call[i-1] == "--source" { // the script has removed its own
 					call[i] = s.record
 				}

@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -66,7 +67,7 @@ func releaseOf(t *testing.T) string {
 // plainly joins a call's arguments, with names for those that are long or differ from run to run.
 func plainly(call []string) string {
 	line := strings.ReplaceAll(strings.Join(call, "|"), "|--output|none", "")
-	for pattern, name := range map[string]string{`[^|]*/tmp\.\w+`: "TEMPORARY", `[0-9a-f]{64}`: "CHECKSUM", `\{"script": "[\w+/=]+"}`: "SCRIPT"} {
+	for pattern, name := range map[string]string{`[^|]*/tmp\.\w+`: "TEMPORARY", `[0-9a-f]{64}`: "CHECKSUM"} {
 		line = regexp.MustCompile(pattern).ReplaceAllString(line, name)
 	}
 	return line
@@ -120,8 +121,8 @@ func scriptCases(t *testing.T) []scriptCase {
 		{"carrier/upload.sh", nil, []string{"--blobs", dir, releaseOf(t), inCheckout(t, "examples/carrier/settings.yaml"), hooksURL}, []string{
 			upload + "TEMPORARY/folder|--destination-path|CHECKSUM",
 		}},
-		{"carrier/custom-script.sh", nil, []string{"group", "web", parameter(t, "folderUrl")}, []string{
-			"vm|extension|set|--resource-group|group|--vm-name|web|--publisher|Microsoft.Azure.Extensions|--name|CustomScript|--version|2.1|--settings|SCRIPT|--force-update",
+		{"carrier/custom-script.sh", nil, []string{"group", "web", parameter(t, "folderUrl"), protected}, []string{
+			"vm|extension|set|--resource-group|group|--vm-name|web|--publisher|Microsoft.Azure.Extensions|--name|CustomScript|--version|2.1|--settings|{}|--protected-settings|@-|--force-update",
 		}},
 	}
 }
@@ -148,6 +149,12 @@ func TestTheScriptsGrantTheLeastAndPutNoSecretOnACommandLine(t *testing.T) {
 		}
 		if d := cmp.Diff(c.want, changes); d != "" {
 			t.Errorf("%s: %s", c.script, d)
+		}
+		if c.script == "carrier/custom-script.sh" {
+			sent := read(t, filepath.Join(s.record, "input.json"))
+			if err := v.check(t, sections{"{}", sent}); err != nil || !strings.Contains(sent, base64.StdEncoding.EncodeToString([]byte(read(t, c.args[3])))) {
+				t.Errorf("%s sent %s: %v", c.script, sent, err)
+			}
 		}
 		if strings.HasPrefix(c.script, "deploy/az/") {
 			sent := sections{read(t, filepath.Join(s.record, "settings.json")), read(t, filepath.Join(s.record, "protected.json"))}
@@ -176,10 +183,15 @@ func TestNoSecretIsUploadedForACarrier(t *testing.T) {
 	t.Parallel()
 	s, dir, secret := newShell(t), t.TempDir(), parameter(t, "enrolToken")
 	for reason, files := range map[string][]string{
-		"plain text":            {inCheckout(t, "examples/carrier/vault-and-reboot.yaml"), write(t, dir, "protected.yaml", "secrets: {ENROL_TOKEN: "+secret+"}")},
+		"plain text":            {inCheckout(t, "examples/carrier/secret-and-reboot.yaml"), write(t, dir, "protected.yaml", "secrets: {ENROL_TOKEN: "+secret+"}")},
+		"a URL with a SAS":      {write(t, dir, "sas.yaml", "steps: [{name: a, run: b, files: '"+hooksURL+"/b?sv=2022-11-02&sig="+secret+"'}]"), write(t, dir, "none.yaml", "{}")},
 		"a URL with a password": {write(t, dir, "settings.yaml", "steps: [{name: a, run: 'curl https://user:"+secret+"@example.com'}]")},
 	} {
-		o, calls := s.run(nil, "carrier/upload.sh", slices.Concat([]string{"--blobs", t.TempDir(), releaseOf(t)}, files, []string{hooksURL})...)
+		flags := []string{"--blobs", t.TempDir()}
+		if reason == "a URL with a SAS" {
+			flags = []string{"--protected-out", filepath.Join(dir, "protected.json")}
+		}
+		o, calls := s.run(nil, "carrier/upload.sh", slices.Concat(flags, []string{releaseOf(t)}, files, []string{hooksURL})...)
 		if o.err == nil || len(calls) > 0 || !strings.Contains(o.stderr, reason) || strings.Contains(o.stderr, secret) {
 			t.Errorf("%s: got %+v and %q", files, o, calls)
 		}

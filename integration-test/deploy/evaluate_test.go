@@ -35,7 +35,9 @@ type armResource struct {
 	Resources         json.RawMessage
 	Properties        struct {
 		extension
-		RoleDefinitionID      string
+		RoleDefinitionID string
+		// A Run Command has this, and Parameters.
+		ProtectedParameters   json.RawMessage
 		VirtualMachineProfile struct {
 			ExtensionProfile struct {
 				Extensions []struct {
@@ -136,6 +138,9 @@ func (f *flattener) addResources(prefix string, raw json.RawMessage, d *deployme
 		case strings.HasSuffix(r.Type, "extensions"):
 			p.Name = r.Name
 			d.Extensions = append(d.Extensions, rewrite(f.t, prefix, p.extension))
+		case strings.HasSuffix(r.Type, "runCommands"):
+			d.Exposed = append(d.Exposed, rewrite(f.t, prefix, p.Parameters))
+			d.ProtectedParameters = rewrite(f.t, prefix, p.ProtectedParameters)
 		case strings.HasSuffix(r.Type, "roleAssignments"):
 			d.Grants = append(d.Grants, rewrite(f.t, prefix, grant{p.RoleDefinitionID, r.Scope}))
 		}

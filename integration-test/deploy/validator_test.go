@@ -97,6 +97,8 @@ type grant struct{ Role, Scope string }
 type deployment struct {
 	Extensions []extension
 	Grants     []grant
+	// ProtectedParameters are a Run Command's.
+	ProtectedParameters json.RawMessage `json:",omitempty"`
 	// Exposed has the values of the parameters that are not marked as secret.
 	Exposed []json.RawMessage
 }
@@ -132,13 +134,13 @@ func (v validator) checkDeployment(t *testing.T, path string, d deployment) {
 	}
 	switch {
 	case strings.HasPrefix(path, "examples/carrier/"):
-		for _, e := range d.Extensions {
-			var given struct{ Script []byte }
-			bed.Must(t, json.Unmarshal(e.Settings, &given))
-			want := "#!/bin/bash\nFOLDER_URL='" + parameter(t, "folderUrl") + "' CLIENT_ID=''\n" + read(t, inCheckout(t, "examples/carrier/apply.sh"))
-			if string(given.Script) != want {
-				t.Errorf("%s: want apply.sh after its variables, got:\n%s", path, given.Script)
-			}
+		var given []struct {
+			Name  string
+			Value []byte
+		}
+		bed.Must(t, json.Unmarshal(d.ProtectedParameters, &given))
+		if len(given) != 1 || given[0].Name != "PROTECTED" || string(given[0].Value) != parameter(t, "protectedText") {
+			t.Errorf("%s: want the protected settings in PROTECTED, in base64, got %s", path, d.ProtectedParameters)
 		}
 	case strings.HasPrefix(path, "examples/rollout/"):
 		if g := d.Grants; len(g) != 1 || !strings.HasSuffix(g[0].Scope, "/containers/turns") || !strings.HasSuffix(g[0].Role, contributorID) {

@@ -121,6 +121,12 @@ func TestPipedSecretsOutlastRebootsUnderACertificate(t *testing.T) {
 		m.touch("run-on-disk")
 		m.addCertificate()
 		newPiped(host.Extension, steps("each when=everyBoot"+useToken, "a reboot=after", "b"+useToken)).apply(m, "each", "a", "boot", "each", "b")
+		for _, path := range m.glob("state/checkpoint/settings/*") {
+			content, err := m.app().Place.ReadCopy(path)
+			if m.must(err); strings.Contains(string(content), "first-secret") {
+				m.t.Errorf("the state alone opens %s", content)
+			}
+		}
 		m.addCertificate() // a rotation leaves the older key
 		m.boot("each")
 		m.expectList(listname.Default, report.Succeeded)
@@ -277,6 +283,20 @@ func TestSecretsThatABootWouldMissAreRefused(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProtectedCommandNeedsNoCertificate(t *testing.T) {
+	test(t, func(m *vm) {
+		files := &request.Files{Public: m.Path("public.json"), Protected: request.StandardInput, Input: `{"commandToExecute": "touch done"}`}
+		m.must(os.WriteFile(files.Public, []byte("{}"), 0o600))
+		_, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: &host.Carrier{Kind: host.Extension}})
+		m.must(err)
+		m.settle()
+		m.expectList(listname.Default, report.Succeeded)
+		if found := m.filesWith("touch done"); !m.has("done") || len(found) > 0 {
+			m.t.Errorf("the command has not run, or is in %q", found)
+		}
+	})
 }
 
 func TestOnlyReferencesAreKeptOnADiskWithoutACertificate(t *testing.T) {

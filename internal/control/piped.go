@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
@@ -39,10 +40,11 @@ func (c Control) needAfterReboot(ctx context.Context, req request.Request, opene
 	isRepeated := req.Carrier == nil || (req.Carrier.ComesBack() && s.ReportSuccessAfter == "")
 	mustNotReboot := !isRepeated && s.MaxReboots > 0 && !c.joinsRun(opened.Content)
 	for _, step := range c.stepsOf(ctx, s, req.Env) {
+		reboots := slices.Contains([]settings.Reboot{settings.RebootAfter, settings.RebootIfRequired, settings.RebootItself}, step.Reboot)
 		switch {
 		case step.When == settings.EveryBoot:
 			return fmt.Sprintf("step %q runs at every boot", step.Name)
-		case mustNotReboot && step.Reboot != settings.RebootNever:
+		case mustNotReboot && reboots:
 			return fmt.Sprintf("step %q can reboot the machine and %s does not call again", step.Name, req.Carrier.Name)
 		}
 	}

@@ -15,6 +15,8 @@ import (
 // applyLabel stands in place of a sequence number.
 const applyLabel = "apply"
 
+const advicePipe = "To pipe protected settings in, say --protected -."
+
 // readFiles opens the settings that `afterboot apply` has brought. Each section is in its own file, or in Afterboot's copy.
 func (o Origins) readFiles(files request.Files) (*Settings, error) {
 	if files.Protected == request.StandardInput {
@@ -52,7 +54,7 @@ func NewFiles(public, protected string) (*request.Files, error) {
 			continue
 		}
 		if info, err := os.Stat(*path); err == nil && !info.Mode().IsRegular() {
-			return nil, failure.New(failure.SettingsUnreadable, "Save the settings in a file that outlasts a reboot. To pipe protected settings in, say --protected -.",
+			return nil, failure.New(failure.SettingsUnreadable, "Save the settings in a file that outlasts a reboot. "+advicePipe,
 				"%s is not a regular file, so it could not be read again", *path)
 		}
 		absolute, err := filepath.Abs(*path)
@@ -72,7 +74,7 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 		case secret == nil: // references to secrets may be read by anyone
 			return nil
 		case req.Carrier != nil && !o.Machine.Lasts(path):
-			return failure.New(failure.SettingsUnreadable, secret.Remedy+", or keep the file "+o.Machine.Words().LastingPlace+".",
+			return failure.New(failure.SettingsUnreadable, secret.Remedy+", or keep the file "+o.Machine.Words().LastingPlace+". "+advicePipe,
 				"%s holds %s, so Afterboot keeps no copy, and it may be gone from there when it is read again after a reboot", path, secret.Holds)
 		case everyoneMayRead(path):
 			return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, secret.Holds)

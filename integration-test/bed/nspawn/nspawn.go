@@ -34,6 +34,8 @@ type Guest struct {
 	// Root is the guest's disk, which a test may read and write at any time. What the guest mounts
 	// itself, such as /run and /tmp, does not show here.
 	Root string
+	// Written has all that the disk has been given since it was an image. It is only for reading.
+	Written string
 	// Options are more arguments for systemd-nspawn. Set them before Boot.
 	Options []string
 
@@ -61,6 +63,7 @@ func New(t testing.TB, layers ...string) *Guest {
 	}
 	return &Guest{
 		Root:    root,
+		Written: filepath.Join(filepath.Dir(root), "upper"),
 		t:       t,
 		name:    name,
 		tools:   tools,

@@ -1,12 +1,14 @@
 #!/bin/bash
 # Stands in for az. In the folder $AZ_RECORD it appends each call to calls, as a line of tab-separated
-# arguments, and keeps each JSON file that a call names. It fails the call whose number is $AZ_FAIL,
+# arguments, and keeps each JSON file that a call names, and its input. It fails the call whose number is $AZ_FAIL,
 # and answers what the examples ask. $AZ_EXTENSIONS is its list of a scale set's extensions.
 call=()
 for argument; do
 	if [[ $argument == *.json ]]; then
 		cp "$argument" "$AZ_RECORD" || exit
 		argument=${argument##*/}
+	elif [[ $argument == @- ]]; then
+		cat >"$AZ_RECORD/input.json"
 	fi
 	call+=("$argument")
 done

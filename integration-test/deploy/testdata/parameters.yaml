@@ -7,6 +7,7 @@ identityId: /subscriptions/00000000-0000-0000-0000-000000000000/resourcegroups/g
 keyVault: contoso
 location: eastus
 principalId: 00000000-0000-0000-0000-000000000001
+protectedText: "secrets: {ENROL_TOKEN: canary-that-must-stay-secret}"
 publisher: Contoso.Platform
 resourceGroupName: group
 scaleSetName: pool

@@ -1,6 +1,6 @@
 # The next step after settings.yaml. It REBOOTS the VM, so deploy it with DETACH=true. Azure then shows success
 # before the reboot, and `afterboot status --wait` on the VM has the result.
-# It needs the secret that vault-and-reboot.protected.yaml names.
+# It needs the secret that secret-and-reboot.protected.yaml names.
 steps:
   - name: tune
     run: echo 'net.core.somaxconn = 4096' >/etc/sysctl.d/90-app.conf
