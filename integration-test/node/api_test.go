@@ -62,7 +62,7 @@ func (k *kubeClient) hold() (warning string) {
 
 func (k *kubeClient) release() {
 	k.TB.Helper()
-	bed.Must(k.TB, k.node().Release(k.TB.Context()))
+	bed.Must(k.TB, k.node().Release(k.TB.Context(), kube.Shared{}))
 }
 
 func (k *kubeClient) wantHoldToFail(code failure.Code, phrases ...string) {
@@ -83,7 +83,7 @@ func TestKubeHoldReleaseAndRemoveCanBeRepeated(t *testing.T) {
 	} {
 		t.Run(string(hold), func(t *testing.T) {
 			k := newKubeClient(t, hold)
-			bed.Must(t, k.node().Remove(t.Context())) // there is no Node yet
+			bed.Must(t, k.node().Remove(t.Context(), kube.Shared{})) // there is no Node yet
 			k.Register()
 			blocks := hold == settings.HoldCordon || hold == settings.HoldTaint
 			for range 2 {
@@ -99,7 +99,7 @@ func TestKubeHoldReleaseAndRemoveCanBeRepeated(t *testing.T) {
 			}
 			k.WantNode(blocks, "False")
 			for range 2 {
-				bed.Must(t, k.node().Remove(t.Context()))
+				bed.Must(t, k.node().Remove(t.Context(), kube.Shared{}))
 				k.WantNode(false, afterRemoval)
 			}
 			if s := k.State(); len(s.Metadata.Annotations) > 0 || s.Condition("Ready").Status != "True" {
@@ -138,7 +138,7 @@ func TestKubeNeverUndoesACordonThatItCanTellIsSomeoneElses(t *testing.T) {
 			if warning := k.hold(); !strings.Contains(warning, "someone else") {
 				t.Errorf("the warning is %q", warning)
 			}
-			bed.Must(t, k.node().Remove(t.Context()))
+			bed.Must(t, k.node().Remove(t.Context(), kube.Shared{}))
 			k.WantNode(true, "")
 		})
 	}
@@ -170,7 +170,7 @@ func TestKubeKeepsTaintsThatOthersWriteMeanwhile(t *testing.T) {
 	})
 	for range 10 {
 		bed.Eventually(t, func() error { _, err := k.node().Hold(t.Context()); return err })
-		bed.Eventually(t, func() error { return k.node().Release(t.Context()) })
+		bed.Eventually(t, func() error { return k.node().Release(t.Context(), kube.Shared{}) })
 	}
 	others.Wait()
 	if got := k.State().Taints(); !slices.Equal(got, want) {

@@ -161,7 +161,7 @@ func TestKubeWritesHealthOnlyWhenItChangesAndRemovesIt(t *testing.T) {
 	}
 	k.WantNode(false, "True")
 
-	bed.Must(t, k.node().Remove(t.Context()))
+	bed.Must(t, k.node().Remove(t.Context(), kube.Shared{}))
 	if c := k.State().Condition("AfterbootHealthy"); c != (cluster.Condition{}) {
 		t.Errorf("removal left %+v", c)
 	}

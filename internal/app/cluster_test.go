@@ -37,7 +37,9 @@ type cluster struct {
 	beforeRelease func()
 
 	hasKubeconfig bool
-	unregistered  bool
+	// way is the kubeconfig and the name that lead to the Node, if the defaults do not.
+	way          settings.Kubernetes
+	unregistered bool
 	// joined is zero for a Node that has always just joined.
 	joined   time.Time
 	notReady bool
@@ -52,6 +54,8 @@ type cluster struct {
 	// ready is the status of AfterbootReady, and health is AfterbootHealthy. Each is empty until it is set.
 	ready  string
 	health kube.Health
+	// events has their messages.
+	events []string
 }
 
 // pod has a controller of its own, and ends as soon as it is evicted, unless a field says otherwise.
@@ -73,7 +77,7 @@ type pod struct {
 
 func (p pod) uid() string { return fmt.Sprint(p.name, "-", p.generation) }
 
-func (c *cluster) connect(config kube.Config) node.Node { return fakeNode{c, config.Settings.Hold} }
+func (c *cluster) connect(config kube.Config) node.Node { return fakeNode{c, config.Settings} }
 
 func (c *cluster) fail(code failure.Code) { c.vm.set(func() { c.trouble = code }) }
 
@@ -125,7 +129,15 @@ func (c *cluster) change(kind settings.Hold, held bool) {
 
 type fakeNode struct {
 	*cluster
-	kind settings.Hold
+	spec settings.Kubernetes
+}
+
+// kind is the hold's name in held. That of a taint other than the default is its key.
+func (n fakeNode) kind() settings.Hold {
+	if n.spec.Taint != "" && n.spec.Taint != settings.DefaultTaint {
+		return settings.Hold(n.spec.Taint)
+	}
+	return n.spec.Hold
 }
 
 // call has its effect unless the cluster has trouble, or no such Node.
@@ -140,7 +152,7 @@ func (n fakeNode) call(effect func()) error {
 			}
 			return why
 		}
-		if n.unregistered {
+		if n.unregistered || n.spec.NodeName != n.way.NodeName {
 			return kube.Absent{Unregistered: true, Err: failure.New(failure.KubernetesUnavailable, "Wait.", "the Node is not registered yet")}
 		}
 		effect()
@@ -148,30 +160,43 @@ func (n fakeNode) call(effect func()) error {
 	})
 }
 
-func (n fakeNode) hold(held bool, ready string) error {
-	return n.call(func() {
-		n.ready = ready
-		if n.kind != settings.HoldKubelet {
-			n.change(n.kind, held)
+func (n fakeNode) Hold(context.Context) (string, error) {
+	return "", n.call(func() {
+		n.ready = "False"
+		if n.kind() != settings.HoldKubelet {
+			n.change(n.kind(), true)
 		}
 	})
 }
 
-func (n fakeNode) Hold(context.Context) (string, error) { return "", n.hold(true, "False") }
+func (n fakeNode) lift(shared kube.Shared, ready string) {
+	if !shared.Hold && n.kind() != settings.HoldKubelet {
+		n.change(n.kind(), false)
+	}
+	if !shared.NotReady {
+		n.ready = ready
+		n.change(settings.HoldCondition, false)
+	}
+}
 
-func (n fakeNode) Release(context.Context) error {
+func (n fakeNode) Release(_ context.Context, shared kube.Shared) error {
 	if n.beforeRelease != nil {
 		n.beforeRelease()
 	}
-	return n.hold(false, "True")
+	return n.call(func() { n.lift(shared, "True") })
 }
 
-func (n fakeNode) Remove(context.Context) error {
-	if err := n.hold(false, ""); err != nil && !kube.IsAbsent(err) {
-		return err
+func (n fakeNode) Remove(_ context.Context, shared kube.Shared) error {
+	err := n.call(func() {
+		n.lift(shared, map[bool]string{true: "True"}[shared.Ready])
+		if !shared.Health {
+			n.health = kube.Health{}
+		}
+	})
+	if kube.IsAbsent(err) {
+		return nil
 	}
-	n.vm.set(func() { n.health = kube.Health{} })
-	return nil
+	return err
 }
 
 func (n fakeNode) Cordon(context.Context) (string, error) {
@@ -182,11 +207,14 @@ func (n fakeNode) Uncordon(context.Context) error {
 	return n.call(func() { n.change(settings.HoldCordon, false) })
 }
 
-func (n fakeNode) HasKubelet() bool { return get(n.vm, func() bool { return n.hasKubeconfig }) }
+func (n fakeNode) HasKubelet() bool {
+	return get(n.vm, func() bool { return n.hasKubeconfig && n.spec.Kubeconfig == n.way.Kubeconfig })
+}
 
 func (n fakeNode) Look(context.Context) (sight kube.Sight, err error) {
 	err = n.call(func() {
-		sight = kube.Sight{Cordoned: n.held[settings.HoldCordon], Tainted: n.held[settings.HoldTaint], Ready: !n.notReady, Boot: n.boot}
+		sight = kube.Sight{Cordoned: n.held[settings.HoldCordon], Ready: !n.notReady, Boot: n.boot}
+		sight.Tainted = n.held[settings.HoldTaint] || (n.spec.Hold == settings.HoldTaint && n.held[n.kind()])
 		sight.Marked = sight.Cordoned || sight.Tainted || n.held[settings.HoldCondition]
 		if !n.joined.IsZero() {
 			sight.Age = time.Since(n.joined)
@@ -257,7 +285,10 @@ func (c *cluster) evict(uid string) (objection failure.Quote) {
 
 func (n fakeNode) WithdrawHealth(ctx context.Context) error { return n.ShowHealth(ctx, kube.Health{}) }
 
-func (n fakeNode) Tell(context.Context, kube.Progress) error { return nil }
+func (n fakeNode) Tell(_ context.Context, p kube.Progress) error {
+	n.vm.set(func() { n.events = append(n.events, p.Message) })
+	return nil
+}
 
 func (n fakeNode) ShowServing(context.Context) error { return n.call(func() { n.ready = "True" }) }
 

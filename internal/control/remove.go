@@ -11,6 +11,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/step/command"
@@ -119,11 +120,8 @@ func (c Control) awaitLock(ctx context.Context, lock store.WorkLock, urge func()
 func (c Control) liftHolds(ctx context.Context) error {
 	s, err := c.look()
 	if err != nil {
-		if !c.Machine.KubeletHeld() { // the one hold that needs no record
-			return nil
-		}
-		_, err := c.Machine.ReleaseKubelet()
-		return err
+		vm, _ := c.Machine.VMID() // without it, no other list's state opens either
+		return node.RemoveUnrecorded(node.Config{Place: c.Place, Access: node.Access{Machine: c.Machine, VM: vm}})
 	}
 	keeper, err := c.jobForRemoval(ctx, s).OpenNode(s.Store, c.Cluster, 0)
 	if err != nil {

@@ -126,12 +126,12 @@ func (j *Job) WorkDir() string {
 
 // OpenNode returns what looks after the node's hold for a request.
 func (j *Job) OpenNode(s *store.Store, cluster node.Cluster, request int) (*node.Keeper, error) {
-	return node.Open(node.Config{Store: s, Access: j.nodeAccess(), Cluster: cluster, Wanted: j.Settings.Kubernetes, Request: request})
+	return node.Open(node.Config{Place: j.Place, Store: s, Access: j.nodeAccess(), Cluster: cluster, Wanted: j.Settings.Kubernetes, Request: request})
 }
 
 // PeekAtNode says whether the machine is a node, and is serving. The store may be nil. See node.Peek.
 func (j *Job) PeekAtNode(ctx context.Context, s *store.Store, cluster node.Cluster) (lifecycle.Hold, error) {
-	return node.Peek(ctx, node.Config{Store: s, Access: j.nodeAccess(), Cluster: cluster, Wanted: j.Settings.Kubernetes})
+	return node.Peek(ctx, node.Config{Place: j.Place, Store: s, Access: j.nodeAccess(), Cluster: cluster, Wanted: j.Settings.Kubernetes})
 }
 
 func (j *Job) nodeAccess() node.Access {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/request"
 )
 
@@ -119,6 +120,8 @@ type Hold struct {
 	// Placed says that the node is held. Obstacle is what keeps the hold from being placed, renewed or lifted.
 	Placed   bool           `json:"placed,omitempty"`
 	Obstacle *failure.Error `json:"obstacle,omitempty"`
+	// LeftTo has the other lists that still held the node when this one let go of it.
+	LeftTo []listname.Name `json:"leftTo,omitempty"`
 
 	// Wanted says that the node is to stay out of scheduling, and Lifting that its release has begun.
 	Wanted  bool `json:"-"`
@@ -133,7 +136,7 @@ type Hold struct {
 	Refusal *failure.Error `json:"-"`
 }
 
-func (h Hold) stored() Hold { return Hold{Placed: h.Placed, Obstacle: h.Obstacle} }
+func (h Hold) stored() Hold { return Hold{Placed: h.Placed, Obstacle: h.Obstacle, LeftTo: h.LeftTo} }
 
 // Ending reports whether the request is final, and why it has failed if it has.
 func (r *Record) Ending() (final bool, why *failure.Error) {

@@ -76,10 +76,10 @@ func (c Config) connectAndCall(ctx context.Context, spec settings.Kubernetes, ca
 	return call(ctx, c.Cluster(config))
 }
 
-// spec returns the kubernetes key, or an empty one.
+// spec returns the kubernetes key, or else just a way to the Node.
 func (c Config) spec() settings.Kubernetes {
 	if c.Wanted == nil {
-		return settings.Kubernetes{}
+		return c.borrowedWay
 	}
 	return *c.Wanted
 }

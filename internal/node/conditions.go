@@ -6,6 +6,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/node/kube"
+	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -19,15 +20,16 @@ const (
 )
 
 // OwesHealth reports whether ShowHealth has anything to do.
-func (k *Keeper) OwesHealth() bool { return k.Wanted != nil || k.readRecord().HealthShownBy != nil }
+func (k *Keeper) OwesHealth() bool { return k.Wanted != nil || k.readRecord().showsHealth() }
 
-// ShowHealth sets AfterbootHealthy. It waits out an outage until ctx ends, and returns a refusal.
-// It waits for a Node that is not there only while one is expected. Without a kubernetes key it takes the condition away.
+// ShowHealth sets AfterbootHealthy to the worst of this outcome and the other lists'.
+// It waits out an outage until ctx ends, and returns a refusal.
+// It waits for a Node that is not there only while one is expected. Without a kubernetes key it withdraws this list's outcome.
 func (k *Keeper) ShowHealth(ctx context.Context, reason, message string, healthy bool) error {
 	if !k.OwesHealth() {
 		return nil
 	}
-	health := kube.Health{Reason: reason, Message: message, Healthy: healthy}
+	health := report.Health{Reason: reason, Message: message, Healthy: healthy}
 	var refusals streak
 	return retry.Loop{Blocked: func(*failure.Error) {}}.Run(ctx, func() error {
 		isExpected := k.expectsNode()
@@ -49,32 +51,42 @@ func (k *Keeper) expectsNode() bool {
 	if k.hasKubelet() {
 		wait = registrationWait
 	}
-	return k.Hold().Unsettled || time.Since(k.readState().kubeletBegan) < wait
+	return k.Hold().Unsettled || k.readRecord().AwaitsNode || time.Since(k.readState().kubeletBegan) < wait
 }
 
-func (k *Keeper) tryHealth(health kube.Health) error {
+func (k *Keeper) tryHealth(health report.Health) error {
 	defer k.lockCalls()()
 	if k.Wanted == nil {
-		return k.withdrawHealth()
+		return k.withNeighbours(k.withdrawHealth)
 	}
+	way := k.asKubelet()
+	_ = k.editRecord(func(r *record) { // a disk that takes no write is news for the Node too
+		r.HealthShownBy = &way
+		r.Health = &health
+	})
 	if err := k.showReady(tryTimeout); err != nil && !refuses(err) {
 		return err
 	}
-	way := k.asKubelet()
-	_ = k.editRecord(func(r *record) { r.HealthShownBy = &way }) // a disk that takes no write is news for the Node too
-	return k.try(way, func(ctx context.Context, n Node) error { return n.ShowHealth(ctx, health) })
+	return k.Place.Home.NodeLocked(func() error {
+		shown := k.readNeighbours(k.readRecord()).outcomes() // not survey, since this list's state may be what is damaged
+		shown[k.Place.Name] = health
+		return k.showWorst(way, shown)
+	})
 }
 
-// withdrawHealth takes away a condition that nothing would keep true any more.
-func (k *Keeper) withdrawHealth() error {
+// withdrawHealth takes away this list's part in the condition, which nothing would keep true any more.
+func (k *Keeper) withdrawHealth(others neighbours) error {
 	way := k.readRecord().HealthShownBy
 	if way == nil {
 		return nil
 	}
-	if err := k.try(*way, method(Node.WithdrawHealth)); err != nil {
+	if err := k.showWorst(*way, others.outcomes()); err != nil && !kube.IsAbsent(err) {
 		return err
 	}
-	return k.editRecord(func(r *record) { r.HealthShownBy = nil })
+	return k.editRecord(func(r *record) {
+		r.HealthShownBy = nil
+		r.Health = nil
+	})
 }
 
 // showReady gives AfterbootReady=True to a released node that has not got it by the lifting of a hold.
@@ -82,10 +94,16 @@ func (k *Keeper) showReady(timeout time.Duration) error {
 	if k.Wanted == nil || !k.released || k.readRecord().ShownReady {
 		return nil
 	}
-	if err := k.tryFor(timeout, *k.Wanted, method(Node.Release)); err != nil {
-		return err
-	}
-	return k.editRecord(func(r *record) { r.ShownReady = true })
+	return k.withNeighbours(func(others neighbours) error {
+		shownReady, err := k.lift(timeout, claim{placement{Kubernetes: *k.Wanted}, ofSettings}, others)
+		if err != nil {
+			return err
+		}
+		return k.editRecord(func(r *record) {
+			r.ShownReady = shownReady
+			r.AwaitsNode = false
+		})
+	})
 }
 
 // openGate gives AfterbootReady=True to a serving node before the steps, if a readiness rule would keep it tainted otherwise.
@@ -95,7 +113,13 @@ func (k *Keeper) openGate() {
 	if !isGated || r.ShownReady {
 		return
 	}
-	if k.try(k.asKubelet(), method(Node.ShowServing)) == nil {
-		_ = k.editRecord(func(r *record) { r.ShownReady = true }) // or it is only shown again
-	}
+	_ = k.withNeighbours(func(others neighbours) error { // the worker tries again
+		if others.some(neighbour.wantsHold) {
+			return nil
+		}
+		if err := k.try(k.asKubelet(), method(Node.ShowServing)); err != nil {
+			return err
+		}
+		return k.editRecord(func(r *record) { r.ShownReady = true })
+	})
 }

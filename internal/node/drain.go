@@ -28,8 +28,8 @@ var errMisjudged = errors.New("the node was taken for new, and is serving")
 // It fails with DrainBlocked, a refusal, or the cause of ctx, and then takes its cordon back.
 // It fails at once if a node that Start took for new has turned out to be serving: the pass was planned for a new one.
 func (k *Keeper) Drain(ctx context.Context, progress func(activity.Update)) error {
-	if !k.findNode() {
-		return nil
+	if isNode, err := k.findNodeAgain(); !isNode || err != nil {
+		return err
 	}
 	k.editState(func(s *state) { s.draining = true })
 	err := k.drain(ctx, progress)
@@ -38,6 +38,13 @@ func (k *Keeper) Drain(ctx context.Context, progress func(activity.Update)) erro
 	defer k.lockCalls()()
 	k.takeCordonBack()
 	return err
+}
+
+// findNodeAgain is findNode by the ways that other lists have brought since Start.
+func (k *Keeper) findNodeAgain() (bool, error) {
+	defer k.lockCalls()()
+	err := k.borrowWay()
+	return k.findNode(), err
 }
 
 func (k *Keeper) drain(ctx context.Context, progress func(activity.Update)) error {
@@ -123,15 +130,24 @@ func (d *drain) list(ctx context.Context, n Node) error {
 	return err
 }
 
-func (d *drain) cordon(spec settings.Kubernetes) error {
-	err := d.editRecord(func(r *record) {
-		r.Cordon.Kubernetes = spec
-		r.Cordon.reach(cordonNoted)
+// noteCordon comes before the first try to place it.
+func (d *drain) noteCordon(spec settings.Kubernetes) error {
+	if noted := d.readRecord().Cordon; noted.exists() && noted.Kubernetes == spec {
+		return nil
+	}
+	return d.withNeighbours(func(neighbours) error {
+		return d.editRecord(func(r *record) {
+			r.Cordon.Kubernetes = spec
+			r.Cordon.reach(cordonNoted)
+		})
 	})
-	if err != nil {
+}
+
+func (d *drain) cordon(spec settings.Kubernetes) error {
+	if err := d.noteCordon(spec); err != nil {
 		return err
 	}
-	err = d.try(spec, func(ctx context.Context, n Node) error {
+	err := d.try(spec, func(ctx context.Context, n Node) error {
 		warning, err := n.Cordon(ctx)
 		d.warn(warning)
 		return err
@@ -169,20 +185,22 @@ func (d *drain) finish(outcome drainOutcome, clusterErr error) error {
 }
 
 // takeCordonBack undoes the cordon of a drain that has not come to its end, also one that a crash cut off.
-// If that fails the cordon stays in the record, and the worker tries again.
+// It stays on the Node for another list that has it too. If lifting fails it stays in the record, and the worker tries again.
 func (k *Keeper) takeCordonBack() {
 	r := k.readRecord()
 	if !r.Cordon.exists() || r.Cordon.Stage == cordonKept || k.readState().draining {
 		return
 	}
 	isAlsoAHold := slices.ContainsFunc(r.Holds, func(p placement) bool { return p.Hold == settings.HoldCordon && p.Confirmed })
-	var err error
-	if !isAlsoAHold {
-		err = k.try(r.Cordon.Kubernetes, method(Node.Uncordon))
-	}
-	if err == nil {
-		err = k.editRecord(func(r *record) { r.Cordon = drainCordon{} })
-	}
+	cordon := r.Cordon.claim()
+	err := k.withNeighbours(func(others neighbours) error {
+		if !isAlsoAHold {
+			if _, err := k.lift(tryTimeout, cordon, others); err != nil {
+				return err
+			}
+		}
+		return k.editRecord(func(r *record) { r.forget(cordon) })
+	})
 	k.editState(func(s *state) { s.uncordoning = err != nil && !refuses(err) })
 }
 

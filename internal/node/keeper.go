@@ -1,6 +1,7 @@
 // Package node looks after this machine's Kubernetes node. It judges whether the node is new or serving,
 // holds a new one until the last step is done, drains any before a reboot, and shows the outcome on it.
 // What it has judged and what it holds is remembered across reboots and updates.
+// Each list has a Keeper and a record of its own. See neighbours.go for how they share the node.
 package node
 
 import (
@@ -23,8 +24,8 @@ type Node interface {
 	Heartbeat(ctx context.Context) (string, error)
 
 	Hold(ctx context.Context) (warning string, err error)
-	Release(ctx context.Context) error
-	Remove(ctx context.Context) error
+	Release(ctx context.Context, shared kube.Shared) error
+	Remove(ctx context.Context, shared kube.Shared) error
 	Cordon(ctx context.Context) (warning string, err error)
 	Uncordon(ctx context.Context) error
 
@@ -46,15 +47,20 @@ func Kubernetes(config kube.Config) Node { return kube.New(config) }
 
 // Config is what a Keeper works with.
 type Config struct {
+	Place store.Place
+	// Store is the state in that place.
 	Store *store.Store
 	Access
 	Cluster Cluster
 	// Wanted is the request's kubernetes key, or nil.
 	Wanted  *settings.Kubernetes
 	Request int
+
+	// borrowedWay stands in for a key that the request lacks. See findWay.
+	borrowedWay settings.Kubernetes
 }
 
-// Keeper looks after the node during one pass over the steps.
+// Keeper looks after the node during one pass over one list's steps.
 // Hold and Warnings may be called at any time, and so may ShowHealth but during HoldEarly. The other methods are for one goroutine.
 type Keeper struct {
 	Config
@@ -80,7 +86,7 @@ type Keeper struct {
 
 // state is what a pass knows of the node besides the record.
 type state struct {
-	// Hold has Placed, Obstacle, Lifting, Refusal and IsNode. The rest is derived.
+	// Hold has Placed, Obstacle, Lifting, Refusal, LeftTo and IsNode. The rest is derived.
 	lifecycle.Hold
 	// presumedServing stands in for a judgement while the API server cannot be asked.
 	presumedServing bool
@@ -88,6 +94,8 @@ type state struct {
 	evicting bool
 	// draining says that Drain is at work, and uncordoning that it has failed to take its cordon back.
 	draining, uncordoning bool
+	// timesImageHold says that the image holds the kubelet for settings which may never come.
+	timesImageHold bool
 	// kubeletBegan is when this pass started the kubelet.
 	kubeletBegan time.Time
 }
@@ -120,7 +128,8 @@ func (k *Keeper) Hold() lifecycle.Hold {
 	hold.Serving = k.record.isServing() || k.state.presumedServing
 	worthTrying := hold.Obstacle != nil && !refuses(hold.Obstacle) && hold.Obstacle.Code != failure.NodeNotReady
 	isOwed := hold.Lifting || !hold.Placed
-	hold.Unsettled = (worthTrying && isOwed) || k.state.evicting || k.state.uncordoning
+	hasWorkLeft := k.state.evicting || k.state.uncordoning || k.state.timesImageHold
+	hold.Unsettled = (worthTrying && isOwed) || hasWorkLeft
 	if k.record.Cordon.isConfirmed() {
 		hold.Placed = true
 	}

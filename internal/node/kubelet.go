@@ -6,6 +6,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // This file has the hold on the kubelet's service.
@@ -24,12 +25,32 @@ func (k *Keeper) holdKubelet() error {
 	return nil
 }
 
-// releaseUnwantedKubelet lifts a hold that no record asks for. An image may hold the kubelet until its first settings are known.
+// releaseUnwantedKubelet lifts a hold that no list asks for. An image may hold the kubelet until its first settings are known.
 func (k *Keeper) releaseUnwantedKubelet() error {
-	if k.Machine.KubeletHeld() && !k.readRecord().holdsKubelet() {
-		return k.releaseKubelet()
+	if !k.Machine.KubeletHeld() {
+		k.editState(func(s *state) { s.timesImageHold = false })
+		return nil
 	}
-	return nil
+	return k.withNeighbours(func(others neighbours) error {
+		if k.readRecord().holdsKubelet() || others.some(neighbour.keepsKubeletDown) {
+			return nil
+		}
+		return k.releaseKubelet()
+	})
+}
+
+// letKubeletGo ends this list's hold on the kubelet, and starts it unless another list has one. The caller must hold the node lock.
+func (k *Keeper) letKubeletGo(others neighbours) error {
+	if !others.some(neighbour.keepsKubeletDown) { // even without the drop-in: a crash may have come before the kubelet was started
+		if err := k.releaseKubelet(); err != nil {
+			return err
+		}
+	}
+	return k.editRecord(func(r *record) {
+		for i, p := range r.Holds {
+			r.Holds[i].KubeletLetGo = p.Hold == settings.HoldKubelet
+		}
+	})
 }
 
 func (k *Keeper) releaseKubelet() error {

@@ -54,12 +54,15 @@ func (k *Keeper) Start(ctx context.Context, progress func(activity.Update)) erro
 func (k *Keeper) begin(ctx context.Context) error {
 	defer k.lockCalls()()
 	defer func() { k.start.wasNew = !k.Hold().Serving }() // last, since placing the hold may judge again
+	if err := k.borrowWay(); err != nil {
+		return err
+	}
 	if !k.findNode() {
 		k.start.noNodeAt = time.Now()
 		return nil
 	}
 	judgeErr := k.judge()
-	if !isJudged(judgeErr) && k.history(k.readRecord()).isLikelyServing() {
+	if !isJudged(judgeErr) && k.isLikelyServing() {
 		k.editState(func(s *state) { s.presumedServing = true })
 		k.warn("the node was taken for a serving one, since its cluster could not be asked: " + judgeErr.Error())
 	}
@@ -67,16 +70,19 @@ func (k *Keeper) begin(ctx context.Context) error {
 	if k.Wanted == nil {
 		return nil
 	}
-	if k.Hold().Serving && !k.readRecord().isHeld() {
+	if !k.isOwedHold() && !k.readRecord().isHeld() {
 		k.openGate()
 		return nil
 	}
 	return k.placeWanted(ctx, judgeErr)
 }
 
+// isOwedHold reports whether the node is new, and this request has not let go of it yet.
+func (k *Keeper) isOwedHold() bool { return !k.Hold().Serving && !k.readRecord().isDoneWith(k.Request) }
+
 // HoldForUpdate holds a serving node if holdOnUpdate asks for that. It goes on as Start does, but evicts nothing.
 func (k *Keeper) HoldForUpdate(ctx context.Context) error {
-	isUpdate := k.readRecord().ReleasedIn != k.Request // and not a later boot
+	isUpdate := !k.readRecord().isDoneWith(k.Request) // and not a later boot
 	if !k.spec().HoldOnUpdate || !isUpdate {
 		return nil
 	}
@@ -94,6 +100,9 @@ func (k *Keeper) placeWanted(ctx context.Context, judgeErr error) error {
 	if err := k.adopt(*k.Wanted); err != nil {
 		return err
 	}
+	if k.isOvertaken() {
+		judgeErr = k.judge()
+	}
 	if k.own.holdsKubelet() {
 		return nil // its condition is left to the worker
 	}
@@ -110,13 +119,22 @@ func (k *Keeper) placeWanted(ctx context.Context, judgeErr error) error {
 	return nil
 }
 
+// isOvertaken reports whether another list may have released the node between this one's judgement and the note of its hold.
+func (k *Keeper) isOvertaken() bool {
+	others, _ := k.survey() // the note has just been written
+	return others.haveReleased()
+}
+
 func (k *Keeper) isRefusalInDoubt() bool {
 	return !k.own.refusals.since.IsZero() && k.readState().Refusal == nil
 }
 
 // adopt notes a hold that is about to be placed. It places the kubelet's, which needs no API server.
 func (k *Keeper) adopt(spec settings.Kubernetes) error {
-	if err := k.editRecord(func(r *record) { r.holdFor(spec) }); err != nil {
+	err := k.withNeighbours(func(neighbours) error {
+		return k.editRecord(func(r *record) { r.holdFor(spec).KubeletLetGo = false })
+	})
+	if err != nil {
 		return err
 	}
 	k.own.spec = &spec
@@ -144,7 +162,7 @@ func (k *Keeper) keepHeld() {
 	if !k.own.exists() && k.readState().presumedServing {
 		_ = k.judge() // which is tried again for as long as it fails
 	}
-	if !k.own.exists() && !k.Hold().Serving {
+	if !k.own.exists() && k.isOwedHold() {
 		if err := k.adopt(*k.Wanted); err != nil {
 			k.editState(func(s *state) { s.Refusal = failure.From(err) })
 		}

@@ -30,14 +30,11 @@ func (k *Keeper) NoteReady() error {
 // awaitReady holds success back until the kubelet works, so that a change which breaks the kubelet fails.
 // An API server that is away says nothing of the kubelet, and is waited for until ctx ends.
 func (k *Keeper) awaitReady(ctx context.Context) error {
-	r := k.readRecord()
-	if !r.MustBeReady {
+	if !k.readRecord().MustBeReady {
 		return nil
 	}
-	if r.holdsKubelet() {
-		if err := k.releaseKubelet(); err != nil {
-			return err
-		}
+	if isHandedOver, err := k.letKubeletWork(); isHandedOver || err != nil {
+		return err
 	}
 	boot, err := k.Machine.BootID()
 	if err != nil {
@@ -64,6 +61,23 @@ func (k *Keeper) awaitReady(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// letKubeletWork ends this list's hold on the kubelet. If another list holds it too, the wait for a Ready Node falls to that one.
+func (k *Keeper) letKubeletWork() (isHandedOver bool, err error) {
+	err = k.withNeighbours(func(others neighbours) error {
+		for _, n := range others {
+			if n.holdsKubelet() {
+				n.bequeath(func(r *record) { r.MustBeReady = true })
+				isHandedOver = true
+			}
+		}
+		if !k.readRecord().holdsKubelet() {
+			return nil
+		}
+		return k.letKubeletGo(others)
+	})
+	return isHandedOver, err
 }
 
 // readiness tells whether the kubelet is at work.

@@ -22,6 +22,8 @@ type history struct {
 	// confirmed says that the API server has taken a hold which has not been lifted.
 	confirmed   bool
 	kubeletHeld bool
+	// released says that another list has put the node into service, or found it so.
+	released bool
 	// hasSucceeded says that some settings have, which need not have known of the node.
 	hasSucceeded bool
 	// newSince is when the node was judged new, and provisioned when the VM was. Either may be zero.
@@ -61,6 +63,8 @@ func (h history) looksHeld(node kube.Sight) bool {
 func (h history) isServing(node kube.Sight, pods []kube.Pod) bool {
 	staying := slices.DeleteFunc(slices.Clone(pods), func(p kube.Pod) bool { return p.Leaving })
 	switch {
+	case h.released && !node.Tainted:
+		return true
 	case h.isNewForSure(node):
 		return false
 	case h.looksHeld(node):
@@ -74,6 +78,8 @@ func (h history) isServing(node kube.Sight, pods []kube.Pod) bool {
 // isLikelyServing stands in for isServing while the API server cannot be asked.
 func (h history) isLikelyServing() bool {
 	switch {
+	case h.released:
+		return true
 	case h.wasHeldAsNew(), h.kubeletHeld, h.staysNew():
 		return false
 	case !h.newSince.IsZero(), h.hasSucceeded: // its provisioning is over

@@ -5,7 +5,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node/kube"
+	"github.com/afterboot/afterboot/internal/report"
 )
 
 // worker does the Keeper's talking to the API server, in order, while the steps go on.
@@ -15,9 +17,11 @@ type worker struct {
 	done    chan struct{}
 }
 
-// startWorker does nothing if there is one, or no Node to talk to.
+// startWorker does nothing if there is one, or nothing for it to do.
 func (k *Keeper) startWorker() {
-	if k.worker == nil && k.readState().IsNode {
+	state := k.readState()
+	hasWork := state.IsNode || state.timesImageHold
+	if k.worker == nil && hasWork {
 		k.worker = &worker{news: make(chan kube.Progress, 32), done: make(chan struct{})}
 		go k.work(k.worker)
 	}
@@ -45,6 +49,7 @@ func (k *Keeper) catchUp() {
 	if k.readState().Lifting {
 		return
 	}
+	k.endImageHold()
 	k.takeCordonBack()
 	k.keepHeld()
 	k.openGate()
@@ -66,6 +71,9 @@ func (k *Keeper) tell(progress kube.Progress) {
 func (k *Keeper) Tell(reason, message string, failed bool) {
 	if k.worker == nil || k.Wanted == nil {
 		return
+	}
+	if list := k.Place.Name; list != listname.Default {
+		message = about(report.Lists([]listname.Name{list}), list.InCommands(message))
 	}
 	select {
 	case k.worker.news <- kube.Progress{Reason: reason, Message: message, Failed: failed}:

@@ -10,9 +10,10 @@ import (
 
 // Health is what a Kubernetes Node is told of the latest outcome.
 type Health struct {
-	Healthy bool
+	Healthy bool `json:"healthy"`
 	// Reason is one word in UpperCamelCase.
-	Reason, Message string
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
 }
 
 // HealthOf is for a queue whose request in force, if there is one, is final or parked.

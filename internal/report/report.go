@@ -88,6 +88,8 @@ type Node struct {
 	Held bool `json:"held"`
 	// Obstacle is what keeps the hold from being placed, or lifted.
 	Obstacle *failure.Error `json:"obstacle,omitempty"`
+	// LeftTo has the other lists that still held the node when this one was done.
+	LeftTo []listname.Name `json:"leftTo,omitempty"`
 }
 
 // Download is a file on its way. Total is negative if it is not known.

@@ -54,6 +54,8 @@ func (r Report) warnings() (lines []string) {
 // describe leaves out an obstacle that has just been told.
 func (n Node) describe(told *failure.Error) string {
 	switch quiet := n.Obstacle == nil || (told != nil && told.Code == n.Obstacle.Code); {
+	case len(n.LeftTo) > 0:
+		return "When these steps ended, the node was still held by " + Lists(n.LeftTo) + "."
 	case quiet && n.Held:
 		return "The node is held."
 	case quiet:

@@ -108,8 +108,8 @@ func (r *Report) warnOfEarlier(inForce *lifecycle.Record) {
 
 func (r *Report) note(hold lifecycle.Hold, warnings []string) {
 	r.Warnings = warnings
-	if hold.Placed || hold.Obstacle != nil {
-		r.Node = &Node{Held: hold.Placed, Obstacle: hold.Obstacle}
+	if hold.Placed || hold.Obstacle != nil || len(hold.LeftTo) > 0 {
+		r.Node = &Node{Held: hold.Placed, Obstacle: hold.Obstacle, LeftTo: hold.LeftTo}
 	}
 }
 

@@ -50,7 +50,7 @@ func TestAnAnswerIsExplainedAfterOneRequest(t *testing.T) {
 			fmt.Fprint(w, c.body)
 		})
 		// Remove must not take any of them for a missing Node.
-		if wantFailure(t, n.Remove(t.Context()), c.code, c.phrase); requests.Load() != 1 {
+		if wantFailure(t, n.Remove(t.Context(), Shared{}), c.code, c.phrase); requests.Load() != 1 {
 			t.Errorf("%d took %d requests", c.status, requests.Load())
 		}
 	}
@@ -89,13 +89,13 @@ func TestATryEndsWithItsContext(t *testing.T) {
 		cancel()
 		<-r.Context().Done()
 	})
-	wantFailure(t, n.Release(ctx), failure.KubernetesUnavailable, "cannot reach the API server")
+	wantFailure(t, n.Release(ctx, Shared{}), failure.KubernetesUnavailable, "cannot reach the API server")
 }
 
 func TestAnUnknownAuthorityIsNamed(t *testing.T) {
 	server := httptest.NewTLSServer(http.NotFoundHandler())
 	defer server.Close()
-	err := New(disk{aks: kubeconfig("server: '"+server.URL+"'", "token: t")}.config(t)).Release(t.Context())
+	err := New(disk{aks: kubeconfig("server: '"+server.URL+"'", "token: t")}.config(t)).Release(t.Context(), Shared{})
 	if wantFailure(t, err, failure.KubernetesUnavailable, "certificate"); !strings.Contains(failure.From(err).Advice, "certificate authority") {
 		t.Errorf("the advice is %q", failure.From(err).Advice)
 	}
@@ -112,25 +112,25 @@ func TestEachTryTrustsTheAuthoritiesThatTheSystemHasThen(t *testing.T) {
 		return New(config)
 	}
 	n := nodeOf(address)
-	wantFailure(t, n.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
+	wantFailure(t, n.Release(t.Context(), Shared{}), failure.KubernetesUnavailable, "unknown authority")
 
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	if err := os.WriteFile(bundle, authority, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	if err := n.Release(t.Context()); err != nil {
+	if err := n.Release(t.Context(), Shared{}); err != nil {
 		t.Errorf("with the authority installed: %v", err)
 	}
 
 	// A kubeconfig that names an authority trusts that one alone.
 	own := base64.StdEncoding.EncodeToString([]byte(certificateAndKey(t, "cluster")))
 	pinned := nodeOf(address + ", certificate-authority-data: " + own)
-	wantFailure(t, pinned.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
+	wantFailure(t, pinned.Release(t.Context(), Shared{}), failure.KubernetesUnavailable, "unknown authority")
 
 	if err := os.Remove(bundle); err != nil {
 		t.Fatal(err)
 	}
-	wantFailure(t, n.Release(t.Context()), failure.KubernetesUnavailable, "unknown authority")
+	wantFailure(t, n.Release(t.Context(), Shared{}), failure.KubernetesUnavailable, "unknown authority")
 }
 
 func TestTheProxyVariablesApply(t *testing.T) {
@@ -142,7 +142,7 @@ func TestTheProxyVariablesApply(t *testing.T) {
 	defer proxy.Close()
 	config := disk{aks: kubeconfig("server: 'https://api.invalid:6443'", "token: t")}.config(t)
 	config.Getenv = func(name string) string { return map[string]string{"https_proxy": proxy.URL}[name] }
-	if wantFailure(t, New(config).Release(t.Context()), failure.KubernetesUnavailable, "api.invalid"); asked.Load() != "CONNECT api.invalid:6443" {
+	if wantFailure(t, New(config).Release(t.Context(), Shared{}), failure.KubernetesUnavailable, "api.invalid"); asked.Load() != "CONNECT api.invalid:6443" {
 		t.Errorf("the proxy was asked %v", asked.Load())
 	}
 }

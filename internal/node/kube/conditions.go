@@ -33,11 +33,25 @@ func (s *session) markServing() error {
 	return s.setCondition(afterbootReady, isTrue, "Serving", "Afterboot found this node in service")
 }
 
-func (s *session) markRemoved() error {
-	if err := s.deleteCondition(afterbootHealthy); err != nil {
-		return err
+func (shared Shared) markReleased(s *session) error {
+	if shared.NotReady {
+		return nil
 	}
-	if s.Settings.Hold == settings.HoldCondition {
+	return s.markReleased()
+}
+
+func (shared Shared) markRemoved(s *session) error {
+	if !shared.Health {
+		if err := s.deleteCondition(afterbootHealthy); err != nil {
+			return err
+		}
+	}
+	switch {
+	case shared.NotReady:
+		return nil
+	case shared.Ready:
+		return s.markReleased()
+	case s.Settings.Hold == settings.HoldCondition:
 		return s.setCondition(afterbootReady, isTrue, "Removed", "Afterboot was removed from this node")
 	}
 	return s.deleteCondition(afterbootReady)

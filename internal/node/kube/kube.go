@@ -99,19 +99,36 @@ func (n *Node) WithdrawHealth(ctx context.Context) error {
 	return nil
 }
 
-// Release lets pods onto the Node, unless someone else holds it too.
-// It lifts the hold first: the condition must never say that pods are let in before they are.
-func (n *Node) Release(ctx context.Context) error {
-	return n.try(ctx, (*session).read, (*session).lift, (*session).markReleased)
+// Shared is what other lists on this machine need of the Node, when one lets go of it.
+type Shared struct {
+	// Hold says that this same hold must stay.
+	Hold bool
+	// NotReady says that AfterbootReady must not turn True yet, and Ready that it must not be taken away.
+	NotReady, Ready bool
+	// Health says that AfterbootHealthy must stay.
+	Health bool
 }
 
-// Remove lifts the hold and leaves nothing of Afterboot's on the Node, but for a condition that is
-// itself the hold: a controller would take its absence for "not ready".
-func (n *Node) Remove(ctx context.Context) error {
-	if err := n.try(ctx, (*session).read, (*session).lift, (*session).markRemoved); !IsAbsent(err) {
+// Release lets pods onto the Node, unless someone else holds it too.
+// It lifts the hold first: the condition must never say that pods are let in before they are.
+func (n *Node) Release(ctx context.Context, shared Shared) error {
+	return n.try(ctx, (*session).read, shared.lift, shared.markReleased)
+}
+
+// Remove lifts the hold and leaves nothing of Afterboot's on the Node, but for what is shared, and for
+// a condition that is itself the hold: a controller would take its absence for "not ready".
+func (n *Node) Remove(ctx context.Context, shared Shared) error {
+	if err := n.try(ctx, (*session).read, shared.lift, shared.markRemoved); !IsAbsent(err) {
 		return err
 	}
 	return nil
+}
+
+func (shared Shared) lift(s *session) error {
+	if shared.Hold {
+		return nil
+	}
+	return s.lift()
 }
 
 // Progress is something to show on the Node.

@@ -151,7 +151,7 @@ func TestAKubeconfigThatIsNotCompleteIsWaitedFor(t *testing.T) {
 			n := New(c.disk.config(t))
 			_, err := n.Hold(t.Context())
 			wantFailure(t, err, failure.KubernetesUnavailable, c.phrase)
-			if err := n.Remove(t.Context()); (err == nil) != c.removable {
+			if err := n.Remove(t.Context(), Shared{}); (err == nil) != c.removable {
 				t.Errorf("Remove gave %v", err)
 			}
 		})
