@@ -72,7 +72,7 @@ test-faults: LIVES ?= 200
 test-faults: bin/afterboot-faults
 	go test -count=1 -timeout 1h -v ./internal/walk -deep
 	integration-test/components.sh
-	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -lives $(LIVES)
+	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -all-stories -lives $(LIVES)
 
 # What takes too long for `make test`.
 test-stress: package bin/afterboot-faults bin/afterboot-0.1.0

@@ -40,6 +40,14 @@ func StepRecord(step string) string { return "steps/" + step }
 // WaitRecord names the record that a wait step has once it has begun.
 func WaitRecord(step string) string { return "waits/" + step }
 
+// RecordOfList is what a fault point calls a record of a list. The default list is "".
+func RecordOfList(list, record string) string {
+	if list == "" {
+		return record
+	}
+	return list + ":" + record
+}
+
 // FollowsWriteOf reports whether a fault point follows a write of this record, alone or with others.
 func FollowsWriteOf(record, point string) bool {
 	names, isWrite := strings.CutPrefix(point, "after record ")
@@ -54,6 +62,11 @@ func (s Simulated) HasRecord(name string) bool { return s.record(name) != nil }
 
 // IsPaused reports whether a `disable` has been recorded. Like HasRecord, it is never what is checked.
 func (s Simulated) IsPaused() bool { return s.queueHas("paused") }
+
+// IsAtWork reports whether the runner has a worker for a list. Like HasRecord, it is never what is checked.
+func (s Simulated) IsAtWork(list string) bool {
+	return Exists(s.Machine.Path("run/afterboot/lists", list, "runner.pid"))
+}
 
 // HasQueuedSettings reports whether settings have yet to take over. Like HasRecord, it is never what is checked.
 func (s Simulated) HasQueuedSettings() bool { return s.queueHas("waiting") }

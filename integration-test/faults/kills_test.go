@@ -21,7 +21,10 @@ import (
 	"github.com/afterboot/afterboot/status"
 )
 
-var bothSides = flag.Bool("both-sides", false, "where one effect follows another, kill before the second as well as after the first")
+var (
+	bothSides  = flag.Bool("both-sides", false, "where one effect follows another, kill before the second as well as after the first")
+	allStories = flag.Bool("all-stories", false, "tell the longer stories of two lists too")
+)
 
 // A story is something that happens to a VM, with checks that must hold wherever a kill comes.
 // It is given a test for what all its trials share, such as a server.
@@ -115,7 +118,8 @@ func (c *trial) finish() status.Status {
 
 func (c *trial) wantRan(want ...string) {
 	c.t.Helper()
-	bed.Must(c.t, ranAsPromised(c.Marks(), want, cutOff(c.trace())))
+	bed.Must(c.t, ranAsPromised(c.marksOfDefault(), want, cutOff(c.trace())))
+	bed.Must(c.t, ranOneAtATime(c.trace()))
 }
 
 // points lists where the story's faults could have come.
@@ -148,6 +152,10 @@ func (y *tally) add(c *trial) {
 
 func TestAKillAtEachFaultPointKeepsThePromise(t *testing.T) {
 	t.Parallel()
+	stories := maps.Clone(stories)
+	if *allStories {
+		maps.Copy(stories, longerStories)
+	}
 	all, told := &tally{kills: map[string]int{}}, 0
 	t.Cleanup(func() {
 		total := 0

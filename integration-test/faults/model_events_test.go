@@ -24,6 +24,10 @@ const (
 	crashEvent      eventKind = "crash"
 	rebootEvent     eventKind = "reboot"
 	powerCutEvent   eventKind = "power cut"
+
+	teamSettings eventKind = "settings for the second list"
+	teamSignal   eventKind = "signal to the second list"
+	teamRemoval  eventKind = "removal of the second list"
 )
 
 // event is something that happens to a machine at rest, or blocked in a step.
@@ -110,16 +114,23 @@ func evenly(t *rapid.T, n int) int {
 func pick[T any](t *rapid.T, from ...T) T { return from[evenly(t, len(from))] }
 
 // lives makes up what happens to a VM.
-func lives(length int) *rapid.Generator[[]event] {
+func lives(length int, hasTeam bool) *rapid.Generator[[]event] {
 	return rapid.Custom(func(t *rapid.T) (events []event) {
-		var m model
+		var both machineModel
+		m := &both.model
 		for len(events) < length {
-			e := event{kind: pick(t, m.possible()...)}
+			kinds := m.possible()
+			if hasTeam {
+				kinds = append(kinds, both.possibleForTeam()...)
+			}
+			e := event{kind: pick(t, kinds...)}
 			switch e.kind {
 			case newSettings:
 				e.goal = &goal{m.nextSequence(), drawSteps(t, m.current)}
 			case restartedNumber:
 				e.goal = &goal{0, drawSteps(t, m.current)}
+			case teamSettings:
+				e.goal = &goal{both.team.nextSequence(), drawTeamsSteps(t)}
 			case versionChange:
 				e.version = pick(t, slices.DeleteFunc([]string{"0.9.0", "1.0.0", "1.1.0"}, func(v string) bool { return v == m.version })...)
 			default:
@@ -128,7 +139,7 @@ func lives(length int) *rapid.Generator[[]event] {
 			if m.standing != busy && pick(t, true, false) {
 				e.killAt, e.rebootOnKill = 1+evenly(t, pick(t, 10, 30, 60)), pick(t, true, false)
 			}
-			m.apply(e)
+			both.apply(e)
 			events = append(events, e)
 		}
 		return events

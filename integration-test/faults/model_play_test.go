@@ -29,7 +29,7 @@ func TestAVMDoesWhatTheModelSaysWhateverHappensToIt(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			p := &player{faultyVM: withFaults(bed.NewVM(t))}
-			for _, e := range lives(25).Example(seed) {
+			for _, e := range lives(25, seed%2 == 1).Example(seed) {
 				p.play(e)
 			}
 		})
@@ -39,16 +39,22 @@ func TestAVMDoesWhatTheModelSaysWhateverHappensToIt(t *testing.T) {
 // player puts a machine and the model through the same events.
 type player struct {
 	*faultyVM
-	model model
+	machineModel
 	// marked and traced are how much of the ledger and of the trace earlier events account for.
 	marked, traced int
+	// teamMarked and teamTraced stay behind while the slow step holds the second list up.
+	teamMarked, teamTraced int
 }
 
 func (p *player) play(e event) {
 	p.T.Log(e)
 	before := p.model
-	p.model.apply(e)
-	if p.rebootOnKill = e.rebootOnKill; e.killAt > 0 {
+	p.machineModel.apply(e)
+	p.rebootOnKill = e.rebootOnKill
+	if e.kind == teamSettings { // before any kill, since a repeated `apply` may or may not be an update
+		p.applyForTeam(teamsSettings(e.goal))
+	}
+	if e.killAt > 0 {
 		p.arm(e.killAt, "")
 	}
 	p.act(e, before)
@@ -56,7 +62,13 @@ func (p *player) play(e event) {
 	p.eventually(func() error { return p.agrees(want) })
 	p.disarm()
 	p.eventually(func() error { return p.agrees(want) })
-	p.marked, p.traced = len(p.Marks()), len(p.trace())
+	p.marked = len(p.marksOfDefault())
+	p.traced = len(p.trace())
+	if p.model.standing != busy {
+		p.team.takeMarks()
+		p.teamMarked = len(p.marksOfTeam())
+		p.teamTraced = p.traced
+	}
 }
 
 func (p *player) act(e event, before model) {
@@ -92,6 +104,12 @@ func (p *player) act(e event, before model) {
 		p.boot(p.Machine.Reboot)
 	case powerCutEvent:
 		p.boot(p.Machine.PowerCut)
+	case teamSettings:
+	case teamSignal:
+		p.signalTeam()
+	case teamRemoval:
+		p.removeTeam()
+		bed.Must(p.T, os.RemoveAll(p.ProbeFile(teamsBootStep)))
 	}
 }
 
@@ -166,8 +184,8 @@ func modelSettings(g *goal) bed.Settings {
 func (p *player) agrees(marks []string) error {
 	m, trace := &p.model, p.trace()
 	// The ledger is read last, when nothing more can be added to it.
-	err := errors.Join(p.restsAsModelled(trace), p.reportsAsModelled(), p.servedThisBoot(trace))
-	if err := errors.Join(err, ranAsPromised(p.Marks()[p.marked:], marks, cutOff(trace[p.traced:]))); err != nil {
+	err := errors.Join(p.restsAsModelled(trace), p.reportsAsModelled(), p.servedThisBoot(trace), p.teamAgrees(trace), ranOneAtATime(trace))
+	if err := errors.Join(err, ranAsPromised(p.marksOfDefault()[p.marked:], marks, cutOff(trace[p.traced:]))); err != nil {
 		return fmt.Errorf("the model is %s (disabled: %t), but %w\n%s", m.standing, m.disabled, err, strings.Join(trace[p.traced:], "\n"))
 	}
 	return nil
@@ -175,8 +193,10 @@ func (p *player) agrees(marks []string) error {
 
 func (p *player) restsAsModelled(trace []string) error {
 	switch m := &p.model; {
-	case !m.installed && bed.Exists(p.Machine.Path("var/lib/afterboot")):
+	case !m.installed && !p.team.installed && bed.Exists(p.Machine.Path(bed.StateDir)):
 		return errors.New("the state is still there")
+	case !m.installed && bed.Exists(p.Machine.Path(bed.CheckpointDir)):
+		return errors.New("the default list's state is still there")
 	case m.standing == busy:
 		if !isInSlowStep(trace) {
 			return errors.New("the slow step is not running")
@@ -190,6 +210,8 @@ func (p *player) restsAsModelled(trace []string) error {
 			return fmt.Errorf("`afterboot status` says %s", said)
 		}
 		return nil
+	case p.team.standing == waiting: // which keeps the runner up
+		return p.hasLeft("default")
 	}
 	return p.idle()
 }

@@ -47,10 +47,21 @@ var stories = map[string]story{
 	"drain":           func(*testing.T) func(*trial) { return drainStory },
 	"removal":         func(*testing.T) func(*trial) { return removalStory },
 
+	"two lists, one reboots": onNewVM(rebootBesideAWaitStory),
+	"two lists, one leaves":  onNewVM(teamLeavesStory),
+
 	"migration in mid-step":     migrationStory(older.InMidStep, "kernel", "last"),
 	"migration in a wait":       migrationStory(older.InAWait, "kernel", "last"),
 	"migration before a reboot": migrationStory(older.BeforeAReboot, "last"),
 	"migration at rest":         migrationStory(older.AtRest),
+}
+
+// longerStories are for `make test-faults` alone.
+var longerStories = map[string]story{
+	"two lists, one arrives":          onNewVM(teamArrivesStory),
+	"two lists, step by step":         onNewVM(interleavedStory),
+	"two lists, both reboot":          onNewVM(bothRebootStory),
+	"two lists, the extension leaves": onNewVM(extensionLeavesStory),
 }
 
 func onNewVM(tell func(*trial)) story {

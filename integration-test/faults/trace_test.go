@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -90,20 +92,43 @@ func pointsIn(trace []string, bothSides bool) (points []point) {
 	return points
 }
 
+// commandLine starts the trace's line for a step's script or probe. Its groups are the list, unless that is the default one, and the step.
+var commandLine = regexp.MustCompile(`^before run /var/lib/afterboot/(?:lists/([^/]+)/)?work/(.+)`)
+
 // cutOff counts, by step, the runs in a trace that a kill or a boot ended before their outcome was on disk.
+// A step of a named list is LIST/STEP. Once any list has started another command, that outcome must be on disk.
 func cutOff(trace []string) map[string]int {
-	counts, running := map[string]int{}, ""
+	counts := map[string]int{}
+	var running, record string
 	for _, line := range trace {
-		if step, started := strings.CutPrefix(line, "before run /var/lib/afterboot/work/"); started {
-			running = step
-		} else if bed.FollowsWriteOf(bed.StepRecord(running), line) {
+		switch started := commandLine.FindStringSubmatch(line); {
+		case started != nil:
+			running = path.Join(started[1], started[2])
+			record = bed.RecordOfList(started[1], bed.StepRecord(started[2]))
+		case bed.FollowsWriteOf(record, line):
 			running = ""
-		} else if running != "" && endsRunner(line) {
+		case running != "" && endsRunner(line):
 			counts[running]++
 			running = ""
 		}
 	}
 	return counts
+}
+
+// ranOneAtATime checks that no command started while another was running.
+func ranOneAtATime(trace []string) error {
+	var running string
+	for _, line := range trace {
+		switch {
+		case commandLine.MatchString(line) && running != "":
+			return fmt.Errorf("%q came while the command of %q was running", line, running)
+		case commandLine.MatchString(line):
+			running = line
+		case strings.HasPrefix(line, "after run "), endsRunner(line):
+			running = ""
+		}
+	}
+	return nil
 }
 
 // ranAsPromised checks that each step ran as often as it would have without a kill, and in order. Only one

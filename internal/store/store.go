@@ -22,6 +22,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/store/format1"
 	"github.com/afterboot/afterboot/internal/store/journal"
@@ -190,12 +191,21 @@ func (s *Store) commit(change Change, need reserve.Need) error {
 	if len(whole) == 0 {
 		return nil
 	}
-	defer fault.Around("record", strings.Join(slices.Sorted(maps.Keys(whole)), " "))()
+	defer fault.Around("record", s.faultObject(whole))()
 	if err := s.write(need, func() error { return s.explain(s.journal.Write(whole)) }); err != nil {
 		return err
 	}
 	clear(s.staged)
 	return nil
+}
+
+// faultObject names a change's records, and tells those of a named list from the default list's.
+func (s *Store) faultObject(change Change) string {
+	var prefix string
+	if s.Name != listname.Default {
+		prefix = string(s.Name) + ":"
+	}
+	return prefix + strings.Join(slices.Sorted(maps.Keys(change)), " "+prefix)
 }
 
 // Behind reports whether this process has staged something that is not on disk.
