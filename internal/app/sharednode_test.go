@@ -153,7 +153,20 @@ func TestACordonThatIsLeftToAListWithNoWayToTheNodeGoesWithThatList(t *testing.T
 		m.takeAway("one")
 		m.cluster.expectHolds("False", "cordon")
 		m.takeAway("two")
-		m.cluster.expectHolds("False")
+		m.cluster.expectHolds("")
+	})
+}
+
+func TestTheConditionsMendWhenAListWithNoWayToTheNodeIsRemoved(t *testing.T) {
+	test(t, func(m *vm) {
+		m.cluster.hasKubeconfig = true
+		m.give("two", `"kubernetes":{"nodeName":"typo"}`, broken)
+		m.give("one", byCondition, "a")
+		m.cluster.expectHolds("False", "condition")
+		m.cluster.expectHealth("False CommandFailed")
+		m.takeAway("two")
+		m.cluster.expectHolds("True")
+		m.cluster.expectHealth("True Succeeded")
 	})
 }
 

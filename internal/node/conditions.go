@@ -68,9 +68,10 @@ func (k *Keeper) tryHealth(health report.Health) error {
 		return err
 	}
 	return k.Place.Home.NodeLocked(func() error {
-		shown := k.readNeighbours(k.readRecord()).outcomes() // not survey, since this list's state may be what is damaged
+		others := k.readNeighbours(k.readRecord()) // not survey, since this list's state may be what is damaged
+		shown := others.outcomes()
 		shown[k.Place.Name] = health
-		return k.showWorst(way, shown)
+		return k.showWorst(way, shown, others)
 	})
 }
 
@@ -80,7 +81,7 @@ func (k *Keeper) withdrawHealth(others neighbours) error {
 	if way == nil {
 		return nil
 	}
-	if err := k.showWorst(*way, others.outcomes()); err != nil && !kube.IsAbsent(err) {
+	if err := k.showWorst(*way, others.outcomes(), others); err != nil && !kube.IsAbsent(err) {
 		return err
 	}
 	return k.editRecord(func(r *record) {

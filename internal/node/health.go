@@ -67,9 +67,14 @@ func about(lists, message string) string {
 }
 
 // showWorst sets AfterbootHealthy, or takes it away if no list shows it. The caller must hold callLock and the node lock.
-func (k *Keeper) showWorst(way settings.Kubernetes, shown outcomes) error {
-	if len(shown) == 0 {
-		return k.try(way, method(Node.WithdrawHealth))
+func (k *Keeper) showWorst(way settings.Kubernetes, shown outcomes, others neighbours) error {
+	show := method(Node.WithdrawHealth)
+	if len(shown) > 0 {
+		show = func(ctx context.Context, n Node) error { return n.ShowHealth(ctx, shown.worst()) }
 	}
-	return k.try(way, func(ctx context.Context, n Node) error { return n.ShowHealth(ctx, shown.worst()) })
+	err := k.try(way, show)
+	if kube.IsAbsent(err) && others.some(neighbour.showsHealth) { // which tell of this list too, whether its own way works or not
+		return k.try(k.chooseWay(k.readRecord(), others), show)
+	}
+	return err
 }

@@ -16,13 +16,13 @@ func (k *Keeper) Remove() error {
 		r := k.readRecord()
 		k.leaveStanding(r, others)
 		var errs []error
-		for _, c := range k.claimsToRemove(r) {
+		for _, c := range slices.Concat(k.claimsLeftToIt(r, others), k.claimsToRemove(r)) {
 			if _, err := k.lift(tryTimeout, c, others); err != nil && c.Confirmed {
 				errs = append(errs, fmt.Errorf("cannot lift the %s hold, so do that with kubectl: %s", c.Hold, err.Error()))
 			}
 		}
 		if r.showsHealth() && (k.Wanted == nil || len(others) > 0) { // otherwise it has gone with the hold
-			_ = k.showWorst(*r.HealthShownBy, others.outcomes()) // it keeps no pod off
+			_ = k.showWorst(*r.HealthShownBy, others.outcomes(), others) // it keeps no pod off
 		}
 		if k.Machine.KubeletHeld() && !others.some(neighbour.keepsKubeletDown) {
 			errs = append(errs, k.releaseKubelet())
@@ -32,6 +32,18 @@ func (k *Keeper) Remove() error {
 		}
 		return errors.Join(errs...)
 	})
+}
+
+// claimsLeftToIt is for a list whose own hold has never reached the Node. Others may have left AfterbootReady False for it all the same.
+func (k *Keeper) claimsLeftToIt(r *record, others neighbours) []claim {
+	hasReachedNode := slices.ContainsFunc(r.Holds, placement.isConfirmed)
+	wasAlone := len(others) == 0 && !r.Cordon.exists()
+	if len(r.Holds) == 0 || hasReachedNode || wasAlone {
+		return nil
+	}
+	way := k.chooseWay(r, others)
+	way.Hold = settings.HoldCordon
+	return []claim{{placement{Kubernetes: way}, ofPast}}
 }
 
 func (k *Keeper) claimsToRemove(r *record) (claims []claim) {

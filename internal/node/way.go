@@ -7,7 +7,7 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// This file finds the Node for a list that has no kubernetes key.
+// This file finds the Node for a list that has no kubernetes key, or one that leads nowhere.
 
 // findWay returns the kubeconfig and the Node's name that a neighbour goes by, or the defaults.
 // A neighbour's may have a typo, so of several ways it takes one that leads to a Node.
@@ -15,6 +15,11 @@ func (c Config) findWay(own *record, others neighbours) settings.Kubernetes {
 	if c.Wanted != nil {
 		return settings.Kubernetes{}
 	}
+	return c.chooseWay(own, others)
+}
+
+// chooseWay is findWay whatever the list's own key says.
+func (c Config) chooseWay(own *record, others neighbours) settings.Kubernetes {
 	var ways []settings.Kubernetes
 	for _, known := range append(knownWays(own, others), settings.Kubernetes{}) {
 		way := settings.Kubernetes{Kubeconfig: known.Kubeconfig, NodeName: known.NodeName} // a secret is its list's alone
