@@ -28,11 +28,12 @@ func TestStressTheRealCLITakesEveryCallOfTheScripts(t *testing.T) {
 			}
 			seen[line] = true
 			for i, argument := range call {
-				if strings.HasSuffix(argument, ".json") {
+				switch {
+				case strings.HasSuffix(argument, ".json"):
 					call[i] = filepath.Join(s.record, argument)
-				} else if argument == "@-" {
+				case argument == "@-":
 					call[i] = "@" + filepath.Join(s.record, "input.json")
-				} else if i > 0 && call[i-1] == "--source" { // the script has removed its own
+				case i > 0 && call[i-1] == "--source": // the script has removed its own
 					call[i] = s.record
 				}
 			}

@@ -97,7 +97,7 @@ func (p piped) expectRefusal(m *vm, code failure.Code, text string) {
 }
 
 func (m *vm) filesWith(text string) (found []string) {
-	m.must(filepath.WalkDir(m.dir, func(path string, entry fs.DirEntry, err error) error {
+	m.must(filepath.WalkDir(m.dir, func(path string, _ fs.DirEntry, err error) error {
 		if content, _ := os.ReadFile(path); strings.Contains(string(content), text) {
 			found = append(found, path)
 		}
@@ -182,6 +182,19 @@ func TestARunWaitsForACarrierToBringItsSecretsAgain(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAListThatWaitsForItsSecretsKeepsTheNodeAndHoldsUpNoOther(t *testing.T) {
+	test(t, func(m *vm) {
+		p := newPiped(host.Pod, with(cordon, "a reboot=after", "b"+useToken))
+		p.apply(m, "+cordon", "a", "boot")
+		m.applyTo("other", with(cordon, "c reboot=after", "d"))
+		m.settle()
+		m.expectRan("c", "boot", "d")
+		m.expectList("other", report.Succeeded)
+		m.expectWaiting(report.Running)
+		p.apply(m, "b", "-cordon")
+	})
 }
 
 func TestAPodGetsTheResultOfTheBootStepsThatWaitedForIt(t *testing.T) {
