@@ -57,7 +57,8 @@ func (a App) newJob(s *store.Store, req request.Request, opened *request.Opened)
 		j.Close()
 	}
 	return runner.Job{
-		Steps: j, Downloads: j, Secrets: j, TakesTurns: j.TakesTurns, Deferring: neighbours.Deferring, Close: closeAll,
+		Steps: j, Downloads: j, Secrets: j, TakesTurns: j.TakesTurns, Close: closeAll,
+		HoldsForUpdates: j.HoldsForUpdates(), Deferring: neighbours.Deferring,
 		OpenLogs: func() (runner.Logs, error) { return j.OpenLogs(req) },
 		OpenNode: func() (runner.Node, error) { return j.OpenNode(s, a.Cluster, req.ID) },
 		OpenTurn: func() (runner.Turn, error) { return j.OpenTurn(s, neighbours) },

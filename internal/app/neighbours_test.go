@@ -182,6 +182,21 @@ func TestGoingOutOfServiceTakesATurnInAnotherListsRollout(t *testing.T) {
 	}
 }
 
+func TestHoldOnUpdateWaitsForATurnInAnotherListsRollout(t *testing.T) {
+	test(t, func(m *vm) {
+		const holds = `"kubernetes":{"holdOnUpdate":true}`
+		m.serveFor("edr", holds)
+		m.serveFor("web", rollout+","+cordon)
+		m.turns.occupy()
+		m.applyTo("edr", with(holds, "a"))
+		m.expectRan()
+		m.expectList("edr", report.Running, `the rollout of list "web"`)
+		m.turns.vacate()
+		time.Sleep(time.Minute)
+		m.expectRan("+cordon", "a", "-cordon")
+	})
+}
+
 func TestNeitherANewMachineNorABootTakesATurnInAnotherListsRollout(t *testing.T) {
 	test(t, func(m *vm) {
 		m.turns.occupy()

@@ -75,6 +75,7 @@ func (c Control) worldOfNextRequest(ctx context.Context, j *job.Job) (plan.World
 		world.NoOwnReboot = reboot.OwnRebootDeferredBy(world.DeferredBy)
 	}
 	world.LacksOthersTurns = len(neighbours.Served(ctx)) > 0
+	world.LacksTurn = world.LacksTurn || (world.LacksOthersTurns && j.HoldsForUpdates())
 	return world, err
 }
 

@@ -72,9 +72,12 @@ func (t *Turn) Await(ctx context.Context, world plan.World, steps []plan.Step, b
 }
 
 func (t *Turn) need(world plan.World) turn.Need {
-	k := t.job.Settings.Kubernetes
-	turnHoldsNode := k != nil && k.HoldOnUpdate
-	return turn.Need{Own: world.LacksTurn, Outage: world.LacksOthersTurns || turnHoldsNode}
+	return turn.Need{Own: world.LacksTurn, Outage: world.LacksOthersTurns || t.job.HoldsForUpdates()}
+}
+
+// HoldsForUpdates reports whether any update takes the node out of service, whatever its steps are.
+func (j *Job) HoldsForUpdates() bool {
+	return j.Settings.Kubernetes != nil && j.Settings.Kubernetes.HoldOnUpdate
 }
 
 func quietly(activity.Update) {}

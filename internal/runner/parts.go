@@ -59,6 +59,8 @@ type Job struct {
 	Downloads  Downloads
 	Secrets    Secrets
 	TakesTurns func(node lifecycle.Hold, hasSucceeded bool, came time.Time) bool
+	// HoldsForUpdates says that any update takes the node out of service.
+	HoldsForUpdates bool
 	// Deferring returns another list that defers every reboot of the machine, or "".
 	Deferring func(context.Context) listname.Name
 	// OpenLogs, OpenNode and OpenTurn are for a pass, and not for a look at the list.

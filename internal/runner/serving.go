@@ -26,9 +26,10 @@ func (p *pass) startNode() error {
 	p.nodeServed = hold.Serving
 	p.world.IsNode = hold.IsNode
 	p.takesTurns = p.job.TakesTurns(hold, q.HasSucceeded, time.Now().Add(-p.request.Spent))
-	p.world.LacksTurn = p.takesTurns && p.world.Scope == plan.AllSteps
+	holdsInTurn := p.takesTurns || (p.job.HoldsForUpdates && p.lacksOthersTurns())
+	p.world.LacksTurn = holdsInTurn && p.world.Scope == plan.AllSteps
 	p.planReboots(hold.Serving)
-	if unheld != nil || p.takesTurns { // which must not have a whole pool held at once
+	if unheld != nil || holdsInTurn { // which must not have a whole pool held at once
 		return unheld
 	}
 	return p.node.HoldForUpdate(p.life.waits)
