@@ -17,8 +17,8 @@ import (
 
 var allTurns = Need{Own: true, Outage: true}
 
-func inList(list listname.Name, h Holder) Holder {
-	h.List = list
+func ofAnotherList(h Holder) Holder {
+	h.List = "edr"
 	return h
 }
 
@@ -39,12 +39,12 @@ func TestWhoCountsAmongSeveralLists(t *testing.T) {
 		bid     bid
 		granted bool
 	}{
-		"a machine that is live for another list":   {Holders{inList("edr", holder("a", Live, fix))}, bid{limit: 1}, false},
-		"counts once for two lists":                 {Holders{inList("edr", holder("a", Live, fix)), holder("a", Live, bad)}, bid{limit: 2}, true},
-		"and not against itself":                    {Holders{inList("edr", holder("me", Live, fix))}, bid{limit: 1}, true},
-		"whose other list's turn is not this one's": {Holders{inList("edr", holder("me", Live, bad)), holder("a", Failed, bad)}, bid{limit: 1}, false},
-		"another list's failure at the same steps":  {Holders{inList("edr", holder("a", Failed, bad))}, bid{limit: 1, justCame: true}, true},
-		"or its silence":                            {Holders{inList("edr", holder("a", Silent, bad))}, bid{limit: 1}, true},
+		"a machine that is live for another list":   {Holders{ofAnotherList(holder("a", Live, fix))}, bid{limit: 1}, false},
+		"counts once for two lists":                 {Holders{ofAnotherList(holder("a", Live, fix)), holder("a", Live, bad)}, bid{limit: 2}, true},
+		"and not against itself":                    {Holders{ofAnotherList(holder("me", Live, fix))}, bid{limit: 1}, true},
+		"whose other list's turn is not this one's": {Holders{ofAnotherList(holder("me", Live, bad)), holder("a", Failed, bad)}, bid{limit: 1}, false},
+		"another list's failure at the same steps":  {Holders{ofAnotherList(holder("a", Failed, bad))}, bid{limit: 1, justCame: true}, true},
+		"or its silence":                            {Holders{ofAnotherList(holder("a", Silent, bad))}, bid{limit: 1}, true},
 		"one that waits keeps its change to few":    {Holders{waiting}, bid{limit: 1}, false},
 		"but is not out of service":                 {Holders{waiting}, bid{limit: 1, borrows: true}, true},
 		"a failure stops its change in any store":   {Holders{holder("a", Failed, bad)}, bid{limit: 1, borrows: true}, false},
@@ -58,7 +58,7 @@ func TestWhoCountsAmongSeveralLists(t *testing.T) {
 }
 
 func TestNoEndOfOneListsTurnTouchesAnotherLists(t *testing.T) {
-	theirs := inList("edr", holder("me", Live, bad))
+	theirs := ofAnotherList(holder("me", Live, bad))
 	all, me := Holders{holder("me", Live, bad), theirs}, owner{id: "me"}
 	for name, after := range map[string]Holders{
 		"success": all.succeed(me, bad, noon), "failure": all.fail(Holder{ID: "me"}, noon), "pause": all.pause(me, noon),
