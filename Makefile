@@ -17,7 +17,7 @@ BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
 export CGO_ENABLED := 0
 export GOFLAGS     := $(shell go env GOFLAGS) -trimpath -buildvcs=false
 
-.PHONY: build bin/afterboot-faults package release demo test test-faults test-stress test-power fuzz bench bench-turns lint clean
+.PHONY: build bin/afterboot-faults package release demo test test-faults test-stress test-power fuzz bench bench-fleet bench-turns lint clean
 
 # bin/afterboot and bin/afterboot-sim, for this machine.
 build:
@@ -46,7 +46,7 @@ package:
 	$(CHECKSUMS)
 	cp $(RELEASE)/$(notdir $(PACKAGE)) $(PACKAGE)
 
-# The same folder with binaries for macOS and Windows too, which check and render settings.
+# The same folder with binaries for macOS and Windows too, which check and render settings and show a fleet.
 release: package
 	for target in $(OFFLINE); do \
 		export GOOS=$${target%-*} GOARCH=$${target#*-}; \
@@ -94,6 +94,11 @@ bench: package
 	integration-test/components.sh aria2
 	$(BLACK_BOX) -tags integration -p 1 -run '^$$' -bench '$(BENCH)' ./integration-test/... \
 		| go run ./integration-test/bench/table
+
+# The fleet view's figures in docs/performance.md. Most of its time goes into filling Azurite.
+bench-fleet: package
+	integration-test/components.sh azurite
+	$(BLACK_BOX) -tags integration,slow -timeout 30m -run '^$$' -bench Fleet -benchtime 3x ./integration-test/fleet/
 
 # The table in docs/turns.md: the requests of up to 1,000 machines that contend for turns.
 bench-turns:

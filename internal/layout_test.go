@@ -146,12 +146,13 @@ func TestNoDecisionRestsOnAReport(t *testing.T) {
 
 // mayKnowLinux has the places that may name what is Linux's, each with its reason.
 var mayKnowLinux = map[string]string{
-	"internal/host/linux":       "it is the implementation for Linux",
-	"internal/sim":              "the simulator is never in the package",
-	"cmd/afterboot-sim":         "the simulator is never in the package",
-	"settings/linuxnames.go":    "it judges a person's own settings, on any system",
-	"internal/redact/script.go": "it looks for passwords in a person's own scripts",
-	"settings/internal/shell":   "it reads a person's own scripts, on any system",
+	"internal/host/linux":             "it is the implementation for Linux",
+	"internal/sim":                    "the simulator is never in the package",
+	"cmd/afterboot-sim":               "the simulator is never in the package",
+	"internal/azure/listing/login.go": "it runs the Azure CLI, on any system",
+	"settings/linuxnames.go":          "it judges a person's own settings, on any system",
+	"internal/redact/script.go":       "it looks for passwords in a person's own scripts",
+	"settings/internal/shell":         "it reads a person's own scripts, on any system",
 }
 
 var (

@@ -45,6 +45,7 @@ func (c checker) checkSettings() {
 
 	c.checkVaults()
 	c.checkOutput()
+	c.checkLabel()
 	c.checkKubernetes()
 	c.checkRollout()
 	if c.IsCustomScript() && c.ReportSuccessAfter != "" {

@@ -1,5 +1,8 @@
 package settings
 
+// MaxLabel is the most bytes in a label, which has to fit into a blob's metadata.
+const MaxLabel = 256
+
 // Limits, far above real use, that bound the cost of checking and running settings.
 // Those on their size and nesting are in package document.
 const (

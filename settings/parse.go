@@ -12,6 +12,18 @@ import (
 // Parse decodes both sections, checks them and fills in defaults. It does no I/O.
 // Its error is [Problems].
 func Parse(sections Sections) (*Settings, error) {
+	s, problems := decodeAndCheck(sections)
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	if !s.SkipDos2Unix {
+		s.Script = s.Script.fromPowerShell()
+	}
+	return s, nil
+}
+
+// decodeAndCheck returns the settings in spite of their problems, unless a section cannot be read at all.
+func decodeAndCheck(sections Sections) (*Settings, Problems) {
 	var s, hidden Settings
 	var problems Problems
 	public := newSection(publicSection, &problems).decode(sections.Public, &s)
@@ -42,10 +54,7 @@ func Parse(sections Sections) (*Settings, error) {
 	c.checkSettings()
 	s.ifNew = slices.Concat(public.section.ifNew, protected.section.ifNew)
 	if len(problems) > 0 {
-		return nil, problems.with(s.ifNew)
-	}
-	if !s.SkipDos2Unix {
-		s.Script = s.Script.fromPowerShell()
+		return &s, problems.with(s.ifNew)
 	}
 	return &s, nil
 }

@@ -23,7 +23,8 @@ type Settings struct {
 	Proxy              string              `json:"proxy,omitempty" description:"The http or https URL of a proxy for downloads."`
 	CACertificates     []string            `json:"caCertificates,omitempty" description:"More certificate authorities for downloads, each as PEM text or an absolute path."`
 	WorkDir            string              `json:"workDir,omitempty" description:"An absolute path under which steps get their working directories."`
-	OutputURI          string              `json:"outputUri,omitempty" settings:"notEmpty" description:"A blob container, with or without a prefix and a SAS, that receives each step's redacted log."`
+	OutputURI          string              `json:"outputUri,omitempty" settings:"notEmpty" description:"A blob container, with or without a prefix and a SAS, that receives each step's redacted log and the machine's state."`
+	Label              string              `json:"label,omitempty" description:"Any text of up to 256 bytes, such as a release. The fleet view groups machines by it. It makes no step run."`
 	MaxReboots         int                 `json:"maxReboots,omitempty" default:"10" range:"0,1000" description:"How many reboots one request may take."`
 	Deadline           Duration            `json:"deadline,omitempty" default:"85m" description:"Powered-on time, across reboots, after which the request fails."`
 	Reboots            Reboots             `json:"reboots,omitempty" settings:"notEmpty" enum:"allow,defer" description:"With defer, a reboot is left to kured or a person. The default is allow, but defer for a serving node that takes no turn."`

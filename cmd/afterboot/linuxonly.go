@@ -14,9 +14,9 @@ var linuxOnly = []string{
 
 // addLinuxOnly stands in for those commands on other systems: help leaves them out, and each says why it cannot run.
 func (a *cli) addLinuxOnly(root *cobra.Command) {
-	root.Long += "\n\nThis build checks and renders settings. The commands that run them need Linux."
+	root.Long += "\n\nThis build checks and renders settings, and shows a fleet. The commands that run steps need Linux."
 	for _, name := range linuxOnly {
-		why := fmt.Sprintf("`afterboot %s` needs Linux: run it on the VM. Here, validate, render and schema work.", name)
+		why := fmt.Sprintf("`afterboot %s` needs Linux: run it on the VM. Here, validate, render, schema and fleet work.", name)
 		root.AddCommand(&cobra.Command{
 			Use: name, Long: why, Hidden: true, DisableFlagParsing: true,
 			RunE: func(*cobra.Command, []string) error {

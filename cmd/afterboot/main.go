@@ -68,7 +68,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished.`,
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 	}
 	cobra.EnableCommandSorting = false
-	addGroup(root, "settings", "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand())
+	addGroup(root, "settings", "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.fleetCommand())
 	a.addMachineCommands(root)
 	a.addCompletion(root)
 	root.SetArgs(args)

@@ -20,6 +20,7 @@ import (
 // so that a misspelled key cannot hide them.
 var foreignKeys = []string{
 	"$schema",        // ARM
+	"afterbootState", // a machine's entry in the fleet
 	"afterbootTurns", // what a store of turns holds
 	"apiVersion",     // Kubernetes
 	"hosts",          // Ansible

@@ -43,6 +43,7 @@ func (a App) Run(ctx context.Context, openLog OpenLog) error {
 		return runner.Parts{
 			Machine: a.Machine, Place: place, Origins: list.Origins, NewJob: list.newJob, OpenNodeFor: list.openNodeFor,
 			Preconditions: reboot.Preconditions,
+			OpenPublisher: func(s *store.Store) runner.Publisher { return list.OpenPublisher(s) },
 			OpenLog:       func(req request.Request) (logrus.FieldLogger, func()) { return openLog(place, req) },
 		}
 	})
@@ -59,7 +60,7 @@ func (a App) newJob(s *store.Store, req request.Request, opened *request.Opened)
 	return runner.Job{
 		Steps: j, Downloads: j, Secrets: j, TakesTurns: j.TakesTurns, Close: closeAll,
 		HoldsForUpdates: j.HoldsForUpdates(), Deferring: neighbours.Deferring,
-		OpenLogs: func() (runner.Logs, error) { return j.OpenLogs(req) },
+		OpenLogs: func() (runner.Logs, error) { return j.OpenLogs(req, a.Outputs) },
 		OpenNode: func() (runner.Node, error) { return j.OpenNode(s, a.Cluster, req.ID) },
 		OpenTurn: func() (runner.Turn, error) { return j.OpenTurn(s, neighbours) },
 	}

@@ -55,6 +55,7 @@ type vm struct {
 	provisioned  time.Time // zero if that is not known
 	cluster      cluster
 	turns        turns
+	storage      storage
 }
 
 func test(t *testing.T, body func(*vm)) {
@@ -71,6 +72,7 @@ func test(t *testing.T, body func(*vm)) {
 func (m *vm) app() app.App {
 	a := app.On(m, m.cluster.connect)
 	a.TurnStores = m.turns.connect
+	a.Outputs = m.storage.connect
 	return a
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/node"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/poll"
+	"github.com/afterboot/afterboot/internal/publish"
 	"github.com/afterboot/afterboot/internal/reporter"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
@@ -30,13 +31,14 @@ type Control struct {
 	Origins    origin.Origins
 	Cluster    node.Cluster
 	TurnStores job.TurnStores
+	Outputs    job.Outputs
 	// Version is this program's.
 	Version string
 }
 
 // On returns the control of a machine's default list.
 func On(m host.Machine, cluster node.Cluster) Control {
-	return Control{Machine: m, Cluster: cluster, TurnStores: (*job.Job).TurnStore}.For(listname.Default)
+	return Control{Machine: m, Cluster: cluster, TurnStores: (*job.Job).TurnStore, Outputs: (*job.Job).Output}.For(listname.Default)
 }
 
 // For returns the control of another list on the same machine.
@@ -163,7 +165,7 @@ func (c Control) wake(ctx context.Context, s *state) error {
 // isServed reports whether the list has no work, or a runner that will see to it. It calls one that is busy with other lists.
 func (c Control) isServed(s *state) (served bool, err error) {
 	err = s.WithQueue(func(q lifecycle.Queue) error {
-		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration()
+		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration() || publish.IsCalled(s.Store)
 		atWork, err := s.IsAtWork()
 		if !hasWork || atWork || err != nil {
 			served = true

@@ -67,6 +67,7 @@ func (c Control) removeLast(ctx context.Context, removeMore func() error) error 
 // removeList is for a list that the runner has left.
 func (c Control) removeList(ctx context.Context) error {
 	stillHeld := errors.Join(c.liftHolds(ctx), c.giveTurnBack(ctx))
+	c.publishRemoval(ctx)
 	_, err := store.Drop(c.Machine, c.Place)
 	return errors.Join(stillHeld, err, c.emptyStateDir(), c.Machine.RemoveTree(c.Place.RunDir))
 }

@@ -44,6 +44,7 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 		if untold := c.Origins.Deliver(req, report.OfError(err)); untold != nil {
 			err = errors.Join(err, fmt.Errorf("%w: %w", ErrUnreported, untold))
 		}
+		c.publishDamage(ctx, req, err)
 		return 0, err
 	}
 	if why != nil && !keyless {
@@ -85,6 +86,7 @@ func (c Control) CheckApply(replace bool) *failure.Error {
 func (c Control) refuseApply(ctx context.Context, req request.Request, why *failure.Error) *failure.Error {
 	req.Received = time.Now()
 	req.Kubernetes = c.Origins.Kubernetes(req)
+	defer c.publishRefusal(ctx, req, why) // after the hold, which is more urgent
 	if req.Carrier == nil || req.Kubernetes == nil {
 		return why
 	}
@@ -132,7 +134,7 @@ func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings,
 		arrived.Style = opened.Style
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
-	if err := s.record(nil, arrived); err != nil {
+	if err := s.record(c.callPublisher(s, req, opened), arrived); err != nil {
 		return err
 	}
 	s.DropUnusedCopies(s.queue)

@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -95,19 +96,44 @@ const putTimeout = 5 * time.Minute
 // PutText streams text into a blob, in one try, with the credential that a file there would be read with.
 // No redirect is followed. The error is a *retry.Obstacle, or else final.
 func (f *Fetcher) PutText(ctx context.Context, u *url.URL, text io.ReadSeeker) error {
+	_, err := f.putBlob(ctx, u, text, "text/plain; charset=utf-8", http.Header{})
+	return err
+}
+
+// PutJSON is PutText for a blob with metadata. It fails with ErrReplaced if the blob has been written after unchangedSince.
+// Answered is the storage service's time, or zero if that has not answered.
+func (f *Fetcher) PutJSON(ctx context.Context, u *url.URL, content []byte, metadata map[string]string, unchangedSince time.Time) (answered time.Time, err error) {
+	header := http.Header{"If-Unmodified-Since": {unchangedSince.UTC().Format(http.TimeFormat)}}
+	for key, value := range metadata {
+		header["x-ms-meta-"+key] = []string{value} // Azure keeps the key's case
+	}
+	answer, err := f.putBlob(ctx, u, bytes.NewReader(content), "application/json", header)
+	answered, _ = http.ParseTime(answer.Get("Date"))
+	if written, _ := http.ParseTime(answer.Get("Last-Modified")); written.After(answered) {
+		answered = written
+	}
+	return answered, err
+}
+
+// putBlob returns the answer's header even with an error, if there is one.
+func (f *Fetcher) putBlob(ctx context.Context, u *url.URL, content io.ReadSeeker, contentType string, header http.Header) (http.Header, error) {
 	w := f.newWebSource(u, web.NoRedirects)
 	ctx, cancel := context.WithTimeout(ctx, putTimeout)
 	defer cancel()
-	client, err := w.blobClient(ctx, http.Header{})
+	var resp *http.Response
+	client, err := w.blobClient(ctx, header)
 	if err == nil {
-		_, err = client.Upload(ctx, streaming.NopCloser(text), &blockblob.UploadOptions{
-			HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new("text/plain; charset=utf-8")},
-		})
+		options := &blockblob.UploadOptions{HTTPHeaders: &blob.HTTPHeaders{BlobContentType: &contentType}}
+		_, err = client.Upload(policy.WithCaptureResponse(ctx, &resp), streaming.NopCloser(content), options)
 	}
-	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return w.explainPut(refusal.RawResponse, refusal.ErrorCode)
-	} else if err != nil {
-		return web.Unreachable(failure.UploadFailed, "write "+w.display(), err)
+	refusal, isRefused := errors.AsType[*azcore.ResponseError](err)
+	switch {
+	case isRefused && refusal.ErrorCode == "ConditionNotMet":
+		return refusal.RawResponse.Header, ErrReplaced
+	case isRefused:
+		return refusal.RawResponse.Header, w.explainPut(refusal.RawResponse, refusal.ErrorCode)
+	case err != nil:
+		return nil, web.Unreachable(failure.UploadFailed, "write "+w.display(), err)
 	}
-	return nil
+	return resp.Header, nil
 }

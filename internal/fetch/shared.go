@@ -20,7 +20,7 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// ErrReplaced means that someone else wrote to a SharedBlob first.
+// ErrReplaced means that someone else wrote to a blob first.
 var ErrReplaced = errors.New("the blob has changed")
 
 // sharing is the access to a SharedBlob. Whoever reads one is about to write it.

@@ -3,7 +3,6 @@ package job
 import (
 	"errors"
 	"io"
-	"strconv"
 
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/failure"
@@ -19,14 +18,19 @@ type Logs struct {
 	job *Job
 }
 
+// Outputs returns the way to a job's outputUri, as (*Job).Output does.
+type Outputs func(*Job) upload.Output
+
+// Output returns the container that outputUri names.
+func (j *Job) Output() upload.Output {
+	return &upload.Container{URI: j.Settings.OutputURI, Fetcher: j.fetcher, Metadata: j.metadata, VMID: j.vm}
+}
+
 // OpenLogs starts on the uploads that earlier passes left owing.
-func (j *Job) OpenLogs(req request.Request) (Logs, error) {
-	config := upload.Config{Store: j.Store, StateDir: j.Place.StateDir, Folder: "apply-" + strconv.Itoa(req.ID)}
-	if sequence, has := req.Sequence(); has {
-		config.Folder = strconv.Itoa(sequence)
-	}
+func (j *Job) OpenLogs(req request.Request, outputs Outputs) (Logs, error) {
+	config := upload.Config{Store: j.Store, StateDir: j.Place.StateDir, Folder: upload.LogFolder(j.Place.Name, req)}
 	if j.Settings.OutputURI != "" {
-		config.Put = (&upload.Container{URI: j.Settings.OutputURI, Fetcher: j.fetcher, Metadata: j.metadata, VMID: j.vm}).Put
+		config.Put = outputs(j).Put
 	}
 	outbox, err := upload.Open(config)
 	return Logs{outbox, j}, err

@@ -142,6 +142,8 @@ const (
 	FetchEarly
 	// Notify means to give the Node its notice.
 	Notify
+	// Publish means to tell the fleet how the list stands. The runner puts it before Rest, and no queue asks for it.
+	Publish
 )
 
 // Task returns the runner's next task.

@@ -34,6 +34,7 @@ type Parts struct {
 	// Preconditions returns what one reboot must meet.
 	Preconditions func(host.Machine) []reboot.Precondition
 	OpenLog       OpenLog
+	OpenPublisher func(*store.Store) Publisher
 }
 
 // EventField marks a log entry that the guest agent should hear of too. Its value names the task.
@@ -102,6 +103,17 @@ type Logs interface {
 	Busy() bool
 	Finish(context.Context)
 	Warnings() []string
+}
+
+// Publisher keeps the list's entry in the fleet true, beside the worker. See publish.Publisher for each method.
+type Publisher interface {
+	Use(*lifecycle.Record, *request.Opened)
+	Flush(context.Context)
+	Warnings() []string
+	HasWork(lifecycle.Queue) bool
+	Finish(context.Context) error
+	Leave()
+	Close()
 }
 
 // Node is the machine as a Kubernetes node, if it is one. See node.Keeper for each method.

@@ -51,6 +51,8 @@ type pass struct {
 	takesTurns    bool
 	hasUnusedTurn bool
 	hasFloor      bool
+	// uploadDelay is how long the pass has waited for uploads.
+	uploadDelay time.Duration
 	// wasHeldUp says that the request knows of a wait for the floor.
 	wasHeldUp bool
 	// parking is why the pass has ended with errParked.
@@ -79,12 +81,13 @@ func (w *worker) pass(ctx context.Context, req request.Request, opened *request.
 	if p.logs, err = p.job.OpenLogs(); err != nil {
 		return err
 	}
-	defer p.logs.Finish(ctx)
+	defer p.awaitUploads(ctx, uploadWait, p.logs.Finish)
 	defer w.state.EndProgress()
 	defer p.leaveFloor() // also after a panic
 	if err := p.begin(); err != nil {
 		return err
 	}
+	w.publisher.Use(p.request, opened)
 
 	err = p.watched(ctx, p.walk)
 	if errors.Is(err, errYield) && !w.Machine.ShuttingDown() && p.holdRefused() != nil {

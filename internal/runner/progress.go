@@ -98,7 +98,7 @@ func (p *pass) snapshot() (now report.Progress) {
 		now.Obstacle = now.Hold.Obstacle
 		now.Awaits = report.AwaitsOthers
 	}
-	for _, warning := range slices.Concat(p.node.Warnings(), p.logs.Warnings()) { // which quote servers
+	for _, warning := range slices.Concat(p.node.Warnings(), p.logs.Warnings(), p.publisher.Warnings()) { // which quote servers
 		now.Warnings = append(now.Warnings, hidden.OwnWords(warning))
 	}
 	return now
@@ -110,12 +110,4 @@ func (p *pass) show() error {
 		return unrecorded(err)
 	}
 	return unrecorded(p.state.Show(p.snapshot()))
-}
-
-// finishUploads comes before a reboot and before a final status, after which the VM may be deleted.
-func (p *pass) finishUploads() {
-	if p.logs.Busy() {
-		p.progress.enter("", "uploading the logs")
-	}
-	p.logs.Finish(p.life.runner)
 }

@@ -134,7 +134,11 @@ func (p *pass) beginReboot(name, activity, entry string) error {
 		return err
 	}
 	p.log.WithFields(logrus.Fields{EventField: "Reboot", "step": name}).Info(entry)
-	return p.show()
+	if err := p.show(); err != nil {
+		return err
+	}
+	p.awaitUploads(p.life.runner, rebootNewsWait, p.publisher.Flush)
+	return nil
 }
 
 // deferReboot asks for a reboot and waits for someone else to carry it out.

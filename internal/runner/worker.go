@@ -23,6 +23,7 @@ type worker struct {
 	lock      store.WorkLock
 	state     *reporter.Reporter
 	admission *admission
+	publisher Publisher
 	// current has the settings of the request in force.
 	current opener
 	// latest is as the queue last had it, for when that can no longer be read.
@@ -38,6 +39,8 @@ func work(ctx context.Context, parts Parts, floor *floor) error {
 		return err
 	}
 	defer w.admission.reset()
+	w.publisher = w.OpenPublisher(w.state.Store)
+	defer w.publisher.Close()
 	if err == nil {
 		err = w.loop(ctx)
 		for err != nil && w.awaitDisk(ctx, err) {
@@ -48,9 +51,12 @@ func work(ctx context.Context, parts Parts, floor *floor) error {
 	case err == nil || errors.Is(err, ErrReplaced):
 		return err
 	case ctx.Err() != nil:
+		w.publisher.Leave()
 		return ErrStopped
 	}
-	return errors.Join(err, w.giveUp(ctx, failure.From(err)))
+	err = errors.Join(err, w.giveUp(ctx, failure.From(err)))
+	_ = w.publisher.Finish(ctx) // the runner's own fault says more
+	return err
 }
 
 // begin opens the state and takes the list in one step, so that no removal can come between.
@@ -108,6 +114,8 @@ func (w *worker) loop(ctx context.Context) (err error) {
 			err = w.startEarly(ctx, *q.Early)
 		case lifecycle.Notify:
 			err = w.giveNotice(ctx, q)
+		case lifecycle.Publish:
+			w.publish(ctx, q)
 		case lifecycle.Admit:
 			w.admission.wait(ctx)
 		}
@@ -124,6 +132,9 @@ func (w *worker) nextTask() (q lifecycle.Queue, task lifecycle.Task, err error) 
 		q = stored
 		w.latest = q.Latest()
 		task = w.task(q)
+		if task == lifecycle.Rest && w.publisher.HasWork(q) {
+			task = lifecycle.Publish
+		}
 		if task != lifecycle.Rest {
 			return nil
 		}

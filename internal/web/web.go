@@ -54,6 +54,13 @@ func Outside(s *settings.Settings, getenv func(string) string, system SystemFile
 	}
 }
 
+// Workstation returns a client for a command that runs on any system. It has that system's authorities, and the environment's proxy.
+func Workstation(getenv func(string) string) *Client {
+	c := Outside(&settings.Settings{}, getenv, nil)
+	c.authorities = nil
+	return c
+}
+
 // platformHosts are the metadata service and the WireServer, which only the VM itself can reach.
 const platformHosts = "169.254.169.254,168.63.129.16"
 

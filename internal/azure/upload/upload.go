@@ -1,4 +1,4 @@
-// Package upload sends the steps' logs to outputUri while the steps go on.
+// Package upload writes to outputUri, and sends the steps' logs there while the steps go on.
 //
 // A log is noted as owed before its step starts, and struck off once it has arrived whole.
 // So whatever ends a pass, the next one knows what to make up for.
@@ -23,8 +23,6 @@ import (
 
 const (
 	recordName = "uploads"
-	// finishWait is the most that logs may delay a reboot or a final status.
-	finishWait = 30 * time.Second
 	// lastPauses is how many more times Finish waits out an obstacle, for lastPause each.
 	lastPauses = 2
 	lastPause  = 500 * time.Millisecond
@@ -195,7 +193,7 @@ func (o *Outbox) settle(p *parcel, err error) *parcel {
 		o.failed[p.step] = o.obstacle
 	default:
 		o.failed[p.step] = failure.New(failure.UploadFailed, "Check the VM's network; the next update tries again.",
-			"the upload was still under way %s after the last step", finishWait)
+			"the upload was still under way when the run could wait no longer")
 	}
 	if o.queue = o.queue[1:]; len(o.queue) == 0 {
 		return nil
@@ -210,11 +208,11 @@ func (o *Outbox) Busy() bool {
 	return len(o.queue) > 0
 }
 
-// Finish waits for the logs that are on their way, but only briefly, and no longer than ctx lasts.
+// Finish waits for the logs that are on their way, for no longer than ctx lasts. It waits out no obstacle that stays.
 // What it gives up on stays owed.
 func (o *Outbox) Finish(ctx context.Context) {
 	o.hurry()
-	ctx, cancel := context.WithTimeout(ctx, finishWait)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, o.stop)
 	o.sending.Wait()

@@ -100,7 +100,9 @@ func (b *bed) start(o *upload.Outbox, step, text string) func() {
 func (b *bed) finish(o *upload.Outbox, limit time.Duration, warning string) {
 	b.Helper()
 	start := time.Now()
-	o.Finish(b.Context())
+	ctx, cancel := context.WithTimeout(b.Context(), 30*time.Second)
+	defer cancel()
+	o.Finish(ctx)
 	if got := strings.Join(o.Warnings(), "\n"); time.Since(start) > limit || !strings.HasPrefix(got, warning) || warning == "" && got != "" {
 		b.Errorf("it took %v and warns %q; want %q", time.Since(start), got, warning)
 	}

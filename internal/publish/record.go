@@ -1,0 +1,80 @@
+package publish
+
+import (
+	"time"
+
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fleet"
+	"github.com/afterboot/afterboot/internal/redact"
+	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/store"
+	"github.com/afterboot/afterboot/settings"
+)
+
+// Commands write the first record, and only a writer the second. Neither holds a URL or a credential.
+const (
+	callRecord      = "publishCall"
+	publishedRecord = "published"
+)
+
+// call asks for a look at the list, since settings have come.
+type call struct {
+	Received time.Time `json:"received"`
+	Refusal  *refusal  `json:"refusal,omitempty"`
+}
+
+// refusal is that of a carrier's settings, which are in no queue. It stands until the next settings come.
+type refusal struct {
+	Request request.Request `json:"request"`
+	Why     *failure.Error  `json:"why"`
+	// Label outlasts the carrier's files.
+	Label string `json:"label,omitempty"`
+}
+
+// published is what outputUri has.
+type published struct {
+	// Answered is the latest call that has had its look.
+	Answered time.Time `json:"answered,omitzero"`
+	// VM stays as it was in the first entry that arrived, or a silent metadata service would give the machine a second one.
+	VM fleet.VM `json:"vm,omitzero"`
+	// Received is by a request's ID. The request's own time is renewed whenever it is repeated, as at a boot.
+	Received map[int]time.Time `json:"received,omitempty"`
+	// Resting is by place. It has the digest of the entry there, or "" if that is unknown or needs a heartbeat.
+	Resting map[string]string `json:"resting,omitempty"`
+	// Heard is a time of the storage service, from one of its answers.
+	Heard time.Time `json:"heard,omitzero"`
+}
+
+// Call returns the change that has the runner look at the list, for settings that have come at this time.
+func Call(received time.Time) store.Change {
+	change := store.Change{}
+	store.Put(change, callRecord, call{Received: received})
+	return change
+}
+
+// SaveRefusal is Call for a carrier's settings that are refused. Read is what could be read of them, or nil.
+// The caller must have the lock.
+func SaveRefusal(s *store.Store, req request.Request, why *failure.Error, read *settings.Settings) error {
+	var hidden redact.Redactor
+	kept := &refusal{
+		Request: request.Request{Received: req.Received, Files: req.Files, Env: req.EssentialEnv()},
+		Why:     why.Redacted(hidden),
+	}
+	if read != nil && !read.IsProtected("label") {
+		kept.Label = hidden.String(read.Label)
+	}
+	return store.SaveLocked(s, callRecord, call{Received: req.Received, Refusal: kept})
+}
+
+// IsCalled reports whether settings have come that no publisher has looked at.
+func IsCalled(s *store.Store) bool {
+	latest, _ := store.Load[call](s, callRecord) // damage is for the queue's reader to report
+	known, _ := store.Load[published](s, publishedRecord)
+	return !latest.Received.Equal(known.Answered)
+}
+
+// HasEntry reports whether some outputUri has an entry of this list, or is owed one.
+func HasEntry(s *store.Store) bool {
+	known, _ := store.Load[published](s, publishedRecord) // damage is for the queue's reader to report
+	return len(known.Resting) > 0 || IsCalled(s)
+}
