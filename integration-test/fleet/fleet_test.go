@@ -27,21 +27,20 @@ import (
 func TestOnAzurite(t *testing.T) {
 	store := azurite.Start(t)
 	binary := bed.Binary(t)
-	for name, test := range map[string]func(*testing.T, *pool){
-		"machines are told apart":                       testMachinesAreToldApart,
-		"a wait takes no earlier success":               testWait,
-		"two lists are one machine":                     testTwoLists,
-		"no secret is in a blob or its metadata":        testSecrets,
-		"a label stays text":                            testLabel,
-		"a SAS that cannot write is only a warning":     testRefusedUpload,
-		"what hangs stays owed, and cannot arrive late": testHangingUpload,
-		"the command says what is wrong with its use":   testUsage,
-	} {
+	run := func(name string, test func(*testing.T, *pool)) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			test(t, newPool(t, store, binary))
 		})
 	}
+	run("what hangs stays owed, and cannot arrive late", testHangingUpload) // first, as it mostly waits
+	run("machines are told apart", testMachinesAreToldApart)
+	run("a wait takes no earlier success", testWait)
+	run("two lists are one machine", testTwoLists)
+	run("no secret is in a blob or its metadata", testSecrets)
+	run("a label stays text", testLabel)
+	run("a SAS that cannot write is only a warning", testRefusedUpload)
+	run("the command says what is wrong with its use", testUsage)
 }
 
 func testMachinesAreToldApart(t *testing.T, p *pool) {
@@ -69,7 +68,7 @@ func testMachinesAreToldApart(t *testing.T, p *pool) {
 	p.clock.Store(new(lastHeard.Add(fleet.QuietAfter)))
 	view := p.await(slices.Concat(finished, atWork, []string{"v1 default quiet lost"})...)
 	p.want(1, "", `6 machines with label "v1"`, "1  failed", "1  refused", "1  quiet", "1  rebooting", "1  running", "1  succeeded",
-		"FAILURES", `failed at step "bad" (CommandFailed)`, "exited with code 7", "Advice: ", "/0/bad.log",
+		"FAILURES", `failed at step "bad" (CommandFailed)`, "exited with status 7", "Advice: ", "/0/bad.log",
 		"QUIET", `running at step "lost", last heard 15 minutes ago`, "NOT FINISHED")
 	for _, group := range view.Groups {
 		if logs := group.Accounts[0].Machines[0].Logs; group.Outcome == fleet.Failed && len(p.store.Blobs(t, p.prefix+logs+"bad.log")) != 1 {

@@ -100,8 +100,8 @@ func night() (entries []said) {
 	add(7, at("toolkit", failure.AccessDenied,
 		"cannot download https://acct.blob.core.windows.net/scripts/toolkit.tgz: the system-assigned identity was refused (403 Forbidden)",
 		"Give it the Storage Blob Data Reader role on the container or the account. A new role can take 30 minutes to apply."), fleet.Failed)
-	add(3, at("driver", failure.CommandFailed, "the script exited with code 100", seeLog), fleet.Failed)
-	add(28, at("driver", failure.CommandFailed, "the script exited with code 1", seeLog), fleet.Failed)
+	add(3, at("driver", failure.CommandFailed, "the script exited with status 100", seeLog), fleet.Failed)
+	add(28, at("driver", failure.CommandFailed, "the script exited with status 1", seeLog), fleet.Failed)
 	add(3, func(s said) said { return s.at("kernel", 0, "", "").ago(42*time.Minute, time.Hour) }, fleet.Rebooting)
 	add(5, at("kernel", 0, "", ""), fleet.Rebooting)
 	add(12, at("driver", 0, "", ""), fleet.Running)

@@ -147,7 +147,7 @@ func (v *View) sort() {
 		})
 	}
 	slices.SortFunc(v.Groups, func(a, b *Group) int {
-		return cmp.Or(a.section()-b.section(), b.Count-a.Count,
+		return cmp.Or(a.section()-b.section(), b.Count-a.Count, a.Outcome.rank()-b.Outcome.rank(),
 			byName(a.Accounts[0].Machines[0], b.Accounts[0].Machines[0]), cmp.Compare(a.List, b.List))
 	})
 }
