@@ -198,7 +198,8 @@ func (g *Guest) Try(script string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	cmd := exec.Command("nsenter", "--target", initPID, "--all", "--root", "--wd", "sh", "-ec", script)
+	// A shell waits for the script. If nsenter did, it would stop for good when a shutdown stops its child, and the guest could never end.
+	cmd := exec.Command("nsenter", "--target", initPID, "--all", "--root", "--wd", "--no-fork", "sh", "-c", `sh -ec "$0"; exit`, script)
 	cmd.Env = []string{guestPath}
 	output, err := cmd.CombinedOutput()
 	if err != nil {
