@@ -34,7 +34,7 @@ func decodeAndCheck(sections Sections) (*Settings, Problems) {
 
 	for _, f := range fieldsOf(reflect.TypeFor[Settings]()) {
 		switch at := public.key(f.name); {
-		case at.given() && f.protected:
+		case at.given() && f.protected && !s.onlyRefers(f):
 			at.fail("must be in the protected settings, since anyone who can read the VM can read the public ones")
 		case at.given() && protected.key(f.name).given():
 			at.fail("is in both the public and the protected settings; keep one")

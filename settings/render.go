@@ -23,10 +23,12 @@ const (
 	formatARM = "arm"
 	// formatStrings is for Cluster API, where each top-level value is a string.
 	formatStrings = "strings"
+	// formatApplication is for a VM Application, which has one file for both sections, and encrypts nothing.
+	formatApplication = "application"
 )
 
 // Formats lists them all.
-func Formats() []string { return []string{FormatJSON, formatARM, formatStrings} }
+func Formats() []string { return []string{FormatJSON, formatARM, formatStrings, formatApplication} }
 
 // RenderOptions are for [Render]. The zero value gives [FormatJSON] and pins nothing.
 type RenderOptions struct {
@@ -76,7 +78,7 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 
 	public, protected := portable(sections.Public), portable(sections.Protected)
 	written := func() Sections { return Sections{Public: indented(public), Protected: indented(protected)} }
-	if options.NoSecrets {
+	if options.NoSecrets || options.Format == formatApplication {
 		if err := parsed.refuseSecrets(written()); err != nil {
 			return Rendered{}, err
 		}
@@ -84,6 +86,11 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	warnings := slices.Concat(parsed.Warnings(parsed.Steps), pins.warnings, signatures)
 	if options.Blobs != nil && len(parsed.FileURIs) > 0 {
 		warnings = append(warnings, "fileUris has no place for a sha256, so those files are not pinned; a step's files can be")
+	}
+	if options.Format == formatApplication {
+		warnings = append(warnings, parsed.ApplicationWarnings(parsed.Steps)...)
+		public = object(slices.Concat(public.Members, protected.Members)...)
+		protected = object()
 	}
 	if options.Format == formatStrings {
 		public, protected = flatten(public), flatten(protected)

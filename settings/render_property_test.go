@@ -104,6 +104,9 @@ func TestRenderingNeverChangesMeaning(t *testing.T) {
 			t.Fatalf("%s\n%s\n%v", public, protected, err)
 		}
 		for _, format := range settings.Formats() {
+			if format == "application" {
+				continue // which takes no secret, and has a test of its own
+			}
 			rendered, err := render(public, protected, settings.RenderOptions{Format: format})
 			if err != nil {
 				t.Fatal(err)

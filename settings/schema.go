@@ -34,7 +34,9 @@ func (d definitions) object(t reflect.Type) *jsonschema.Schema {
 	for _, f := range fieldsOf(t) {
 		property := orLocalScript(f.name, d.value(f.typ, f.limits))
 		property.Description = f.description
-		if f.protected {
+		if f.protected && f.name == "secrets" {
+			property.Description += " Protected settings only, unless all are in Key Vault."
+		} else if f.protected {
 			property.Description += " Protected settings only."
 		}
 		if f.fallback != "" {

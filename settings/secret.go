@@ -68,6 +68,15 @@ func (s *Settings) onlyRefersToSecrets(protected []byte) bool {
 			return false
 		}
 	}
+	return s.secretsAreReferences()
+}
+
+// onlyRefers reports whether a protected key may be public, since it says no more than where secrets are.
+func (s *Settings) onlyRefers(f field) bool {
+	return f.name == "secrets" && s.secretsAreReferences()
+}
+
+func (s *Settings) secretsAreReferences() bool {
 	for _, secret := range s.Secrets {
 		if secret.KeyVault == "" {
 			return false

@@ -41,7 +41,7 @@ func (a *cli) renderCommand() *cobra.Command {
 	flags := a.withProtected(command).Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.blobs, "blobs", "", "fill in each file's sha256 from its copy in `DIR`")
-	flags.StringVar(&f.format, "format", settings.FormatJSON, "the `FORM`: json; arm, to paste into a template; or strings, for Cluster API")
+	flags.StringVar(&f.format, "format", settings.FormatJSON, "the `FORM`: json; arm, to paste into a template; strings, for Cluster API; or application, for a VM Application")
 	flags.StringVarP(&f.out, "out", "o", standardOutput, "write the public section to `FILE`")
 	flags.StringVar(&f.protectedOut, "protected-out", "", "write the protected section to `FILE`, for its owner alone; - is standard output")
 	flags.BoolVar(&f.noSecrets, "no-secrets", false, "refuse a secret that is not a Key Vault reference, for files that go into storage")
@@ -92,7 +92,7 @@ func (f renderFlags) check(file, protected string) error {
 	}
 	switch {
 	case !slices.Contains(settings.Formats(), f.format):
-		return errors.New("--format must be json, arm or strings")
+		return errors.New("--format must be json, arm, strings or application")
 	case f.out == "":
 		return errors.New("--out needs a file's name")
 	case f.protectedOut != "" && protected == "":
