@@ -61,8 +61,17 @@ func (a *cli) carrierFlags(command *cobra.Command) func() (*host.Carrier, error)
 // carry is follow for a carrier, which takes any exit code but 0 for a failure and shows only the end of the output.
 func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bool) error {
 	progress := a.progress()
-	r, why, err := a.app.Carry(ctx, id, carrier, progress.Update)
+	var warnings []string // which the report loses when a shutdown ends the runner
+	r, why, err := a.app.Carry(ctx, id, carrier, func(r report.Report) {
+		progress.Update(r)
+		if len(r.Warnings) > 0 {
+			warnings = r.Warnings
+		}
+	})
 	progress.Clear()
+	if !r.State.Final() {
+		r.Warnings = warnings
+	}
 	if err != nil && ctx.Err() == nil {
 		return a.refuse(err, &carrier)
 	}

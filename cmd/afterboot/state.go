@@ -6,8 +6,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/spf13/cobra"
+
+	"github.com/afterboot/afterboot/internal/listname"
 )
 
 func (a *cli) adoptCommand() *cobra.Command {
@@ -68,7 +69,13 @@ of the Afterboot extension, remove the extension instead.`,
 		Example: a.asRoot("remove", "remove --name edr"),
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.remove(cmd.Context(), cmd.Flags().Changed(nameFlag))
+			carrier, err := a.app.Machine.FindCarrier("")
+			if err != nil {
+				return err
+			}
+			ctx, leave := a.app.Attach(cmd.Context(), carrier)
+			defer leave()
+			return a.remove(ctx, cmd.Flags().Changed(nameFlag) || a.app.Place.Name != listname.Default)
 		},
 	}
 }

@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	// signalWait is how long an application's manager gets to act on a signal that has reached `apply` first.
+	// signalWait is how long an application's manager gets to act on a signal that has reached its command first.
 	signalWait = 30 * time.Second
 	// shutdownWait is how long the shutdown for a list's reboot gets to begin. That of a deferred reboot may not for hours.
 	shutdownWait = 15 * time.Second
 )
 
-// Attach ties `apply` to the manager of a VM Application. It does nothing for another carrier, or for nil.
+// Attach ties `apply` or `remove` to the manager of a VM Application. It does nothing for another carrier, or for nil.
 //
 // The manager takes any exit for the result. It calls again only if a shutdown reaches it first.
 // So the context outlasts a signal until the manager has gone, and leave does not return while the machine goes down.
 func (c Control) Attach(signalled context.Context, carrier *host.Carrier) (ctx context.Context, leave func()) {
-	if carrier == nil || carrier.Kind != host.Application {
+	if !carrier.IsApplication() {
 		return signalled, func() {}
 	}
 	managed, managerHasGone := context.WithCancel(context.WithoutCancel(signalled))

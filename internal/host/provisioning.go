@@ -27,6 +27,8 @@ type Carriers interface {
 	CalledByCloudInit() bool
 	// CalledByExtension reports whether an extension's handler is among this process's ancestors.
 	CalledByExtension() bool
+	// CallingApplication names the VM Application whose command this process belongs to, or returns "".
+	CallingApplication() string
 	// CalledByStep reports whether this process belongs to the command that the runner is running.
 	CalledByStep() bool
 	// Alive reports whether a process of this boot still runs.
@@ -52,7 +54,7 @@ type Carrier struct {
 	// Process is the carrier's own, or else that of `apply`. It is of this Boot only.
 	Boot    string    `json:"boot"`
 	Process ProcessID `json:"process"`
-	// Apply is the process of the `apply` that a carrier which comes back is waiting for.
+	// Apply is the process of the `apply` that an application's manager is waiting for.
 	Apply ProcessID `json:"apply,omitzero"`
 	// Grace is how long its status may take to reach Azure once that process has ended.
 	Grace time.Duration `json:"grace,omitempty"`
@@ -63,13 +65,16 @@ type Carrier struct {
 	// Patience is how much longer it can be kept waiting, as of when it was found.
 	Patience time.Duration `json:"-"`
 	// BehindShell says that an application's manager waits for another process than `apply`, which a shutdown may end too soon.
-	BehindShell bool `json:"-"`
+	BehindShell bool `json:"behindShell,omitempty"`
 	// HoldsUpRunner says that the runner's service cannot start until the carrier has gone on.
 	HoldsUpRunner bool `json:"-"`
 }
 
-// ComesBack reports whether the carrier calls again after a reboot, which therefore need not wait for it.
+// ComesBack reports whether the carrier calls again after a reboot.
 func (c *Carrier) ComesBack() bool { return c.Kind == Application || c.Kind == Pod }
+
+// IsApplication reports whether the carrier, which may be nil, is a VM Application.
+func (c *Carrier) IsApplication() bool { return c != nil && c.Kind == Application }
 
 // Continues reports whether a carrier has come back for the deployment of an earlier one. Either may be nil.
 func (c *Carrier) Continues(earlier *Carrier) bool {

@@ -1,6 +1,7 @@
 package reboot
 
 import (
+	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/host"
@@ -25,9 +26,15 @@ func (c *carrier) hasHadItsTime() bool { return time.Since(c.came) >= longestCar
 
 // carriersOf returns those of this boot that the reboot would cut off, of every list.
 func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
-	for _, request := range append([]*lifecycle.Record{wish.Request}, wish.Neighbours...) {
+	requests := slices.DeleteFunc(append([]*lifecycle.Record{wish.Request}, wish.Neighbours...), func(r *lifecycle.Record) bool {
+		return r.Carrier == nil || r.Carrier.Boot != wish.Request.Boot
+	})
+	// A VM Application's manager bears a reboot only while it waits for a command. At any other time
+	// it would lose the result that it has just been given, or the application that it is fetching.
+	managerWaits := slices.ContainsFunc(requests, w.keepsManagerWaiting)
+	for _, request := range requests {
 		c := request.Carrier
-		if c == nil || c.Boot != wish.Request.Boot || c.ComesBack() {
+		if c.Kind == host.Pod || (c.IsApplication() && managerWaits) {
 			continue
 		}
 		submission := request.Received.UnixNano()
@@ -37,6 +44,13 @@ func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
 		carriers = append(carriers, w.carriers[submission])
 	}
 	return carriers
+}
+
+// keepsManagerWaiting reports whether a request's `apply` is there, and has no result to leave with.
+func (w *watch) keepsManagerWaiting(r *lifecycle.Record) bool {
+	final, _ := r.Ending()
+	hasResult := final || r.EarlySuccess() != ""
+	return r.Carrier.IsApplication() && !hasResult && w.machine.Alive(r.Carrier.Apply)
 }
 
 func (w *watch) carrierRunning(wish Wish) (objection Objection) {

@@ -1,6 +1,11 @@
 package report
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/settings"
+)
 
 // Awaited is what a run is waiting for, if a carrier could be in the way of it.
 type Awaited string
@@ -52,4 +57,18 @@ func (r Report) Verdict(carrier string, detached bool) string {
 		rest += " " + DetachOrReportEarly
 	}
 	return fmt.Sprintf("Handed over, not finished: %s. %s", fmt.Sprintf(reason, carrier), rest)
+}
+
+// warnOfManager says why Azure may show another result for a VM Application than this report does.
+func (r *Report) warnOfManager(record *lifecycle.Record) {
+	if !record.Carrier.IsApplication() {
+		return
+	}
+	if record.Reboots > settings.ApplicationReboots && r.SuccessAfter == "" {
+		r.warn(fmt.Sprintf("the run has needed %d reboots and the VM Application manager follows only %d, so Azure may show a failure whatever the steps do",
+			record.Reboots, settings.ApplicationReboots))
+	}
+	if record.Carrier.BehindShell {
+		r.warn("a shell stands between the VM Application manager and Afterboot, so Azure may take a reboot for a failure; start the command with exec")
+	}
 }

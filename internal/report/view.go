@@ -73,6 +73,7 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 			r.State = Paused
 		}
 	}
+	r.warnOfManager(record)
 	if record.CutOff != "" {
 		r.warn(record.CutOff)
 	}

@@ -206,6 +206,9 @@ func (p *pass) listSteps() error {
 	}
 	p.progress.betweenSteps()
 	p.progress.warn(p.settings.Warnings(plan.Plain(p.steps))...)
+	if p.request.Carrier.IsApplication() {
+		p.progress.warn(p.settings.ApplicationWarnings(plan.Plain(p.steps))...)
+	}
 	names := plan.Names(p.steps)
 	if keep == nil && slices.Equal(names, p.request.Steps) {
 		return nil

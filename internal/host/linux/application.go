@@ -15,7 +15,29 @@ func (a ancestor) managesApplications() bool {
 	return strings.HasSuffix(strings.ToLower(a.extensionName()), ".vmapplicationmanagerlinux")
 }
 
-// describeManager fills in the carrier of a VM Application.
+func (a ancestor) isManager() bool { return a.managesApplications() && a.isHandlersProgram() }
+
+// managersChild returns the place in a line of ancestors of the command that the manager has started, or -1.
+// The manager is the nearest of its handler's programs, since the one that launches it does not stay.
+func managersChild(line []ancestor) int {
+	return slices.IndexFunc(line[min(1, len(line)):], ancestor.isManager)
+}
+
+// deployment is for a command of the manager, which starts each in a folder APPLICATION/VERSION.
+func (a ancestor) deployment() (application, version string) {
+	folder := a.link("cwd")
+	return path.Base(path.Dir(folder)), path.Base(folder)
+}
+
+func (*machine) CallingApplication() (application string) {
+	line := ancestors()
+	if at := managersChild(line); at >= 0 {
+		application, _ = line[at].deployment()
+	}
+	return application
+}
+
+// describeManager fills in the carrier of a VM Application. If no manager is to be seen, the parent is taken for it.
 func describeManager(c *host.Carrier) {
 	c.Name = "the VM Application manager"
 	c.Apply = c.Process
@@ -24,19 +46,12 @@ func describeManager(c *host.Carrier) {
 	if len(line) < 2 {
 		return
 	}
-
-	// The manager is the nearest of its handler's programs, since the one that launches it does not stay.
-	// If none is to be seen, the parent is taken for it.
-	at := slices.IndexFunc(line[1:], ancestor.isHandlersProgram)
-	command := line[max(at, 0)]
-	manager := line[max(at, 0)+1]
+	at := max(managersChild(line), 0)
+	manager := line[at+1]
 	c.Process = manager.id()
+	c.Deployment = path.Join(line[at].deployment())
 	c.BehindShell = at > 0
-	if at >= 0 {
+	if manager.isManager() {
 		c.Patience -= manager.age()
 	}
-
-	// It runs each command in a folder APPLICATION/VERSION.
-	folder := command.link("cwd")
-	c.Deployment = path.Join(path.Base(path.Dir(folder)), path.Base(folder))
 }

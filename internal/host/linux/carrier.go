@@ -80,7 +80,6 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 		describeManager(c)
 	case host.Pod:
 		c.Name = "the pod"
-		c.Apply = self.id()
 		c.Patience = math.MaxInt64
 	}
 	return c, nil
