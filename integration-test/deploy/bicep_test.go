@@ -38,7 +38,11 @@ func build(t *testing.T, top string, paths ...string) (map[string]string, error)
 		for _, param := range regexp.MustCompile(`(?m)^param (\w+)`).FindAllStringSubmatch(read(t, filepath.Join(top, path)), -1) {
 			params = append(params, param[1]+": any(deployment())")
 		}
-		fmt.Fprintf(&all, "module m%d '%s' = {name: '%[1]d', params: {%[3]s}}\n", i, relative, strings.Join(params, ", "))
+		scope := "resourceGroup()"
+		if strings.Contains(read(t, filepath.Join(top, path)), "targetScope = 'subscription'") {
+			scope = "subscription()"
+		}
+		fmt.Fprintf(&all, "module m%d '%s' = {name: '%[1]d', params: {%[3]s}, scope: %[4]s}\n", i, relative, strings.Join(params, ", "), scope)
 	}
 	o := bicep(t, "build", "--no-restore", "--stdout", write(t, dir, "all.bicep", all.String()))
 	if o.stderr != "" {
@@ -96,6 +100,8 @@ func TestEveryBicepAndARMTemplateBuildsAndHasValidSettings(t *testing.T) {
 	t.Parallel()
 	templates, err := build(t, bed.Checkout(t), topLevelBicep(t)...)
 	bed.Must(t, err)
+	checkApplicationTemplates(t, templates)
+	maps.DeleteFunc(templates, func(path, _ string) bool { return strings.HasPrefix(path, applicationDir) }) // they have no settings
 	maps.Copy(templates, armExamples(t))
 	v := newValidator(t)
 	for path, d := range evaluate(t, templates) {
@@ -103,12 +109,12 @@ func TestEveryBicepAndARMTemplateBuildsAndHasValidSettings(t *testing.T) {
 	}
 }
 
-// armExamples returns the text of each ARM template in examples/, by its path.
+// armExamples returns the text of each ARM template in examples/ that Bicep has not written, by its path.
 func armExamples(t *testing.T) map[string]string {
 	t.Helper()
 	templates := map[string]string{}
 	for _, path := range find(t, "examples", ".json") {
-		if text := read(t, inCheckout(t, path)); strings.Contains(text, "deploymentTemplate.json#") {
+		if text := read(t, inCheckout(t, path)); strings.Contains(text, "deploymentTemplate.json#") && !generator.MatchString(text) {
 			templates[path] = text
 		}
 	}

@@ -169,26 +169,34 @@ func evaluate(t *testing.T, templates map[string]string) map[string]deployment {
 		deployments[path] = new(deployment)
 		f.add(template, given, deployments[path])
 	}
-	f.variables["deployments"] = deployments
+	evaluated := valueOf[map[string]deployment](f, deployments)
+	if len(evaluated) != len(templates) {
+		t.Fatalf("%d of %d templates were evaluated", len(evaluated), len(templates))
+	}
+	return evaluated
+}
+
+// valueOf evaluates an object whose expressions read the gathered variables.
+func valueOf[T, E any](f flattener, expressions E) T {
+	t := f.t
+	t.Helper()
+	f.variables["value"] = expressions
 
 	dir := t.TempDir()
 	write(t, dir, "all.json", encode(t, map[string]any{
 		"$schema":        templateSchema,
 		"contentVersion": "1.0.0.0",
-		"metadata":       map[string]any{"__bicep_exported_variables!": []map[string]string{{"name": "deployments"}}},
+		"metadata":       map[string]any{"__bicep_exported_variables!": []map[string]string{{"name": "value"}}},
 		"variables":      f.variables,
 		"resources":      []any{},
 	}))
 	write(t, dir, "sink.bicep", "param result object\noutput result object = result\n")
-	bicep(t, "build-params", write(t, dir, "result.bicepparam", "using 'sink.bicep'\nimport {deployments} from 'all.json'\nparam result = deployments\n")).must(t)
+	bicep(t, "build-params", write(t, dir, "result.bicepparam", "using 'sink.bicep'\nimport {value} from 'all.json'\nparam result = value\n")).must(t)
 	var result struct {
 		Parameters struct {
-			Result struct{ Value map[string]deployment }
+			Result struct{ Value T }
 		}
 	}
 	bed.Must(t, json.Unmarshal([]byte(read(t, filepath.Join(dir, "result.json"))), &result))
-	if got := len(result.Parameters.Result.Value); got != len(templates) {
-		t.Fatalf("%d of %d templates were evaluated", got, len(templates))
-	}
 	return result.Parameters.Result.Value
 }

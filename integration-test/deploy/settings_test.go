@@ -80,7 +80,7 @@ var workKeys = []string{"steps", "stepsFrom", "commandToExecute", "script"}
 func withSecrets(t *testing.T, s sections) sections {
 	t.Helper()
 	value, err := decode(s.public)
-	if err != nil || s.protected != "" {
+	if err != nil || s.protected != "" || hasKey(s.public, "secrets") {
 		return s
 	}
 	secrets := map[string]string{}

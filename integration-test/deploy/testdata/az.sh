@@ -2,6 +2,7 @@
 # Stands in for az. In the folder $AZ_RECORD it appends each call to calls, as a line of tab-separated
 # arguments, and keeps each JSON file that a call names, and its input. It fails the call whose number is $AZ_FAIL,
 # and answers what the examples ask. $AZ_EXTENSIONS is its list of a scale set's extensions.
+# $AZ_APPLICATIONS is that of a machine's applications, and $AZ_VERSION_STATE the state of a version that exists.
 call=()
 for argument; do
 	if [[ $argument == *.json ]]; then
@@ -9,6 +10,9 @@ for argument; do
 		argument=${argument##*/}
 	elif [[ $argument == @- ]]; then
 		cat >"$AZ_RECORD/input.json"
+	fi
+	if [[ -f $argument/settings.json ]]; then
+		cp "$argument/settings.json" "$AZ_RECORD/uploaded" || exit
 	fi
 	call+=("$argument")
 done
@@ -25,5 +29,9 @@ case ${call[*]} in
 "keyvault show "*) echo "$providers/Microsoft.KeyVault/vaults/contoso" ;;
 "identity show "*) echo "$providers/Microsoft.ManagedIdentity/userAssignedIdentities/nodes" ;;
 "vmss extension list "*) printf %b "$AZ_EXTENSIONS" ;;
+"deployment group create "*containerUrl*) echo https://acct.blob.core.windows.net/versions ;;
+"deployment group create "*versionId*) echo "$providers/Microsoft.Compute/galleries/afterboot/applications/edr/versions/1.2.3" ;;
+"sig gallery-application version list "*) echo "$AZ_VERSION_STATE" ;;
+*" show "*galleryApplications*) echo "$AZ_APPLICATIONS" ;;
 *principalId*) echo 22222222-2222-2222-2222-222222222222 ;;
 esac

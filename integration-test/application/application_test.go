@@ -1,0 +1,61 @@
+//go:build integration
+
+package application
+
+import (
+	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/internal/report"
+	"github.com/afterboot/afterboot/status"
+)
+
+func TestAnApplicationIsInstalledAcrossARebootAndUpdatedAndRemoved(t *testing.T) {
+	t.Parallel()
+	v := bootVM(t, applyFirst)
+	v.vault.Set("token", "open-sesame")
+	settings := bed.Settings{
+		Protected: "secrets: {TOKEN: {keyVault: 'https://contoso.vault.azure.net/secrets/token'}}",
+		Public: `steps:
+- {name: kernel, run: mark, reboot: after}
+- {name: enrol, run: 'test "$TOKEN" = open-sesame && mark', secrets: [TOKEN]}
+`,
+	}
+	v.assign(published(t, "edr", "1.0.0", v.rendered(settings)))
+	v.wantAzureTold(status.Success, "edr Install SUCCESS")
+	v.WantMarks("kernel", "enrol")
+
+	settings.Public += "- {name: added, run: mark}\n"
+	v.assign(published(t, "edr", "1.1.0", v.rendered(settings)))
+	v.wantAzureTold(status.Success, "edr Update SUCCESS")
+	v.WantMarks("kernel", "enrol", "added")
+
+	v.assign(published(t, "edr", "1.2.0", "stpes: []"))
+	v.wantAzureTold(status.Error, "edr Update FAILED*status=2")
+	v.Run("afterboot rerun enrol --name edr")
+	v.WantMarks("kernel", "enrol", "added", "enrol")
+
+	v.assign()
+	v.wantAzureTold(status.Success)
+	v.wantAfterbootGone()
+	v.wantBoots(2)
+}
+
+func TestAStepThatFailsBeforeTheAgentIsBackIsReportedAndNotRepeated(t *testing.T) {
+	t.Parallel()
+	v := bootVM(t, together)
+	v.Break()
+	const settings = `steps:
+- {name: kernel, run: 'mark; touch /probe/late', reboot: after}
+- {name: driver, run: 'mark; works'}`
+	v.assign(published(t, "edr", "1.0.0", settings))
+	v.awaitReport("edr", report.Failed)
+	v.Mend()
+	v.letAgentStart()
+	v.wantAzureTold(status.Error, "edr Install FAILED*status=1")
+	v.WantMarks("kernel", "driver")
+
+	v.assign(published(t, "edr", "1.0.1", settings)) // a new version is a new try
+	v.wantAzureTold(status.Success, "edr Update SUCCESS")
+	v.WantMarks("kernel", "driver", "driver")
+}
