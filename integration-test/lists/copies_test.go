@@ -3,6 +3,9 @@
 package lists
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -28,14 +31,25 @@ func newCopy(t *testing.T, becomeCopy func(vm) error) vm {
 	return v
 }
 
-// Whichever list comes first notes the machine as installed, which must not make the other's state look like a backup's.
+// Whichever list comes first marks the guest agent's folder again, which must not make the other's state look like a backup's.
 func TestOnAVMFromAnImageEachListStartsAfresh(t *testing.T) {
 	t.Parallel()
-	for _, order := range [][]string{{base, team}, {team, base}} {
-		t.Run(order[0]+" first", func(t *testing.T) {
+	newMachineID := func(v vm) error { return v.Machine.NewVMID() }
+	deprovisioned := func(v vm) error {
+		return errors.Join(v.Machine.RestoreFromBackup(), os.Remove(filepath.Join(v.Agent.LibDir(), "afterboot.mark")))
+	}
+	for name, c := range map[string]struct {
+		becomeCopy func(vm) error
+		order      []string
+	}{
+		"a new machine id":                  {newMachineID, []string{base, team}},
+		"deprovisioned":                     {deprovisioned, []string{base, team}},
+		"deprovisioned, a named list first": {deprovisioned, []string{team, base}},
+	} {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			v := newCopy(t, func(v vm) error { return v.Machine.NewVMID() })
-			for _, list := range order {
+			v := newCopy(t, c.becomeCopy)
+			for _, list := range c.order {
 				v.await(list, func(r report.Report) bool { return r.State == report.Pending })
 				v.send(list, seeded)
 				v.wantSuccess(list, "seed", "data", "seed", "data")

@@ -214,3 +214,22 @@ func TestAnArgumentThatFitsNoListIsRefusedWithTheWayOut(t *testing.T) {
 		}
 	}
 }
+
+func TestEachListsTurnIsToldOfByItselfInABlobThatTheyShare(t *testing.T) {
+	var story strings.Builder
+	written := newNarrator(&story, false, true).turnsIn("/pool")
+	for _, holders := range []string{`{}`, `{}`, `{}, {"list": "team"}`, `{"list": "team", "failed": true}`, ``} {
+		written([]byte(`{"holders": [` + holders + `]}`))
+	}
+	var told []string
+	for line := range strings.Lines(story.String()) {
+		told = append(told, strings.Join(strings.Fields(line)[2:], " ")) // without the clock and the speaker
+	}
+	want := []string{
+		"list default: a turn is taken, in /pool", "list team: a turn is taken, in /pool", "list default: the turn is given back, in /pool",
+		"list team: the turn is marked as failed, in /pool", "list team: the turn is given back, in /pool",
+	}
+	if diff := cmp.Diff(want, told); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}

@@ -3,7 +3,9 @@
 package simulator
 
 import (
+	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -15,19 +17,14 @@ import (
 
 // withTurns keeps each blob that a rollout names in memory, and leaves all other requests to rest.
 func withTurns(goals []Goal, metadata *sim.Metadata, story *narrator, rest http.Handler) http.HandlerFunc {
-	users := map[string][]listname.Name{}
+	blobs := map[string]*sim.SharedBlob{}
 	for _, goal := range goals {
 		if goal.settings.Rollout == nil {
 			continue
 		}
-		u, err := url.Parse(goal.settings.Rollout.Blob)
-		if err == nil && u.Host != "" && !slices.Contains(users[u.Host+u.Path], goal.List) {
-			users[u.Host+u.Path] = append(users[u.Host+u.Path], goal.List)
+		if u, err := url.Parse(goal.settings.Rollout.Blob); err == nil && u.Host != "" {
+			blobs[u.Host+u.Path] = &sim.SharedBlob{Metadata: metadata, Written: story.turnsIn(u.Path)}
 		}
-	}
-	blobs := map[string]*sim.SharedBlob{}
-	for address, lists := range users {
-		blobs[address] = &sim.SharedBlob{Metadata: metadata, Written: func(content []byte) { story.turns(lists, content) }}
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
 		if blob := blobs[r.Host+r.URL.Path]; blob != nil {
@@ -38,23 +35,42 @@ func withTurns(goals []Goal, metadata *sim.Metadata, story *narrator, rest http.
 	}
 }
 
-// turns tells of a write to the blob in which these lists take turns, and which no other machine shares.
-func (n *narrator) turns(lists []listname.Name, content []byte) {
+// turnsIn returns what tells of each write to a blob of turns, which no other machine shares.
+func (n *narrator) turnsIn(blob string) func(content []byte) {
+	var where string
+	if n.namesLists { // a reboot takes a turn in the other lists' blobs too
+		where = ", in " + blob
+	}
+	var before map[listname.Name]string
+	return func(content []byte) {
+		now := turnsOfLists(content)
+		for _, list := range slices.Sorted(maps.Keys(before)) {
+			if now[list] == "" {
+				n.tell("storage", n.about(list, "the turn is given back"+where))
+			}
+		}
+		for _, list := range slices.Sorted(maps.Keys(now)) {
+			if now[list] != before[list] {
+				n.tell("storage", n.about(list, now[list]+where))
+			}
+		}
+		before = now
+	}
+}
+
+// turnsOfLists says how each list's entry stands.
+func turnsOfLists(content []byte) map[listname.Name]string {
 	var written struct{ Holders turn.Holders }
 	_ = json.Unmarshal(content, &written) // a script may write anything
-	var news string
-	switch {
-	case len(written.Holders) == 0:
-		news = "the turn is given back"
-	case written.Holders[0].Failed:
-		news = "the turn is marked as failed"
-	case written.Holders[0].Heard.Equal(written.Holders[0].Since):
-		news = "a turn is taken"
-	default:
-		return
+	turns := map[listname.Name]string{}
+	for _, holder := range written.Holders {
+		switch list := cmp.Or(holder.List, listname.Default); {
+		case holder.MovedOn:
+		case holder.Failed:
+			turns[list] = "the turn is marked as failed"
+		default:
+			turns[list] = "a turn is taken"
+		}
 	}
-	if n.namesLists {
-		news = nameLists(lists) + ": " + news
-	}
-	n.tell("storage", news)
+	return turns
 }
