@@ -256,9 +256,9 @@ func (m *manager) report(statusFile string) error {
 		a.CurrentState = append(a.CurrentState, outcome{name, m.books[name].Metadata.Version, m.books[name].Result})
 	}
 	message, err := json.Marshal(a)
-	s := status.Status{State: status.Success, Message: string(message)}
+	s := status.Status{State: status.Success, Message: "Enable succeeded: " + string(message)}
 	if m.hasFailed {
-		s.State = status.Error
+		s = status.Status{State: status.Error, Message: "Enable failed: " + string(message)}
 	}
 	return errors.Join(err, status.Write(statusFile, s))
 }

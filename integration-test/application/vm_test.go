@@ -129,7 +129,8 @@ func (v *vm) wantAzureTold(state status.State, results ...string) {
 	read := func() (status.Status, error) { return status.Read(status.Path(v.Root+handlerDir+"/status", v.sequence)) }
 	s := bed.AwaitStatusAfter(v.T, rebootsTime, read, sim.Final)
 	var a account
-	bed.Must(v.T, json.Unmarshal([]byte(s.Message), &a))
+	_, message, _ := strings.Cut(s.Message, ": ")
+	bed.Must(v.T, json.Unmarshal([]byte(message), &a))
 	slices.SortFunc(a.CurrentState, func(x, y outcome) int { return strings.Compare(x.ApplicationName, y.ApplicationName) })
 	matches := func(o outcome, pattern string) bool {
 		start, end, _ := strings.Cut(pattern, "*")
