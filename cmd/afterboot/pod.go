@@ -4,6 +4,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -29,9 +30,9 @@ func (a *cli) podCommand() *cobra.Command {
 
 // podFlags are the same for both tasks, since an uninstall changes only the task's name.
 type podFlags struct {
-	chart                            pod.Chart
-	settings, protected, tokenVolume string
-	deployment, retries              string
+	chart                              pod.Chart
+	settings, protected, tokenVolume   string
+	deployment, retries, removalErrors string
 }
 
 func (a *cli) podTask(name string, task func(podFlags) error) *cobra.Command {
@@ -43,6 +44,7 @@ func (a *cli) podTask(name string, task func(podFlags) error) *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&f.settings, "settings", "", "`FILE` with the public settings")
 	flags.StringVar(&f.protected, "protected", "", "`FILE` with the protected settings")
+	flags.StringVar(&f.removalErrors, "removal-errors", "", "`FILE` that keeps the errors of a removal while the pod lasts")
 	flags.StringVar(&f.deployment, "deployment", "", "the pod's `UID`")
 	flags.StringVar(&f.retries, "retries", "0", "try a failure again at most `N` times")
 	flags.StringVar(&f.chart.Turns, "turns", "", "the ConfigMap for turns, as `NAMESPACE/NAME`")
@@ -61,7 +63,17 @@ func (a *cli) nodeEntry(f podFlags, command string) host.Entry {
 	}
 }
 
-func (a *cli) removeOnNode(f podFlags) error { return app.EnterNode(a.nodeEntry(f, "remove")) }
+// removeOnNode goes on reporting a failure. A repeat would find no list and succeed, although a hold may be left.
+func (a *cli) removeOnNode(f podFlags) error {
+	said, _ := os.ReadFile(f.removalErrors) // at the first call there is none
+	if len(said) > 0 {
+		fmt.Fprintf(a.stderr, "%sMend that, and delete this pod.\n", said)
+		return exitFailure
+	}
+	entry := a.nodeEntry(f, "remove")
+	entry.Errors = f.removalErrors
+	return app.EnterNode(entry)
+}
 
 func (a *cli) applyOnNode(f podFlags) error {
 	public, err := settings.ReadSection(f.settings)

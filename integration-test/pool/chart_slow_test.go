@@ -147,14 +147,13 @@ func TestStressRefusedSettingsAreNamedAndAnUninstallLiftsTheTaint(t *testing.T) 
 	values := "--set=taint.enabled=true,retries=0,nodeSelector.kubernetes\\.io/hostname=" + n.Name
 	awaitRefusal := func(phrase string) {
 		t.Helper()
-		c := r.AwaitCarrier(n, func(c pool.Carrier) bool { return strings.Contains(c.LastEnding().Message, phrase) })
-		t.Log(c.LastEnding().Message)
+		r.AwaitCarrier(n, func(c pool.Carrier) bool { return bed.ContainsAll(c.LastEnding().Message, "Settings refused", phrase) })
 	}
 
 	r.Deploy("install", bed.Settings{Public: "kubernetes: {hold: kubelet}\nsteps:\n" + baseStep}, values)
 	awaitRefusal("only the kubelet can bring the pod back")
-	r.Deploy("upgrade", steps("- {name: a, run: mark, files: ['https://127.0.0.1:1/a?sv=2022-11-02&sig=c2lnbmF0dXJl']}\n"), values)
-	awaitRefusal("Settings refused")
+	r.Deploy("upgrade", steps(baseStep, "proxy: http://user:password@127.0.0.1:1\n"), values)
+	awaitRefusal("whoever can read the pod")
 	n.WantMarks()
 	r.Deploy("upgrade", steps(failingStep), values)
 	awaitFailures(r, n, 0)
@@ -193,7 +192,7 @@ func TestStressAnUninstallNamesANodeThatIsDownAndCanBeRepeated(t *testing.T) {
 			if r.Uninstall() == nil {
 				t.Fatal("the uninstall is called a success")
 			}
-			said := p.Kubectl("get", "pods", "--selector=job-name=uninstall-"+r.Name, "--output=jsonpath={..message}")
+			said := uninstallSaid(p, r)
 			bed.WantInOrder(t, said, down.Name, "may be down")
 			if strings.Contains(said, up.Name) {
 				t.Errorf("a node that is up is named: %s", said)
@@ -207,4 +206,44 @@ func TestStressAnUninstallNamesANodeThatIsDownAndCanBeRepeated(t *testing.T) {
 			down.WantMarks("base")
 		})
 	}
+}
+
+func uninstallSaid(p *pool.Pool, r pool.Release) string {
+	return p.Kubectl("get", "pods", "--selector=job-name=uninstall-"+r.Name, "--output=jsonpath={..message}")
+}
+
+func TestStressAnUninstallThatCannotLiftTheTaintSaysSo(t *testing.T) {
+	t.Parallel()
+	p := pool.NewForChart(t, 1)
+	n := p.Nodes[0]
+	p.Kubectl("taint", "node", n.Name, settings.DefaultTaint+":NoSchedule")
+	r := p.Release("base", 4)
+	r.Deploy("install", steps(failingStep), "--set=taint.enabled=true,uninstallSeconds=60")
+	awaitFailures(r, n, 0)
+	n.AwaitCondition("AfterbootReady", "False")
+	p.Kubectl("delete", "clusterrolebinding", r.DaemonSet)
+
+	if r.Uninstall() == nil {
+		t.Fatal("the uninstall is called a success")
+	}
+	bed.WantInOrder(t, uninstallSaid(p, r), n.Name, "cannot lift the taint hold", "--no-hooks")
+	bed.Must(t, r.Uninstall("--no-hooks"))
+	if left := p.Kubectl("get", "daemonsets,roles,rolebindings,serviceaccounts", "--output=name"); left != "" {
+		t.Errorf("the namespace still has:\n%s", left)
+	}
+}
+
+func TestStressARollbackMendsAFailedNode(t *testing.T) {
+	t.Parallel()
+	p := pool.NewForChart(t, 1)
+	n := p.Nodes[0]
+	r := p.Release("base", 4)
+	r.Deploy("install", enrolling(firstToken, ""))
+	r.AwaitRollout()
+	r.Deploy("upgrade", enrolling(secondToken, failingStep), "--set=retries=0")
+	awaitFailures(r, n, 0)
+
+	r.Rollback()
+	r.AwaitRollout()
+	n.WantMarks("kernel", firstEnrol, secondEnrol, "bad", firstEnrol)
 }

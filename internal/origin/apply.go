@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
@@ -84,6 +85,11 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 	public, protected := s.Settings.Confidential(s.canonical)
 	if req.Carrier == nil { // who may read the public section is up to the person who applies it
 		public = nil
+	}
+	byPod := req.Carrier != nil && req.Carrier.Kind == host.Pod
+	if byPod && public != nil {
+		return failure.New(failure.SettingsInvalid, "Move that to the protected settings.",
+			"the public settings hold %s, and whoever can read the pod can read them", public.Holds)
 	}
 	if s.Keeping != "" {
 		protected = nil // it is in no file

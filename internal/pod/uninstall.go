@@ -1,6 +1,7 @@
 package pod
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -81,8 +82,8 @@ func (d DaemonSet) Uninstall(ctx context.Context, limit time.Duration) (nodes in
 	case obstacle != nil:
 		return 0, obstacle
 	}
-	return 0, fmt.Errorf("after %v the list is not yet removed from every node%s\n"+
-		"Bring those nodes back or delete them, and uninstall again. To leave the list on them, add --no-hooks", limit, d.laggards(ctx))
+	return 0, fmt.Errorf("after %v the removal has not succeeded on every node%s\n"+
+		"Bring a node back or delete it, and uninstall again. To leave the nodes as they are, add --no-hooks", limit, d.laggards(ctx))
 }
 
 type podState struct {
@@ -91,7 +92,7 @@ type podState struct {
 	Status   struct {
 		Phase                 string
 		InitContainerStatuses []struct {
-			LastState struct{ Terminated struct{ Message string } }
+			State, LastState struct{ Terminated struct{ Message string } }
 		}
 	}
 }
@@ -104,12 +105,11 @@ func (p podState) trouble() string {
 	if p.Status.Phase == "Running" {
 		return ""
 	}
+	var said string
 	for _, container := range p.Status.InitContainerStatuses {
-		if said := strings.TrimSpace(container.LastState.Terminated.Message); said != "" {
-			return said
-		}
+		said = cmp.Or(container.State.Terminated.Message, container.LastState.Terminated.Message)
 	}
-	return "its pod has not finished"
+	return cmp.Or(strings.TrimSpace(said), "its pod has not finished")
 }
 
 // laggards returns a line for each node that is not done.

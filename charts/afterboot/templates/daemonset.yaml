@@ -48,6 +48,7 @@ spec:
         - $(TASK)
         - --name={{ .Release.Name }}
         - --settings=/settings/settings.yaml
+        - --removal-errors=/notes/removal-errors
         - --deployment=$(POD_UID)
         - --retries={{ int .Values.retries }}
         {{- if $secret.name }}
@@ -70,6 +71,7 @@ spec:
         resources: {{ toJson .Values.resources }}
         volumeMounts:
         - {name: settings, mountPath: /settings, readOnly: true}
+        - {name: notes, mountPath: /notes}
         {{- if $secret.name }}
         - {name: protected, mountPath: /protected, readOnly: true}
         {{- end }}
@@ -84,6 +86,7 @@ spec:
           {{- include "afterboot.unprivileged" . | nindent 10 }}
         resources: {{ toJson .Values.resources }}
       volumes:
+      - {name: notes, emptyDir: {}}
       - name: settings
         downwardAPI:
           items:

@@ -122,9 +122,16 @@ func (r Release) Deploy(verb string, s bed.Settings, args ...string) {
 	bed.Must(r.pool.t, r.TryDeploy(verb, s, args...))
 }
 
-// Uninstall runs a plain `helm uninstall`.
-func (r Release) Uninstall() error {
-	_, err := r.run(r.helm, "uninstall", r.Name)
+// Rollback goes back to the revision before this one.
+func (r Release) Rollback() {
+	r.pool.t.Helper()
+	_, err := r.run(r.helm, "rollback", r.Name)
+	bed.Must(r.pool.t, err)
+}
+
+// Uninstall runs `helm uninstall`.
+func (r Release) Uninstall(args ...string) error {
+	_, err := r.run(r.helm, append([]string{"uninstall", r.Name}, args...)...)
 	return err
 }
 

@@ -36,7 +36,10 @@ func EnterNode(entry host.Entry) error {
 		}
 		args = append(args, path)
 	}
-	if err := readInputFrom(entry.Input); err != nil {
+	if err := redirect(unix.Stdin, entry.Input, os.O_RDONLY); err != nil {
+		return err
+	}
+	if err := redirect(unix.Stderr, entry.Errors, os.O_WRONLY|os.O_CREATE); err != nil {
 		return err
 	}
 	volume, err := mountOnNode(entry.Volume)
@@ -76,16 +79,17 @@ func inheritedFile(content []byte) (string, error) {
 	return path, os.WriteFile(path, content, 0o600)
 }
 
-func readInputFrom(path string) error {
+// redirect does nothing if path is "".
+func redirect(stream int, path string, flags int) error {
 	if path == "" {
 		return nil
 	}
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, flags, 0o600)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	return unix.Dup3(int(file.Fd()), unix.Stdin, 0)
+	return unix.Dup3(int(file.Fd()), stream, 0)
 }
 
 // mountOnNode returns where the node has the file system that the container has at dir, or "" if dir is "".
