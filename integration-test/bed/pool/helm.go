@@ -85,15 +85,15 @@ func (p *Pool) Release(name string, helmVersion int) Release {
 	return Release{Name: name, DaemonSet: "afterboot-" + name, pool: p, helm: helm}
 }
 
-func (r Release) run(program string, args ...string) (string, error) {
+func (r Release) run(program string, args ...string) error {
 	t := r.pool.t
 	cmd := exec.CommandContext(t.Context(), program, append([]string{"--namespace", r.pool.Name}, args...)...)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "KUBECONFIG=" + r.pool.Cluster.AdminKubeconfig()}
 	output, err := cmd.CombinedOutput()
 	if err != nil {
-		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), strings.Join(args, " "), err, output)
+		return fmt.Errorf("%s %s: %w\n%s", filepath.Base(program), strings.Join(args, " "), err, output)
 	}
-	return string(output), err
+	return nil
 }
 
 // TryDeploy runs `helm install` or `helm upgrade` with these settings and more arguments.
@@ -112,8 +112,7 @@ func (r Release) TryDeploy(verb string, s bed.Settings, args ...string) error {
 		bed.Must(t, os.WriteFile(file, []byte(text), 0o600))
 		args = append(args, "--set-file", value+"="+file)
 	}
-	_, err := r.run(r.helm, args...)
-	return err
+	return r.run(r.helm, args...)
 }
 
 // Deploy is TryDeploy that must succeed.
@@ -125,14 +124,12 @@ func (r Release) Deploy(verb string, s bed.Settings, args ...string) {
 // Rollback goes back to the revision before this one.
 func (r Release) Rollback() {
 	r.pool.t.Helper()
-	_, err := r.run(r.helm, "rollback", r.Name)
-	bed.Must(r.pool.t, err)
+	bed.Must(r.pool.t, r.run(r.helm, "rollback", r.Name))
 }
 
 // Uninstall runs `helm uninstall`.
 func (r Release) Uninstall(args ...string) error {
-	_, err := r.run(r.helm, append([]string{"uninstall", r.Name}, args...)...)
-	return err
+	return r.run(r.helm, append([]string{"uninstall", r.Name}, args...)...)
 }
 
 // RolloutStatus runs `kubectl rollout status` for at most this long.
@@ -149,8 +146,7 @@ func (r Release) KubectlWithToken(token string, args ...string) error {
 }
 
 func (r Release) kubectl(args ...string) error {
-	_, err := r.run(filepath.Join(bed.Component(r.pool.t, "kubernetes"), "bin/kubectl"), args...)
-	return err
+	return r.run(filepath.Join(bed.Component(r.pool.t, "kubernetes"), "bin/kubectl"), args...)
 }
 
 // AwaitRollout ends the test unless `kubectl rollout status` reports success.

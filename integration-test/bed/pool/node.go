@@ -132,12 +132,12 @@ func (n *Node) installKubelet() {
 	}
 	n.show(filepath.Join(runtime, "usr/lib/cni"), "/opt/cni/bin")
 	n.show(filepath.Join(bed.Component(n.T, "kubernetes"), "bin/kubelet"), "/usr/bin/kubelet")
-	binds := "[Service]\n" // not BindReadOnlyPaths, which would hide the volumes that the kubelet mounts
+	var binds []string // not BindReadOnlyPaths, which would hide the volumes that the kubelet mounts
 	for name, value := range kubeletSysctls {
 		n.WriteFile("/probe/sysctls/"+name, value+"\n")
-		binds += fmt.Sprintf("ExecStartPre=mount --bind /probe/sysctls/%s /proc/sys/%[1]s\n", name)
+		binds = append(binds, fmt.Sprintf("ExecStartPre=mount --bind /probe/sysctls/%s /proc/sys/%[1]s", name))
 	}
-	n.WriteFile(nspawn.UnitsDir+"kubelet.service.d/sysctls.conf", binds)
+	n.WriteFile(nspawn.UnitsDir+"kubelet.service.d/sysctls.conf", "[Service]\n"+strings.Join(binds, "\n"))
 	n.WriteFile("/etc/containerd/config.toml", containerdConfig)
 	n.WriteFile("/etc/cni/net.d/loopback.conf", networkConfig)
 	n.WriteFile("/etc/kubernetes/kubelet.yaml", kubeletConfig)
