@@ -18,6 +18,7 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed/older"
 	"github.com/afterboot/afterboot/integration-test/bed/wireserver"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/fleet"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/status"
 )
@@ -323,6 +324,9 @@ func uploadStory(t *testing.T) func(*trial) {
 		c.wantRan("talks")
 		if logs := fmt.Sprint(v.Logs()); !strings.Contains(logs, "all said") {
 			c.t.Errorf("the container has %s", logs)
+		}
+		if entry := v.Entry(); entry.Outcome != fleet.Succeeded {
+			c.t.Errorf("the fleet has heard %+v", entry)
 		}
 	}
 }

@@ -3,11 +3,13 @@
 package azurite
 
 import (
+	"encoding/json"
 	"fmt"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
+	"github.com/afterboot/afterboot/internal/fleet"
 )
 
 // LoggingVM is a machine with a prefix of its own in Azurite's container.
@@ -27,8 +29,20 @@ func (v LoggingVM) Settings(query, protected, public string) bed.Settings {
 
 // Logs returns what the machine has uploaded, by name.
 func (v LoggingVM) Logs() map[string]string {
+	return v.Store.Blobs(v.T, v.Prefix+"/"+v.folder())
+}
+
+// Entry returns what the machine has said of its default list.
+func (v LoggingVM) Entry() (entry fleet.Entry) {
+	v.T.Helper()
+	blobs := v.Store.Blobs(v.T, v.Prefix+"/status/"+v.folder())
+	bed.Must(v.T, json.Unmarshal([]byte(blobs["default.json"]), &entry))
+	return entry
+}
+
+func (v LoggingVM) folder() string {
 	instance := v.Machine.Metadata.Instance()
-	return v.Store.Blobs(v.T, v.Prefix+"/"+instance.Name+"-"+instance.VMID+"/")
+	return instance.Name + "-" + instance.VMID + "/"
 }
 
 // WantLogs checks all that the machine has uploaded.

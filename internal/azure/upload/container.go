@@ -88,6 +88,7 @@ func (c *Container) Put(ctx context.Context, name string, log *output.Snapshot) 
 
 // PutEntry writes an entry as fetch.Fetcher.PutJSON does.
 func (c *Container) PutEntry(ctx context.Context, entry fleet.Entry, unchangedSince time.Time) (answered time.Time, err error) {
+	defer fault.Around("upload", "the entry")()
 	u, err := c.urlOf(entry.BlobName())
 	if err != nil {
 		return time.Time{}, err
