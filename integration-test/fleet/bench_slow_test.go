@@ -5,8 +5,8 @@ package fleet
 import (
 	"encoding/json"
 	"fmt"
-	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,12 +25,6 @@ const (
 	mostRequests = 3
 	mostMiB      = 100
 )
-
-// peakOf runs its arguments, and prints their peak resident KiB on standard error.
-// A child of this process would count this process's memory as its own.
-const peakOf = `import resource, subprocess, sys
-subprocess.run(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)`
 
 // entryOf makes every second machine fail, with as long a cause and advice as the metadata takes. No two causes are the same.
 func entryOf(n int) fleet.Entry {
@@ -72,22 +66,28 @@ func measure(b *testing.B, p *pool, want string, args ...string) {
 	var peakMiB float64
 	for b.Loop() {
 		p.requests.Store(0)
-		measured := p.command(args...)
-		cmd := exec.CommandContext(b.Context(), "python3", append([]string{"-c", peakOf}, measured.Args...)...)
-		cmd.Env = measured.Env
-		var errors strings.Builder
-		cmd.Stderr = &errors
-		said, _ := cmd.Output()
-		var peakKiB float64
-		if _, err := fmt.Sscan(errors.String(), &peakKiB); err != nil || !strings.Contains(string(said), want) {
-			b.Fatalf("%s\n%.500s", &errors, said)
+		cmd := p.command(args...)
+		head := &firstBytes{}
+		cmd.Stdout = head
+		cmd.Stderr = head
+		if err := cmd.Run(); !strings.Contains(string(head.kept), want) {
+			b.Fatalf("%v: %s", err, head.kept)
 		}
 		requests = max(requests, p.requests.Load())
-		peakMiB = max(peakMiB, peakKiB/1024)
+		peakMiB = max(peakMiB, float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)/1024)
 	}
 	b.ReportMetric(float64(requests), "requests")
 	b.ReportMetric(peakMiB, "peak-MiB")
 	if requests > mostRequests || peakMiB > mostMiB {
 		b.Errorf("%d requests and %.1f MiB, beyond the goals of %d and %d", requests, peakMiB, mostRequests, mostMiB)
 	}
+}
+
+// firstBytes keeps this process small. Linux starts a child's peak at its parent's, so the figure is an upper bound.
+type firstBytes struct{ kept []byte }
+
+func (f *firstBytes) Write(p []byte) (int, error) {
+	const most = 1000
+	f.kept = append(f.kept, p[:min(len(p), most-len(f.kept))]...)
+	return len(p), nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fleet"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/status"
 )
@@ -312,6 +313,19 @@ func TestAnOutcomeThatAnOutageKeepsBackStaysOwed(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCleanRightAfterTheResultWaitsForTheLastEntry(t *testing.T) {
+	test(t, func(m *vm) {
+		id := m.apply(with(reporting("logs", "v1"), "a run=sleep_1s"), "")
+		_, err := m.app().Follow(m.t.Context(), id, func(report.Report) bool { return false })
+		m.must(err)
+		if !m.runnerIsUp() {
+			m.t.Fatal("the runner has gone, so there is nothing to wait for")
+		}
+		m.must(m.app().Clean(listname.Default))
+		m.expectEntry("logs", "v1 succeeded")
+	})
 }
 
 func TestAnOutcomeThatAShutdownCutsOffStaysOwed(t *testing.T) {

@@ -33,7 +33,7 @@ type storedEntry struct {
 	modified time.Time
 }
 
-const storageLatency = 50 * time.Millisecond
+const storageLatency = 80 * time.Millisecond
 
 func (s *storage) connect(j *job.Job) upload.Output { return container{s, j.Settings.OutputURI} }
 

@@ -13,6 +13,9 @@ import (
 // Clean forgets all that some lists have run, so that an image of this machine carries none of it. If one is at work, it forgets nothing.
 // It works on damaged state too, and leaves the runner installed and a node's hold and a turn as they are.
 func (c Control) Clean(lists ...listname.Name) error {
+	for _, name := range lists {
+		c.For(name).awaitLastEntry()
+	}
 	return c.Place.Locked(func() (err error) {
 		for _, name := range lists {
 			if atWork, err := c.For(name).Place.IsAtWork(); err != nil {

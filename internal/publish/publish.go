@@ -29,8 +29,8 @@ const (
 	lookEvery = time.Second
 	// longestPause lies between two tries that fail, while the runner is up anyway.
 	longestPause = time.Minute
-	// finishWait is the most that an entry keeps the runner up, and leaveWait the most that it delays a shutdown.
-	finishWait = 30 * time.Second
+	// FinishWait is the most that an entry keeps the runner up, and leaveWait the most that it delays a shutdown.
+	FinishWait = 30 * time.Second
 	leaveWait  = 2 * time.Second
 )
 
@@ -199,7 +199,7 @@ func (p *Publisher) HasWork(q lifecycle.Queue) bool {
 func (p *Publisher) Finish(ctx context.Context) error {
 	q, _ := p.writer.Store.Queue() // the entry tells of damage
 	began := p.momentOf(q)
-	waits, cancel := context.WithTimeout(ctx, finishWait)
+	waits, cancel := context.WithTimeout(ctx, FinishWait)
 	defer cancel()
 	_ = retry.Loop{Blocked: func(*failure.Error) {}}.Run(waits, func() error { // the trouble says more than the end of the time
 		err := p.flush(waits)
