@@ -59,11 +59,11 @@ func TestAnApplicationIsWarnedOfAThirdReboot(t *testing.T) {
 		{"reportSuccessAfter: s1", "after after after", false},
 		{"reportSuccessAfter: s2", "after after after never", true},
 	} {
-		public := c.keys + "\nsteps:\n"
+		lines := []string{c.keys, "steps:"}
 		for i, reboot := range strings.Fields(c.reboots) {
-			public += fmt.Sprintf("- {name: s%d, run: b, reboot: %s}\n", i, reboot)
+			lines = append(lines, fmt.Sprintf("- {name: s%d, run: b, reboot: %s}", i, reboot))
 		}
-		rendered, err := render(public, "", forApplication)
+		rendered, err := render(strings.Join(lines, "\n"), "", forApplication)
 		wantProblems(t, err)
 		if warned := strings.Contains(strings.Join(rendered.Warnings, ""), "3 steps may reboot"); warned != c.warned {
 			t.Errorf("%+v: got %q", c, rendered.Warnings)

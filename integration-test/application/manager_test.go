@@ -204,7 +204,7 @@ func (m *manager) run(e *entry) error {
 	if err := m.save(); err != nil {
 		return err
 	}
-	os.Exit(0)
+	os.Exit(0) //nolint:gocritic // the process ends, so its signals and files need no tidying
 	return nil
 }
 

@@ -126,7 +126,9 @@ func (v *vm) assign(versions ...version) {
 // wantAzureTold waits for the manager's final status. Results has a pattern for each application, such as "edr Install FAILED*status=1".
 func (v *vm) wantAzureTold(state status.State, results ...string) {
 	v.T.Helper()
-	read := func() (status.Status, error) { return status.Read(status.Path(v.Root+handlerDir+"/status", v.sequence)) }
+	read := func() (status.Status, error) {
+		return status.Read(status.Path(v.Root+handlerDir+"/status", v.sequence))
+	}
 	s := bed.AwaitStatusAfter(v.T, rebootsTime, read, sim.Final)
 	var a account
 	_, message, _ := strings.Cut(s.Message, ": ")
