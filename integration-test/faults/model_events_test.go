@@ -76,6 +76,7 @@ func (m *model) apply(e event) {
 		m.release()
 	case crashEvent, rebootEvent, powerCutEvent:
 		m.interrupt()
+	case teamSettings, teamSignal, teamRemoval: // which are nothing to this list
 	}
 }
 

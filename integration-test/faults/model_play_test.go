@@ -49,7 +49,7 @@ type player struct {
 func (p *player) play(e event) {
 	p.T.Log(e)
 	before := p.model
-	p.machineModel.apply(e)
+	p.apply(e)
 	p.rebootOnKill = e.rebootOnKill
 	if e.kind == teamSettings { // before any kill, since a repeated `apply` may or may not be an update
 		p.applyForTeam(teamsSettings(e.goal))

@@ -109,11 +109,11 @@ func TestNoTwoCommandsRunAtOnce(t *testing.T) {
 	t.Parallel()
 	v := newVM(t)
 	const alone = "mkdir ROOT/busy || mark overlap; hold; sleep 0.02; rmdir ROOT/busy; "
-	names := []string{"a", "b", "c", "d"}
-	var list string
-	for _, name := range names {
-		list += fmt.Sprintf("\n- {name: %s, check: '%sMARK; test -e done', run: '%[2]stouch done'}", name, alone)
+	var entries []string
+	for _, name := range []string{"a", "b", "c", "d"} {
+		entries = append(entries, fmt.Sprintf("\n- {name: %s, check: '%sMARK; test -e done', run: '%[2]stouch done'}", name, alone))
 	}
+	list := strings.Join(entries, "")
 	v.send(base, steps(list))
 	bed.Eventually(t, func() error {
 		_, err := os.Stat(v.Machine.Path("busy"))

@@ -174,6 +174,8 @@ func (v *vm) loop() {
 		v.runner.at = notifying
 	case lifecycle.Admit:
 		panic("no request is waiting")
+	case lifecycle.Publish:
+		panic("no queue asks for this")
 	}
 }
 
