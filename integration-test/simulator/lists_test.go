@@ -31,6 +31,7 @@ func TestTwoListsShareARebootAndThenOneIsUpdated(t *testing.T) {
 	l := newLaptop(t)
 	const steps = `
 reboots: defer
+outputUri: https://acct.blob.core.windows.net/out
 rollout: {blob: "https://acct.blob.core.windows.net/turns/%s.json"}
 steps:
 - {name: tune, run: echo tuned, when: everyBoot}
@@ -50,6 +51,7 @@ steps:
 		"Updating to update.yaml in list team", "Rebooted for list team:", "default/tune │ tuned", "The status that the agent would upload")
 	bed.WantInOrder(t, story, "team/kernel │ version 1, with 22 letters", "signals success to team/gate", "list team: a turn is taken",
 		"version 2, with 22 letters", "The status of list team")
+	bed.WantInOrder(t, story, "/0/kernel.log", "/lists/team/apply-2/kernel.log")
 	if strings.Count(story, "version 1, with 11 letters") != 2 { // as it ran, and in the last status
 		t.Errorf("want the default list's step to run once:\n%s", story)
 	}
