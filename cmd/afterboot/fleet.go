@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -137,7 +138,11 @@ func (a *cli) showFleet(ctx context.Context, container *listing.Container, optio
 	if options.Wait && !view.IsOver() {
 		tell("The wait has ended before the machines have finished.")
 	}
-	return conclude(a, view, exitForFleet(view), func() { fmt.Fprint(a.stdout, view.Table()) })
+	if a.json {
+		return cmp.Or(view.WriteJSON(a.stdout), error(exitForFleet(view)))
+	}
+	fmt.Fprint(a.stdout, view.Table())
+	return exitForFleet(view)
 }
 
 func exitForFleet(view fleet.View) exit {

@@ -57,7 +57,7 @@ func BenchmarkFleet(b *testing.B) {
 	bed.Must(b, filling.Wait())
 
 	b.Run("table", func(b *testing.B) { measure(b, p, "10,000 machines") })
-	b.Run("json", func(b *testing.B) { measure(b, p, `"machines": 10000`, "--json") })
+	b.Run("json", func(b *testing.B) { measure(b, p, `"machines":10000`, "--json") })
 }
 
 // measure reports the worst of its runs, and fails beyond the goals.

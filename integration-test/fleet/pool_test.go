@@ -40,7 +40,7 @@ func newPool(t testing.TB, store *azurite.Server, binary string) *pool {
 		write: store.ContainerSAS(t, sas.ContainerPermissions{Write: true}), list: store.ContainerSAS(t, sas.ContainerPermissions{List: true}),
 		authority: filepath.Join(t.TempDir(), "ca.pem"),
 	}
-	bed.Must(t, os.WriteFile(p.authority, []byte(store.Authority.PEM()), 0o644))
+	bed.Must(t, os.WriteFile(p.authority, store.Authority.PEM(), 0o644))
 	return p
 }
 
@@ -105,13 +105,13 @@ func (p *pool) await(want ...string) (view fleet.View) {
 
 // everything returns all names, content and metadata under the outputUri, with the metadata's escapes undone.
 func (p *pool) everything() string {
-	all := fmt.Sprint(p.store.Blobs(p.t, p.prefix))
+	all := []string{fmt.Sprint(p.store.Blobs(p.t, p.prefix))}
 	for _, metadata := range p.store.Metadata(p.t, p.prefix) {
 		for _, value := range metadata {
 			plain, err := url.QueryUnescape(value)
 			bed.Must(p.t, err)
-			all += "\n" + plain
+			all = append(all, plain)
 		}
 	}
-	return all
+	return strings.Join(all, "\n")
 }

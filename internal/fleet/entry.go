@@ -1,4 +1,4 @@
-// Package fleet is what machines say of themselves under outputUri, and the one view that is made of it. It does no I/O.
+// Package fleet is what machines say of themselves under outputUri, and the one view that is made of it. It asks no server.
 package fleet
 
 import (

@@ -1,6 +1,7 @@
 package fleet_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -253,7 +254,9 @@ func TestAnyTextSurvivesAHeaderAndSteersNoTerminal(t *testing.T) {
 			}
 		}
 		view := viewOf(fleet.Query{Label: &label}, []said{failed}, fleet.Blob{Name: label})
-		printed, err := json.Marshal(view)
+		var buffer bytes.Buffer
+		err := view.WriteJSON(&buffer)
+		printed := buffer.Bytes()
 		if err != nil || strings.ContainsFunc(view.Table()+string(printed), steers) {
 			t.Fatalf("%v: %q\n%q", err, view.Table(), printed)
 		}

@@ -1,15 +1,10 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/listname"
@@ -112,28 +107,6 @@ func (v View) IsOver() bool {
 // has looks at every list, and not only at each machine's worst.
 func (v View) has(outcome Outcome) bool {
 	return slices.ContainsFunc(v.Groups, func(g *Group) bool { return g.Outcome == outcome })
-}
-
-// MarshalJSON escapes all that could steer a terminal. encoding/json lets some of it pass.
-func (v View) MarshalJSON() ([]byte, error) {
-	type plain View
-	var raw, safe bytes.Buffer
-	encoder := json.NewEncoder(&raw)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(plain(v)); err != nil {
-		return nil, err
-	}
-	safe.Grow(raw.Len())
-	for _, r := range string(bytes.TrimSpace(raw.Bytes())) {
-		if unicode.IsGraphic(r) {
-			safe.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	return safe.Bytes(), nil
 }
 
 // sort puts everything into an order that does not depend on that of the listing.

@@ -29,15 +29,12 @@ func readPage(body io.Reader, prefix string, add func(fleet.Blob)) (next string,
 	isListing := false
 	for {
 		token, err := decoder.Token() // which makes an early end an error of its own
-		if errors.Is(err, io.EOF) && !isListing {
-			return "", errNoListing
-		} else if errors.Is(err, io.EOF) {
-			return next, nil
-		} else if err != nil {
-			return "", err
-		}
 		start, isStart := token.(xml.StartElement)
 		switch {
+		case errors.Is(err, io.EOF) && !isListing:
+			return "", errNoListing
+		case errors.Is(err, io.EOF):
+			return next, nil
 		case !isStart:
 		case start.Name.Local == "EnumerationResults":
 			isListing = true
