@@ -66,7 +66,7 @@ func (p Problems) Unwrap() error {
 		return failure.New(failure.SettingsInvalid,
 			"Correct the settings; `afterboot validate` checks them offline.", "%s", p.Error())
 	}
-	advice := "Then update the extension."
+	advice := "Then deploy again."
 	if slices.ContainsFunc(p, func(problem Problem) bool { return problem.Advice == "" }) {
 		advice = "Add the file's location to trustedSources; without that key, a sha256 or blob storage over HTTPS will do."
 	}

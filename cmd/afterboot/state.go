@@ -44,13 +44,13 @@ stays, and all of them run again with the next settings. A machine with named li
 	}
 	all := command.Flags().Bool(allFlag, false, "clean every list")
 	command.RunE = func(cmd *cobra.Command, _ []string) error {
-		lists := []listname.Name{a.app.Place.Name}
+		clean := a.app.Clean
 		if *all {
-			lists = append(lists, a.app.Others()...)
+			clean = a.app.CleanAll
 		} else if !cmd.Flags().Changed(nameFlag) && len(a.app.Others()) > 0 {
 			return a.askWhichList("--name LIST, or --all")
 		}
-		if err := a.app.Clean(lists...); err != nil {
+		if err := clean(cmd.Context()); err != nil {
 			return err
 		}
 		fmt.Fprintln(a.stdout, "Removed the checkpoint, downloads and logs. Every step will run again.")

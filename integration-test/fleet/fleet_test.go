@@ -192,7 +192,8 @@ func testLabel(t *testing.T, p *pool) {
 
 func testRefusedUpload(t *testing.T, p *pool) {
 	v := bed.NewVM(t)
-	s := v.Deploy(p.settings(p.store.ContainerSAS(t, sas.ContainerPermissions{Read: true}), "label: v1\nsteps: [{name: a, run: mark}]"))
+	v.Send(p.settings(p.store.ContainerSAS(t, sas.ContainerPermissions{Read: true}), "label: v1\nsteps: [{name: a, run: mark}]"))
+	s := v.Await(sim.Final)
 	if bed.WantSuccess(t, s); !bed.ContainsAll(s.Message, "state had not reached outputUri (AccessDenied)", "SAS with write permission") {
 		t.Errorf("want a warning in %s", bed.ShowStatus(s))
 	}

@@ -95,7 +95,7 @@ func TestAnUploadThatLacksItsRoleIsOnlyAWarning(t *testing.T) {
 	v.Send(bed.Settings{Public: store.Settings + fmt.Sprintf("outputUri: %s\nsteps: [{name: a, run: mark}, {name: b, run: 'mark; hold'}]", store.URL)})
 	v.Await(bed.WaitingFor("Warning: logs are not uploaded yet (AccessDenied)"))
 	v.Release()
-	s := v.Finish()
+	s := v.Await(sim.Final)
 	bed.WantSuccess(t, s)
 	bed.WantSteps(t, s, "a: Succeeded", "b: Succeeded")
 	if !bed.ContainsAll(s.Message, "Warning: the logs of 2 steps were not uploaded", "the system-assigned identity (object id", "Storage Blob Data Contributor") {

@@ -238,7 +238,7 @@ func TestAfterbootsOwnWordsAreNotRedacted(t *testing.T) {
 		t.Parallel()
 		v := bed.NewVM(t)
 		s := v.Deploy(bed.Settings{Protected: secrets, Public: `steps: [{name: install-app, run: 'echo the k7z; exit 1'}]`})
-		bed.WantFailure(t, s, failure.CommandFailed, "the script exited with status 1", "`afterboot logs install-app`", "update the extension")
+		bed.WantFailure(t, s, failure.CommandFailed, "the script exited with status 1", "`afterboot logs install-app`", "deploy again")
 		if !strings.HasSuffix(s.Message, "\n[redacted] [redacted]") {
 			t.Errorf("the script's own words are not redacted: %s", s.Message)
 		}

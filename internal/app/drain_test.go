@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/status"
 )
 
@@ -194,7 +193,7 @@ func TestADrainedNodeIsReleasedOnlyWithAWorkingKubelet(t *testing.T) {
 				breakIt(&m.cluster)
 				m.update(with(mayReboot, "a reboot=after"), "+cordon", "a", "boot")
 				m.expect(failure.NodeNotReady, phrase)
-				m.must(m.app().Clean(listname.Default)) // which a runner that stayed up would refuse
+				m.must(m.app().Clean(m.t.Context())) // which a runner that stayed up would refuse
 
 				m.set(func() {
 					m.cluster.notReady = false

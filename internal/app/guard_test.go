@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/listname"
 )
 
 func TestWhatAsksForAStepByNameWinsOverItsCheckUntilItHasSucceeded(t *testing.T) {
@@ -137,7 +136,7 @@ func TestABackupStopsBeforeAStepThatRanOnce(t *testing.T) {
 	t.Run("until it is cleaned", func(t *testing.T) {
 		test(t, func(m *vm) {
 			restore(m)
-			m.must(m.app().Clean(listname.Default))
+			m.must(m.app().Clean(m.t.Context()))
 			m.update(settings(), "a", "mkfs", "z")
 		})
 	})

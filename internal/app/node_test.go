@@ -9,7 +9,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
-	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step/wait"
 	"github.com/afterboot/afterboot/settings"
@@ -307,11 +306,11 @@ func TestAPassingRefusalDoesNotEndAHeldNodesWait(t *testing.T) {
 func TestCleanForgetsNeitherAHoldNorARelease(t *testing.T) {
 	test(t, func(m *vm) {
 		m.update(with(cordon, "a run=exit_1"), "+cordon", "a")
-		m.must(m.app().Clean(listname.Default))
+		m.must(m.app().Clean(m.t.Context()))
 		m.update(steps("a run=exit_1"), "a")
 		m.expect(failure.CommandFailed, "The node is held.")
 		m.update(steps("a"), "a", "-cordon")
-		m.must(m.app().Clean(listname.Default))
+		m.must(m.app().Clean(m.t.Context()))
 		m.update(with(cordon, "a"), "a")
 	})
 }

@@ -391,7 +391,7 @@ func TestEachListHasItsOwnSecretsAndTakesThemAway(t *testing.T) {
 
 				m.must(m.app().For("one").Remove(m.t.Context()))
 				expectCopies(2)
-				m.must(m.app().Clean("two"))
+				m.must(m.app().For("two").Clean(m.t.Context()))
 				expectCopies(1)
 				m.restart(0)
 				lists["three"].apply(m, "boot", "a")
@@ -407,7 +407,7 @@ func TestAListThatWaitsForItsSecretsCanBeCleaned(t *testing.T) {
 		if _, err := m.app().Rerun(m.t.Context(), "a"); !failure.Has(err, failure.SecretsGone) {
 			m.t.Errorf("rerun gives %v", err)
 		}
-		m.must(m.app().Clean(listname.Default))
+		m.must(m.app().Clean(m.t.Context()))
 		m.expectList(listname.Default, report.Pending)
 	})
 }

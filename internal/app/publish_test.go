@@ -303,7 +303,7 @@ func TestAnOutcomeThatAnOutageKeepsBackStaysOwed(t *testing.T) {
 				m.storage.set(func() { m.storage.isDown = true })
 				time.Sleep(6 * time.Second)
 				m.expect(0, "the machine's state had not reached outputUri (UploadFailed)")
-				time.Sleep(30 * time.Second)
+				time.Sleep(time.Hour + time.Minute)
 				if m.runnerIsUp() {
 					t.Error("the runner is still up")
 				}
@@ -315,6 +315,37 @@ func TestAnOutcomeThatAnOutageKeepsBackStaysOwed(t *testing.T) {
 	}
 }
 
+func TestAMachineThatFinishesBeforeItsRoleAppliesIsHeardOf(t *testing.T) {
+	test(t, func(m *vm) {
+		m.storage.set(func() { m.storage.isDown = true })
+		m.send(with(reporting("logs", "v1"), "a"))
+		time.Sleep(30 * time.Minute)
+		m.storage.set(func() { m.storage.isDown = false })
+		time.Sleep(2 * time.Minute)
+		m.expectEntry("logs", "v1 succeeded")
+		if m.runnerIsUp() {
+			t.Error("the runner is still up")
+		}
+	})
+}
+
+func TestAnEntryThatIsOwedHoldsUpNoUpdateAndNoClean(t *testing.T) {
+	test(t, func(m *vm) {
+		m.storage.set(func() { m.storage.isDown = true })
+		m.send(with(reporting("logs", "v1"), "a"))
+		time.Sleep(time.Minute)
+		m.send(with(reporting("logs", "v2"), "b"))
+		time.Sleep(time.Second)
+		m.expectRan("a", "b")
+		time.Sleep(time.Minute)
+		m.must(m.app().Clean(m.t.Context()))
+		time.Sleep(time.Second)
+		if m.runnerIsUp() || m.app().Place.Exists() {
+			t.Error("the runner or the state is left")
+		}
+	})
+}
+
 func TestCleanRightAfterTheResultWaitsForTheLastEntry(t *testing.T) {
 	test(t, func(m *vm) {
 		id := m.apply(with(reporting("logs", "v1"), "a run=sleep_1s"), "")
@@ -323,7 +354,7 @@ func TestCleanRightAfterTheResultWaitsForTheLastEntry(t *testing.T) {
 		if !m.runnerIsUp() {
 			m.t.Fatal("the runner has gone, so there is nothing to wait for")
 		}
-		m.must(m.app().Clean(listname.Default))
+		m.must(m.app().Clean(m.t.Context()))
 		m.expectEntry("logs", "v1 succeeded")
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/status"
 )
@@ -279,7 +278,7 @@ func TestDamagedStateIsAnErrorAndNeverAFreshStart(t *testing.T) {
 				m.must(os.Truncate(filepath.Join(m.StateDir(), "checkpoint", record), 9))
 				m.update(steps("a"))
 				m.expect(failure.StateUnreadable, record+" is damaged", "afterboot clean")
-				m.must(m.app().Clean(listname.Default))
+				m.must(m.app().Clean(m.t.Context()))
 				m.update(steps("a"), "a")
 			})
 		})
@@ -395,7 +394,7 @@ func TestADamagedWitnessIsWrittenAgain(t *testing.T) {
 func TestAFolderThatCannotGoKeepsNoCheckpointAlive(t *testing.T) {
 	for name, forget := range map[string]func(*vm){
 		"removal": func(m *vm) { _ = m.app().Remove(m.t.Context()) },
-		"clean":   func(m *vm) { _ = m.app().Clean(listname.Default) },
+		"clean":   func(m *vm) { _ = m.app().Clean(m.t.Context()) },
 		"a clone": func(m *vm) { m.set(func() { m.id = "vm-2" }) },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -131,7 +131,7 @@ func TestRemovingOrCleaningAListTakesNothingFromAnother(t *testing.T) {
 				m.give("one", key, "slow run=sleep_2s", broken)
 				m.give("two", key, broken)
 				time.Sleep(5 * time.Second)
-				m.must(m.app().For("two").Clean())
+				m.must(m.app().For("two").Clean(m.t.Context()))
 				m.takeAway("one")
 				m.takeAway("unknown")
 				m.cluster.expectHolds("False", hold)
@@ -228,7 +228,7 @@ func TestAListWithoutAKeyMakesNoNodeServing(t *testing.T) {
 func TestAListThatComesAfterTheReleaseFindsTheNodeServing(t *testing.T) {
 	for name, meanwhile := range map[string]func(*vm){
 		"at once":         func(*vm) {},
-		"after clean":     func(m *vm) { m.must(m.app().For("first").Clean()) },
+		"after clean":     func(m *vm) { m.must(m.app().For("first").Clean(m.t.Context())) },
 		"after a removal": func(m *vm) { m.takeAway("first") },
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/settings"
 	"github.com/afterboot/afterboot/status"
 )
@@ -51,7 +50,7 @@ func TestANodeThatWasFoundServingStaysSoThroughCleanAndAnOutage(t *testing.T) {
 	test(t, func(m *vm) {
 		m.cluster.serve()
 		m.update(with(cordon, "a run=exit_1"), "a")
-		m.must(m.app().Clean(listname.Default))
+		m.must(m.app().Clean(m.t.Context()))
 		m.cluster.fail(failure.KubernetesUnavailable)
 		m.send(with(cordon, "a"))
 		time.Sleep(time.Second)

@@ -1,34 +1,63 @@
 package control
 
 import (
+	"context"
 	"errors"
 	"slices"
 
-	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/node"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/turn"
 )
 
-// Clean forgets all that some lists have run, so that an image of this machine carries none of it. If one is at work, it forgets nothing.
+// Clean forgets all that the list has run, so that an image of this machine carries none of it.
 // It works on damaged state too, and leaves the runner installed and a node's hold and a turn as they are.
-func (c Control) Clean(lists ...listname.Name) error {
-	for _, name := range lists {
-		c.For(name).awaitLastEntry()
-	}
-	return c.Place.Locked(func() (err error) {
-		for _, name := range lists {
-			if atWork, err := c.For(name).Place.IsAtWork(); err != nil {
-				return err
-			} else if atWork {
-				return errors.New(name.InCommands("the runner is at work; see `afterboot status`"))
-			}
-		}
-		for _, name := range lists {
-			err = errors.Join(err, c.For(name).clean())
-		}
+func (c Control) Clean(ctx context.Context) error {
+	if err := c.checkAtRest(); err != nil {
 		return err
+	}
+	_ = poll.Until(ctx, watchEvery, publishWait, func() (bool, error) { // for the fleet to hear of the result
+		atWork, err := c.isAtWork()
+		return !atWork, err
 	})
+	return c.Place.Removing(ctx, func() error {
+		if err := c.checkAtRest(); err != nil {
+			return err
+		}
+		lock := c.Place.ListLock()
+		defer lock.Close()
+		if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
+			return err
+		}
+		return c.Place.Locked(func() error { return errors.Join(c.clean(), lock.Release()) })
+	})
+}
+
+// CleanAll is Clean for every list. If one is at work, it forgets nothing.
+func (c Control) CleanAll(ctx context.Context) (err error) {
+	lists := append(c.Others(), c.Place.Name)
+	for _, name := range lists {
+		if err := c.For(name).checkAtRest(); err != nil {
+			return err
+		}
+	}
+	for _, name := range lists {
+		err = errors.Join(err, c.For(name).Clean(ctx))
+	}
+	return err
+}
+
+// checkAtRest fails if the runner is at work on the list, unless it is only trying to tell the fleet.
+func (c Control) checkAtRest() error {
+	if atWork, err := c.isAtWork(); !atWork || err != nil {
+		return err
+	}
+	if s, err := c.look(); err == nil && s.queue.Task(s.boot) == lifecycle.Rest && !s.queue.Current.UnderWay() {
+		return nil
+	}
+	return errors.New(c.Place.Name.InCommands("the runner is at work; see `afterboot status`"))
 }
 
 func (c Control) clean() error {

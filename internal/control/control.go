@@ -143,6 +143,14 @@ func (c Control) takeOverFromRunner(s *state) error {
 	return s.Migrate()
 }
 
+func (c Control) isAtWork() (atWork bool, err error) {
+	err = c.Place.Locked(func() error {
+		atWork, err = c.Place.IsAtWork()
+		return err
+	})
+	return atWork, err
+}
+
 // wake starts the runner if there is work and none is up. It asks more than once,
 // because the service manager ignores the request while the previous runner is still exiting.
 func (c Control) wake(ctx context.Context, s *state) error {

@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/origin"
-	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/publish"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
@@ -88,22 +86,6 @@ func (c Control) publishDamage(ctx context.Context, req request.Request, err err
 	ctx, cancel := context.WithTimeout(ctx, publishWait)
 	defer cancel()
 	publish.Damage(ctx, j, c.Outputs(j), failure.From(err))
-}
-
-// awaitLastEntry waits for a runner that is up only to write the entry, as it is for a moment after `apply` has returned.
-func (c Control) awaitLastEntry() {
-	_ = poll.Until(context.Background(), watchEvery, publish.FinishWait+time.Second, func() (over bool, err error) {
-		s, err := c.look()
-		if err != nil || !publish.HasEntry(s.Store) || s.queue.Task(s.boot) != lifecycle.Rest {
-			return true, err
-		}
-		err = s.Locked(func() error {
-			atWork, err := s.IsAtWork()
-			over = !atWork
-			return err
-		})
-		return over, err
-	})
 }
 
 // publishRemoval is for a list that the runner has left.

@@ -22,13 +22,9 @@ func (c Control) Pause(ctx context.Context) error {
 	if err != nil || !s.queue.Pauses(s.queue.Current) {
 		return err
 	}
-	err = poll.Until(ctx, watchEvery, pauseWait, func() (gone bool, err error) {
-		err = c.Place.Locked(func() error {
-			atWork, err := c.Place.IsAtWork()
-			gone = !atWork
-			return err
-		})
-		return gone, err
+	err = poll.Until(ctx, watchEvery, pauseWait, func() (bool, error) {
+		atWork, err := c.isAtWork()
+		return !atWork, err
 	})
 	if errors.Is(err, poll.ErrTimeUp) {
 		return nil

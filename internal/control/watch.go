@@ -45,7 +45,7 @@ func (c Control) observe(opened *reporter.Reporter) (latest report.Report, err e
 	if c.Machine.KubeletHeld() { // by an image
 		latest.Node = &report.Node{Held: true}
 	}
-	if opened == nil {
+	if opened == nil || !c.Place.Exists() { // to take the lock would leave a file behind a removal
 		return latest, nil
 	}
 	err = opened.Locked(func() error {

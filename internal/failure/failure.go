@@ -50,7 +50,7 @@ func From(err error) *Error {
 	if advice := DiskAdvice(err); advice != "" {
 		return New(MachineError, advice, "%s", Quote(cause))
 	}
-	return New(MachineError, "Check the machine's disk space and permissions, then update the extension.", "%v", err)
+	return New(MachineError, "Check the machine's disk space and permissions, then deploy again.", "%v", err)
 }
 
 // DiskAdvice says what to do if err comes from a disk that is full or read-only, and is otherwise empty.
@@ -61,9 +61,9 @@ func DiskAdvice(err error) string {
 	}
 	switch {
 	case reserve.Full(err):
-		return "Free space on " + disk + " (it may be out of blocks or of inodes), then update the extension."
+		return "Free space on " + disk + " (it may be out of blocks or of inodes), then deploy again."
 	case errors.Is(err, syscall.EROFS):
-		return "Make " + disk + " writable, then update the extension."
+		return "Make " + disk + " writable, then deploy again."
 	}
 	return ""
 }

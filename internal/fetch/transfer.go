@@ -251,16 +251,16 @@ func (t *transfer) verify() (version, error) {
 			"%s has the SHA-256 %s, but the settings say %s", t.display, got.Digest, pin)
 	}
 	if t.expected != "" && got.Digest != t.expected {
-		return version{}, failure.New(failure.HashMismatch, "Update the extension to run the step with the new content.",
+		return version{}, failure.New(failure.HashMismatch, "Deploy again to run the step with the new content.",
 			"%s changed after it was checked: its SHA-256 was %s and is now %s", t.display, t.expected, got.Digest)
 	}
 	return got, nil
 }
 
 func (t *transfer) corrupt(sent string) error {
-	advice := "Push the artifact again, and update the extension."
+	advice := "Push the artifact again, and deploy again."
 	if t.isOfImage {
-		advice = "Push the image again, and update the extension."
+		advice = "Push the image again, and deploy again."
 	}
 	return failure.New(failure.ImageInvalid, advice,
 		"%s in %s is corrupt: the registry sent %s", t.file.Name, t.display, sent)

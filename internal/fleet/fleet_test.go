@@ -95,7 +95,7 @@ func night() (entries []said) {
 	at := func(step string, code failure.Code, cause, advice string) func(said) said {
 		return func(s said) said { return s.at(step, code, cause, advice) }
 	}
-	const seeLog = "See its output with `afterboot logs driver`, correct the script, and update the extension."
+	const seeLog = "See its output with `afterboot logs driver`, correct the script, and deploy again."
 	add(2, at("", failure.SettingsInvalid, "steps[2].timeout: must be a duration, such as 90s\nworkDir: must be an absolute path",
 		"Correct the settings; `afterboot validate` checks them offline."), fleet.Refused)
 	add(7, at("toolkit", failure.AccessDenied,

@@ -113,6 +113,6 @@ func (r *readiness) run(ctx context.Context, n Node) error {
 }
 
 func notReady(why string) error {
-	return failure.New(failure.NodeNotReady, "Find out what the steps did to the kubelet or the container runtime. Then update the extension.",
+	return failure.New(failure.NodeNotReady, "Find out what the steps did to the kubelet or the container runtime. Then deploy again.",
 		"the node is not Ready after the steps: %s", failure.Quote(why))
 }

@@ -74,7 +74,7 @@ func (o Origins) Read(ctx context.Context, req request.Request) (*Settings, erro
 func (o Origins) Open(ctx context.Context, record *lifecycle.Record, key vmkey.Key) (*request.Opened, error) {
 	s, err := o.Read(ctx, record.Request)
 	if err == nil && record.Digest != "" && key.Sum(s.Content) != record.Digest {
-		err = failure.New(failure.SettingsUnreadable, "Run `afterboot apply` again, or update the extension.",
+		err = failure.New(failure.SettingsUnreadable, "Deploy the settings again.",
 			"the settings have changed on disk since they were accepted")
 	}
 	if err == nil {
@@ -125,15 +125,4 @@ func Keep(s *store.Store, req request.Request, opened *Settings) (_ request.Requ
 	req.Agent = new(*req.Agent)
 	req.Agent.Copy, err = s.KeepCopy(req.EnvelopeDigest, envelope)
 	return req, err
-}
-
-// Kubernetes returns the kubernetes key of a request's public section, if that much of it is valid.
-func (o Origins) Kubernetes(req request.Request) *settings.Kubernetes {
-	var public []byte
-	if req.Files != nil {
-		public, _ = settings.ReadSection(req.Files.Public) // what cannot be read has no such key
-	} else if envelope, err := o.envelope(*req.Agent); err == nil {
-		public = envelope.Public
-	}
-	return settings.Sections{Public: public}.Kubernetes()
 }

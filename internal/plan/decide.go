@@ -182,7 +182,7 @@ func interruption(step Step, attempt *Attempt) *failure.Error {
 		return step.Kind.WhenInterrupted
 	case step.OnInterrupt == settings.InterruptFail:
 		return failure.New(failure.Interrupted,
-			fmt.Sprintf("See what it left behind, then run `afterboot rerun %s` or update the extension.", step.Name),
+			fmt.Sprintf("See what it left behind, then run `afterboot rerun %s` or deploy again.", step.Name),
 			"a reboot or a crash cut it off, and onInterrupt is fail")
 	case attempt.Interruptions >= maxInterruptions:
 		advice := `If the script reboots the machine, give the step "reboot": "itself".`

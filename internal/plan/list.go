@@ -50,7 +50,7 @@ func (w World) Restored(steps []Step) *failure.Error {
 		}
 		return ofStep(step, failure.New(failure.StateRestored,
 			"To keep that state, so that finished steps stay finished, run `afterboot adopt`. "+
-				"To start afresh, with empty folders and every step run again, run `afterboot clean` and update the extension.",
+				"To start afresh, with empty folders and every step run again, run `afterboot clean` and deploy again.",
 			"it runs only once, and has finished on the VM whose disk this one was made from, so no step was run"))
 	}
 	return nil

@@ -19,6 +19,7 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
@@ -27,11 +28,10 @@ import (
 
 const (
 	lookEvery = time.Second
-	// longestPause lies between two tries that fail, while the runner is up anyway.
+	// longestPause lies between two tries that fail.
 	longestPause = time.Minute
-	// FinishWait is the most that an entry keeps the runner up, and leaveWait the most that it delays a shutdown.
-	FinishWait = 30 * time.Second
-	leaveWait  = 2 * time.Second
+	// leaveWait is the most that an entry delays a shutdown.
+	leaveWait = 2 * time.Second
 )
 
 // Config is what entries are written with.
@@ -195,19 +195,15 @@ func (p *Publisher) HasWork(q lifecycle.Queue) bool {
 	return p.isNeeded() && !reflect.DeepEqual(p.momentOf(q), p.finished)
 }
 
-// Finish is for a runner that has nothing else to do. It waits out an outage, but only briefly. What it gives up on stays owed.
-func (p *Publisher) Finish(ctx context.Context) error {
+// Finish is for a runner that has nothing else to do. It waits for the entry to arrive, but no longer than patience. What it gives up on stays owed.
+func (p *Publisher) Finish(ctx context.Context, patience time.Duration) error {
 	q, _ := p.writer.Store.Queue() // the entry tells of damage
 	began := p.momentOf(q)
-	waits, cancel := context.WithTimeout(ctx, FinishWait)
+	waits, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_ = retry.Loop{Blocked: func(*failure.Error) {}}.Run(waits, func() error { // the trouble says more than the end of the time
-		err := p.flush(waits)
-		if failure.Has(err, failure.AccessDenied) { // a new role takes far longer
-			return nil
-		}
-		return err
-	})
+	if p.flush(waits) != nil { // it is tried again in the background
+		_ = poll.Until(waits, lookEvery, 0, func() (bool, error) { return p.latestTrouble() == nil, nil })
+	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}

@@ -153,7 +153,7 @@ func TestBase64IsFoundWhereverItStartsAndIsWrapped(t *testing.T) {
 
 func TestOwnWordsLoseOnlyWhatCannotBeThereByChance(t *testing.T) {
 	r := redact.New("1", "the", "extension", "install-app", "Zq7Kw2Xv9").Sparing("install-app")
-	const own = "install-app: the script exited with status 1; update the extension. "
+	const own = "install-app: the script exited with status 1; deploy again. "
 	if got := r.OwnWords(own + "Zq7Kw2Xv9"); got != own+redact.Mark {
 		t.Errorf("got %q", got)
 	}

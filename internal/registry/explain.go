@@ -78,7 +78,7 @@ func (c *Client) judge(host string, r refusal) error {
 		"%s answered %s", r.url.Host, status)
 }
 
-const pushAgain = "Push the image again, and update the extension."
+const pushAgain = "Push the image again, and deploy again."
 
 func anonymousAdvice(host string) string {
 	return " If the registry is public, add registries: {" + host + ": {anonymous: true}} to the protected settings."

@@ -63,7 +63,7 @@ func (f Facts) Of(record *lifecycle.Record) Report {
 		}
 		r.note(record.Hold, record.Warnings)
 		if slices.ContainsFunc(r.Steps, func(row Step) bool { return row.Name == record.StoppedAt() && row.State == Succeeded }) {
-			r.warn(fmt.Sprintf("step %q has worked at a boot since; to finish these settings, run `afterboot rerun %[1]s` or update the extension", record.StoppedAt()))
+			r.warn(fmt.Sprintf("step %q has worked at a boot since; to finish these settings, run `afterboot rerun %[1]s` or deploy again", record.StoppedAt()))
 		}
 	case f.Progress.Request == record.ID && record.Obstacle == nil:
 		r.show(record, f.Progress)

@@ -159,7 +159,7 @@ func (a *admission) examine(ctx context.Context) (ready *lifecycle.Record, err e
 		return nil, a.recordFor(waiting, lifecycle.Refused{Why: failure.From(err)})
 	case late && listed:
 		return nil, a.recordFor(waiting, lifecycle.Refused{Why: failure.New(failure.DeadlineExceeded,
-			"See `afterboot status` for that command, end it if it hangs, and update the extension.",
+			"See `afterboot status` for that command, end it if it hangs, and deploy again.",
 			"a command of the earlier settings was still running at the deadline")})
 	case late:
 		why := overdue(a.next.opened.Settings, "fetching its list of steps", waiting.Obstacle)

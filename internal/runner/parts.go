@@ -111,7 +111,7 @@ type Publisher interface {
 	Flush(context.Context)
 	Warnings() []string
 	HasWork(lifecycle.Queue) bool
-	Finish(context.Context) error
+	Finish(ctx context.Context, patience time.Duration) error
 	Leave()
 	Close()
 }

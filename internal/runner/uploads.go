@@ -15,6 +15,8 @@ import (
 const (
 	// uploadWait is the most that all uploads together may delay a reboot or a final status.
 	uploadWait = 30 * time.Second
+	// lastEntryWait is how long a list at rest goes on trying to tell the fleet. A new role can take half of that to apply.
+	lastEntryWait = time.Hour
 	// rebootNewsWait is shorter, as it comes after the last look at whether the reboot would cut something off.
 	rebootNewsWait = 3 * time.Second
 )
@@ -46,7 +48,11 @@ func (w *worker) publish(ctx context.Context, q lifecycle.Queue) {
 		return err != nil || !reflect.DeepEqual(now, q) || w.Machine.Replaced(), nil
 	})
 	defer stopWaiting()
-	err := w.publisher.Finish(waits)
+	patience := lastEntryWait
+	if q.Paused || q.Task(w.boot) != lifecycle.Rest { // `disable` and `clean` wait for such a worker
+		patience = uploadWait
+	}
+	err := w.publisher.Finish(waits, patience)
 	if err == nil || errors.Is(err, context.Canceled) || q.Latest() == nil {
 		return
 	}

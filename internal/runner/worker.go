@@ -55,7 +55,7 @@ func work(ctx context.Context, parts Parts, floor *floor) error {
 		return ErrStopped
 	}
 	err = errors.Join(err, w.giveUp(ctx, failure.From(err)))
-	_ = w.publisher.Finish(ctx) // the runner's own fault says more
+	_ = w.publisher.Finish(ctx, uploadWait) // the runner's own fault says more
 	return err
 }
 

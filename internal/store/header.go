@@ -86,6 +86,6 @@ func (p Place) write(need reserve.Need, fn func() error) error {
 func Damaged(path string, why error) *failure.Error {
 	return failure.New(failure.StateUnreadable,
 		"Restore the file as it last was, or its whole folder from a backup. "+
-			"Or run `afterboot clean` and update the extension, after which every step runs again.",
+			"Or run `afterboot clean` and deploy again, after which every step runs again.",
 		"%s is damaged: %v", path, why)
 }

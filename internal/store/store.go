@@ -98,7 +98,7 @@ func (s *Store) explain(err error) error {
 	}
 	h, headerErr := s.readHeader()
 	if errors.Is(headerErr, ErrNone) || (headerErr == nil && !bytes.Equal(h.Key, s.header.Key)) {
-		return failure.New(failure.StateUnreadable, "Run `afterboot clean` and update the extension, after which every step runs again.",
+		return failure.New(failure.StateUnreadable, "Run `afterboot clean` and deploy again, after which every step runs again.",
 			"the state in %s was deleted during the run", s.StateDir)
 	}
 	if _, statErr := os.Stat(s.journalFile()); errors.Is(statErr, fs.ErrNotExist) {

@@ -212,7 +212,7 @@ func (c *client) refusedByAdmission(call call, status int, said failure.Quote) e
 		code = failure.KubernetesDenied
 	}
 	return failure.New(code,
-		"No role can overrule that. Have its owner exempt this user's changes to the Node, or choose another hold, then update the extension.",
+		"No role can overrule that. Have its owner exempt this user's changes to the Node, or choose another hold, then deploy again.",
 		"an admission webhook or policy does not let %s %s: %s", c.who(), call.permission, said)
 }
 
@@ -233,6 +233,6 @@ func remedy(call call, said string) string {
 	case strings.HasSuffix(call.permission, " configmaps"):
 		return fmt.Sprintf("Bind the user to a Role in that namespace that may %s.", call.permission)
 	default:
-		return fmt.Sprintf("Bind the user to a ClusterRole that may %s, then update the extension.", call.permission)
+		return fmt.Sprintf("Bind the user to a ClusterRole that may %s, then deploy again.", call.permission)
 	}
 }

@@ -44,7 +44,7 @@ func cannotExtract(ctx context.Context, source string, err error) error {
 	} else if conflict, ok := errors.AsType[*failure.Error](err); ok {
 		return failure.New(conflict.Code, conflict.Advice, "cannot extract from %s: %s", source, conflict)
 	} else if errors.Is(err, extract.ErrDamaged) {
-		code, advice = failure.ImageInvalid, "Build and push the image again, and update the extension."
+		code, advice = failure.ImageInvalid, "Build and push the image again, and deploy again."
 	} else if errors.Is(err, extract.ErrTooLarge) {
 		code, advice = failure.ImageInvalid, "Put the files in a smaller image, or load this one and copy them out in a run step."
 	}

@@ -69,7 +69,7 @@ func (w *waiter) outcome() error {
 	if e.Answer.Result == Success {
 		return nil
 	}
-	return failure.New(failure.Rejected, "Put that right, then run `afterboot rerun "+w.Step.Name+"` or update the extension.",
+	return failure.New(failure.Rejected, "Put that right, then run `afterboot rerun "+w.Step.Name+"` or deploy again.",
 		"the answer, by %s, was failure%s", wayNames[e.Way], cmp.Or(said, ", with no message"))
 }
 

@@ -9,25 +9,38 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// Output returns as much of a request's settings as it takes to reach outputUri, or nil. It asks no server.
-// See settings.Sections.Output.
+// This file reads what it can of settings that cannot be opened as a whole. It asks no server.
+
+// Kubernetes returns the kubernetes key of a request's public section, if that much of it is valid.
+func (o Origins) Kubernetes(req request.Request) *settings.Kubernetes {
+	return settings.Sections{Public: o.readable(req).Public}.Kubernetes()
+}
+
+// Public returns what a request's public section asks of the machine's other lists.
+func (o Origins) Public(req request.Request) *settings.Settings {
+	return settings.Sections{Public: o.readable(req).Public}.ForOtherLists()
+}
+
+// Output returns as much of a request's settings as it takes to reach outputUri, or nil. See settings.Sections.Output.
 func (o Origins) Output(req request.Request) *settings.Settings {
-	var sections settings.Sections
-	switch {
-	case req.Files != nil:
-		sections = o.readableFiles(*req.Files)
-	case req.Agent != nil:
-		sections = o.readableEnvelope(*req.Agent)
-	default:
-		return nil
-	}
+	sections := o.readable(req)
 	if both := sections.Output(); both != nil {
 		return both
 	}
 	return cmp.Or(settings.Sections{Public: sections.Public}.Output(), settings.Sections{Protected: sections.Protected}.Output())
 }
 
-// readableFiles leaves a section empty if it cannot be read.
+// readable leaves a section empty if it cannot be read or decrypted. An early run's settings are on no disk.
+func (o Origins) readable(req request.Request) settings.Sections {
+	switch {
+	case req.Files != nil:
+		return o.readableFiles(*req.Files)
+	case req.Agent != nil:
+		return o.readableEnvelope(*req.Agent)
+	}
+	return settings.Sections{}
+}
+
 func (o Origins) readableFiles(files request.Files) (sections settings.Sections) {
 	read := func(path string) ([]byte, error) {
 		if o.Place.IsCopy(path) {
@@ -47,7 +60,6 @@ func (o Origins) readableFiles(files request.Files) (sections settings.Sections)
 	return sections
 }
 
-// readableEnvelope leaves a section empty if it cannot be read or decrypted.
 func (o Origins) readableEnvelope(a request.Agent) settings.Sections {
 	if !durable.Exists(a.Copy) { // none is kept of refused settings
 		a.Copy = ""
