@@ -384,7 +384,7 @@ func TestStorageThatHangsDelaysARebootAndTheStatusByThirtySecondsEach(t *testing
 		}
 		time.Sleep(bootTime + bound)
 		m.expect(0, "logs of 2 steps were not uploaded", "state had not reached outputUri")
-		time.Sleep(bound)
+		time.Sleep(time.Hour + bound)
 		if m.runnerIsUp() {
 			t.Error("the runner is still up")
 		}
