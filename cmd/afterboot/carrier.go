@@ -93,12 +93,12 @@ func (a *cli) carry(ctx context.Context, id int, carrier host.Carrier, detach bo
 	case r.State == report.Running:
 		verdict = "Not finished: `afterboot apply` was told to stop. The run goes on in the background; see `afterboot status --wait`."
 	}
-	return conclude(a, r, code, func() { a.terminal.Verdict(r, verdict) })
+	return conclude(a, r, code, func() { a.terminal.Verdict(r, a.forList(verdict)) })
 }
 
 // refuse reports that nothing was started. A program that asked for JSON gets a report all the same, and a carrier its verdict.
 func (a *cli) refuse(err error, carrier *host.Carrier) error {
-	r := report.OfError(err)
+	r := report.OfError(err).OfList(a.app.Place.Name)
 	if carrier != nil && !a.json {
 		a.terminal.Verdict(r, "")
 		return exitFor(r)

@@ -51,6 +51,20 @@ func (a *cli) chooseList(cmd *cobra.Command) error {
 	return nil
 }
 
+// isCalledByOwnStep reports whether the chosen list is running this very command, and so can take up nothing new before it has ended.
+func (a *cli) isCalledByOwnStep() bool {
+	return a.app.Machine.Env().Get(listname.Variable) == string(a.app.Place.Name) && a.app.Machine.CalledByStep()
+}
+
+// absence says that the chosen list is not there, and names those that are. It is "" if that would be no news.
+func (a *cli) absence() string {
+	others := a.app.Others()
+	if a.app.Place.Exists() || len(others) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("There is no list %q. This machine has %s; choose with --name LIST.", a.app.Place.Name, inWords(others))
+}
+
 // forList makes the commands in a message act on the chosen list.
 func (a *cli) forList(message string) string { return a.app.Place.Name.InCommands(message) }
 

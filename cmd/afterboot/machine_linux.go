@@ -61,6 +61,9 @@ func (a *cli) exitForMachine(err error) exit {
 	switch {
 	case errors.Is(err, lifecycle.ErrNoSuchStep), errors.Is(err, turn.ErrNoSuchHolder), errors.Is(err, control.ErrNoRollout):
 		return exitUsage
+	case errors.Is(err, store.ErrNone) && a.absence() != "":
+		fmt.Fprintln(a.stderr, a.absence())
+		return exitUnfinished
 	case errors.Is(err, store.ErrNone), errors.Is(err, control.ErrNotSettled):
 		return exitUnfinished
 	case errors.Is(err, fs.ErrPermission) && os.Geteuid() != 0:

@@ -49,6 +49,9 @@ stays, and all of them run again with the next settings. A machine with named li
 			clean = a.app.CleanAll
 		} else if !cmd.Flags().Changed(nameFlag) && len(a.app.Others()) > 0 {
 			return a.askWhichList("--name LIST, or --all")
+		} else if absence := a.absence(); absence != "" {
+			fmt.Fprintln(a.stderr, absence)
+			return exitUsage
 		}
 		if err := clean(cmd.Context()); err != nil {
 			return err

@@ -37,6 +37,9 @@ With --all it is 0 if every list has succeeded, and otherwise the lowest of the 
 }
 
 func (a *cli) status(ctx context.Context, wait bool) error {
+	if wait && a.absence() != "" {
+		fmt.Fprintln(a.stderr, a.absence(), "Waiting for it to come.")
+	}
 	progress := a.progress()
 	r, err := a.app.Watch(ctx, func(r report.Report) bool {
 		done := !wait || r.Over() || a.waitsForCaller(r)

@@ -46,7 +46,7 @@ func (a *cli) follow(ctx context.Context, id int) error {
 	progress := a.progress()
 	r, err := a.app.Follow(ctx, id, func(r report.Report) bool {
 		progress.Update(r)
-		return a.waitsForCaller(r)
+		return a.waitsForCaller(r) || a.isCalledByOwnStep()
 	})
 	progress.Clear()
 	if err != nil && ctx.Err() == nil {

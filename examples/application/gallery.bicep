@@ -66,6 +66,7 @@ resource publisherWrites 'Microsoft.Authorization/roleAssignments@2022-04-01' = 
 resource gallery 'Microsoft.Compute/galleries@2024-03-03' = {
   name: galleryName
   location: location
+  tags: { madeFor: 'afterboot' }
   identity: {
     type: 'UserAssigned'
     userAssignedIdentities: { '${identity.id}': {} }

@@ -42,6 +42,9 @@ trap 'rm -rf "$folder"' EXIT
 cp "$binary" "$folder/afterboot"
 afterboot render "$settings" --format application --out "$folder/settings.json" ${protected:+--protected "$protected"}
 
+foreign=$(az sig list --resource-group "$group" --query "[?name=='$gallery' && tags.madeFor!='afterboot'].name" --output tsv)
+[[ ! $foreign ]] || refuse "The gallery $gallery was not made by this script, which would replace its identity and tags. Name another in GALLERY."
+
 publisher=${PUBLISHER_ID:-$(az ad signed-in-user show --query id --output tsv)}
 container=$(deploy gallery containerUrl publisherId="$publisher")
 

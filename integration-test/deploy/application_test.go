@@ -98,6 +98,14 @@ func TestPublishingUploadsOneFileOfSettingsAndGivesEachTemplateItsParameters(t *
 	}
 }
 
+func TestPublishingLeavesSomeoneElsesGalleryAlone(t *testing.T) {
+	t.Parallel()
+	o, calls := newShell(t).run([]string{"AZ_FOREIGN_GALLERY=afterboot"}, publishScript, publishing(t, inCheckout(t, applicationDir+"settings.yaml"))...)
+	if o.err == nil || !strings.Contains(o.stderr, "Name another in GALLERY") || len(calls) != 1 {
+		t.Errorf("got %v after %q: %s", o.err, calls, o.stderr)
+	}
+}
+
 // checkParameters wants each that a Bicep file needs, and none that it lacks.
 func checkParameters(t *testing.T, path string, given []string) {
 	t.Helper()

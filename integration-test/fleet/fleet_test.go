@@ -89,7 +89,7 @@ func testWait(t *testing.T, p *pool) {
 	p.store.Put(t, p.prefix+"status/notes.txt", "someone's notes")
 	p.want(0, "--label v1 --wait --expect 1", "1  succeeded", "1  foreign or damaged, such as status/notes.txt")
 	p.want(3, "--label v1 --expect 2", "1 of 2 machines")
-	p.want(3, "--since "+time.Now().Add(time.Hour).Format(time.RFC3339), "1  from before --since")
+	p.want(3, "--since "+time.Now().Add(time.Hour).Format(time.RFC3339), "1  from before --since: 1 succeeded")
 	p.want(0, "--since 7d", "1  succeeded")
 	p.want(3, "--label v2 --wait --expect 1 --timeout 1s")
 

@@ -228,7 +228,7 @@ func TestASecretThatACarrierBringsIsNeverCopied(t *testing.T) {
 				if !failure.Has(err, failure.SettingsUnreadable) || !strings.Contains(err.Error(), "keeps no copy") || strings.Contains(err.Error(), canary) {
 					m.t.Fatalf("in a folder that will go, the answer is: %v", err)
 				}
-				m.expectObserved(report.Pending)
+				m.expectObserved(report.Failed)
 
 				m.set(func() { m.shuttingDown = true }) // so that no runner starts, and asks a vault
 				_, _, err = m.submitFrom(host.Extension, "etc", c.public, c.protected)

@@ -346,7 +346,7 @@ func TestAnEntryThatIsOwedHoldsUpNoUpdateAndNoClean(t *testing.T) {
 	})
 }
 
-func TestCleanRightAfterTheResultWaitsForTheLastEntry(t *testing.T) {
+func TestCleanRightAfterTheResultTakesTheMachineOutOfTheView(t *testing.T) {
 	test(t, func(m *vm) {
 		id := m.apply(with(reporting("logs", "v1"), "a run=sleep_1s"), "")
 		_, err := m.app().Follow(m.t.Context(), id, func(report.Report) bool { return false })
@@ -355,7 +355,7 @@ func TestCleanRightAfterTheResultWaitsForTheLastEntry(t *testing.T) {
 			m.t.Fatal("the runner has gone, so there is nothing to wait for")
 		}
 		m.must(m.app().Clean(m.t.Context()))
-		m.expectEntry("logs", "v1 succeeded")
+		m.expectEntry("logs", "removed")
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/node"
-	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/internal/turn"
 )
@@ -18,10 +17,6 @@ func (c Control) Clean(ctx context.Context) error {
 	if err := c.checkAtRest(); err != nil {
 		return err
 	}
-	_ = poll.Until(ctx, watchEvery, publishWait, func() (bool, error) { // for the fleet to hear of the result
-		atWork, err := c.isAtWork()
-		return !atWork, err
-	})
 	return c.Place.Removing(ctx, func() error {
 		if err := c.checkAtRest(); err != nil {
 			return err
@@ -31,6 +26,7 @@ func (c Control) Clean(ctx context.Context) error {
 		if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
 			return err
 		}
+		c.publishRemoval(ctx)
 		return c.Place.Locked(func() error { return errors.Join(c.clean(), lock.Release()) })
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/publish"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
@@ -26,49 +25,24 @@ func (c Control) publishing(s *store.Store) publish.Config {
 	return publish.Config{Machine: c.Machine, Store: s, Read: c.Origins.Output, Outputs: c.Outputs}
 }
 
-// callPublisher returns what has the runner come for a request's entry, even if there is nothing to run. Opened may be nil.
-func (c Control) callPublisher(s *state, req request.Request, opened *origin.Settings) store.Change {
-	var read *settings.Settings
-	if opened != nil {
-		read = opened.Settings
-	} else {
-		read = c.Origins.Output(req)
-	}
+// callPublisher returns what has the runner come for a request's entry, even if there is nothing to run. Read may be nil.
+func callPublisher(s *state, req request.Request, read *settings.Settings) store.Change {
 	if !hasOutput(read) && !publish.HasEntry(s.Store) {
 		return nil
 	}
-	return publish.Call(req.Received)
+	return publish.Call(req.Received, read)
 }
 
 func hasOutput(s *settings.Settings) bool { return s != nil && s.OutputURI != "" }
 
-// publishRefusal is for a carrier's settings, which get no place in the queue.
-// The command makes the first try itself, as the settings may be gone once it has returned.
-func (c Control) publishRefusal(ctx context.Context, req request.Request, why *failure.Error) {
-	if req.Carrier == nil {
+// publishRefusal makes a try of the command's own, since a carrier's refused settings are not kept for the runner.
+func (c Control) publishRefusal(ctx context.Context, s *state, read *settings.Settings) {
+	if !hasOutput(read) {
 		return
 	}
-	read := c.Origins.Output(req)
-	known, err := c.look()
-	hasEntry := err == nil && publish.HasEntry(known.Store)
-	if !hasEntry && !hasOutput(read) {
-		return
-	}
-	_ = c.Place.Home.BetweenRemovals(ctx, func() error { // the carrier has the refusal itself to report
-		s, err := c.change(true, func(s *state) error { return publish.SaveRefusal(s.Store, req, why, read) })
-		if err != nil {
-			return err
-		}
-		sending, cancel := context.WithTimeout(ctx, publishWait)
-		defer cancel()
-		if publish.Refuse(sending, c.publishing(s.Store), req) == nil {
-			return nil
-		}
-		if err := c.Place.Locked(c.install); err != nil {
-			return err
-		}
-		return c.wake(ctx, s)
-	})
+	ctx, cancel := context.WithTimeout(ctx, publishWait)
+	defer cancel()
+	publish.Refuse(ctx, c.publishing(s.Store), s.queue.Refused, read)
 }
 
 // publishDamage is for a request that the state could not take. No runner will come for it.

@@ -10,8 +10,10 @@ import (
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/origin"
+	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // ErrUnreported means that not even the status could be written.
@@ -81,22 +83,31 @@ func (c Control) CheckApply(replace bool) *failure.Error {
 	return s.queue.CheckReplace(origin.FromInstalledExtension)
 }
 
-// refuseApply follows an `apply` that is refused, and returns why. A typing error at a terminal says
-// nothing about the machine. But a carrier's settings were meant for it, so a new node is held all the same.
+// refuseApply follows an `apply` that is refused, and returns why. A typing error at a terminal says nothing about the
+// machine. But a carrier's settings were meant for it, so the status, the Node and the fleet hear of them as of the agent's.
 func (c Control) refuseApply(ctx context.Context, req request.Request, why *failure.Error) *failure.Error {
-	req.Received = time.Now()
-	req.Kubernetes = c.Origins.Kubernetes(req)
-	defer c.publishRefusal(ctx, req, why) // after the hold, which is more urgent
-	if req.Carrier == nil || req.Kubernetes == nil {
+	if req.Carrier == nil {
 		return why
 	}
-	_, err := c.hand(ctx, func(s *state) error {
-		if err := c.install(); err != nil {
+	req.Received = time.Now()
+	req.Kubernetes = c.Origins.Kubernetes(req)
+	req.Env = req.EssentialEnv()
+	read := c.Origins.Output(req)
+	err := c.Place.Home.BetweenRemovals(ctx, func() error {
+		s, err := c.change(true, func(s *state) error {
+			if err := c.install(); err != nil {
+				return err
+			}
+			refused := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why.Redacted(redact.Redactor{})}
+			return s.record(callPublisher(s, req, read), refused)
+		})
+		if err != nil {
 			return err
 		}
-		return s.record(nil, lifecycle.CarrierRefused{Request: req, Why: why})
+		defer c.publishRefusal(ctx, s, read) // after the hold has been set off, which is more urgent
+		return c.wake(ctx, s)
 	})
-	if err != nil {
+	if err != nil && req.Kubernetes != nil {
 		return failure.New(why.Code, why.Advice, "%s\nThe node could not be held: %v", why, err)
 	}
 	return why
@@ -129,12 +140,16 @@ func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings,
 		return err
 	}
 	arrived := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why}
-	if opened != nil {
+	var read *settings.Settings
+	if opened == nil {
+		read = c.Origins.Output(req)
+	} else {
+		read = opened.Settings
 		arrived.Digest = s.Key().Sum(opened.Content)
 		arrived.Style = opened.Style
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
-	if err := s.record(c.callPublisher(s, req, opened), arrived); err != nil {
+	if err := s.record(callPublisher(s, req, read), arrived); err != nil {
 		return err
 	}
 	s.DropUnusedCopies(s.queue)

@@ -195,22 +195,24 @@ func (t *table) title(g *Group) string {
 	if len(t.rows) > 1 {
 		title += ", " + row{g.Label, g.List}.String()
 	}
-	if g.Outcome == Quiet {
+	if g.Outcome == Quiet || g.Outcome.isFailure() {
 		latest := slices.MaxFunc(g.machines(), func(a, b Machine) int { return a.Heard.Compare(b.Heard) })
-		title += ", last heard " + roughly(t.Time.Sub(latest.Heard)) + " ago"
+		title += ", last heard " + ago(t.Time.Sub(latest.Heard))
 	}
 	return title
 }
 
-func roughly(d time.Duration) string {
+func ago(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
 	case d >= 2*day:
-		return counted(int(d/day), "day")
+		return counted(int(d/day), "day") + " ago"
 	case d >= 2*time.Hour:
-		return counted(int(d/time.Hour), "hour")
+		return counted(int(d/time.Hour), "hour") + " ago"
+	case d >= time.Minute:
+		return counted(int(d/time.Minute), "minute") + " ago"
 	}
-	return counted(int(d/time.Minute), "minute")
+	return "just now"
 }
 
 func (g *Group) machines() (all []Machine) {
@@ -263,7 +265,7 @@ func (t *table) names(machines []Machine) {
 
 func (t *table) leftOut() {
 	l := t.LeftOut
-	if len(l.OtherLabels)+l.OtherLists+l.Older+l.Removed+l.Unreadable == 0 {
+	if len(l.OtherLabels)+l.OtherLists+len(l.Older)+l.Removed+l.Unreadable == 0 {
 		return
 	}
 	t.gap()
@@ -279,7 +281,7 @@ func (t *table) leftOut() {
 		}
 	}
 	others(l.OtherLists, "of other lists")
-	others(l.Older, "from before --since")
+	others(sum(l.Older), "from before --since: "+outcomes(l.Older))
 	others(l.Removed, "removed, or reporting elsewhere")
 	others(l.Unreadable, "foreign or damaged, such as "+l.FirstUnreadable)
 }

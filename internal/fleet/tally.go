@@ -53,7 +53,7 @@ func (t *Tally) Add(blob Blob) {
 	case entry.Outcome == Removed:
 		leftOut.Removed++
 	case newsAt(entry, blob.Modified).Before(t.query.Since):
-		leftOut.Older++
+		leftOut.addOlder(entry)
 	case t.query.Label != nil && entry.Label != *t.query.Label:
 		leftOut.addOtherLabel(entry)
 	default:
@@ -76,6 +76,13 @@ func (l *LeftOut) addUnreadable(name string) {
 		l.FirstUnreadable = name
 	}
 	l.Unreadable++
+}
+
+func (l *LeftOut) addOlder(entry Entry) {
+	if l.Older == nil {
+		l.Older = map[Outcome]int{}
+	}
+	l.Older[entry.Outcome]++
 }
 
 func (l *LeftOut) addOtherLabel(entry Entry) {

@@ -72,7 +72,7 @@ type LeftOut struct {
 	// OtherLabels has the outcomes under each label that was not asked for.
 	OtherLabels map[string]map[Outcome]int `json:"otherLabels,omitempty"`
 	OtherLists  int                        `json:"otherLists,omitempty"`
-	Older       int                        `json:"older,omitempty"`
+	Older       map[Outcome]int            `json:"older,omitempty"`
 	Removed     int                        `json:"removed,omitempty"`
 	Unreadable  int                        `json:"unreadable,omitempty"`
 	// FirstUnreadable is a blob's name.

@@ -36,14 +36,6 @@ func (t *transition) notify(req request.Request, why *failure.Error) {
 	}
 }
 
-// CarrierRefused says that a carrier's settings have been refused. It has been told so, and they get no place in the queue.
-type CarrierRefused struct {
-	Request request.Request
-	Why     *failure.Error
-}
-
-func (e CarrierRefused) apply(t *transition) { t.notify(e.Request, e.Why) }
-
 // NoticeGiven says that the Node has all that a notice asked for, or that the cluster has refused it.
 type NoticeGiven struct {
 	Notice Notice

@@ -35,19 +35,9 @@ type source struct {
 type sourceKey struct {
 	id     int
 	digest string
-	// received tells a carrier's refusals apart.
-	received int64
 }
 
-// noID is that of a carrier's refusal.
-const noID = 0
-
-func keyOf(r *lifecycle.Record) sourceKey {
-	if r.ID == noID {
-		return sourceKey{received: r.Received.UnixNano()}
-	}
-	return sourceKey{id: r.ID, digest: r.Digest}
-}
+func keyOf(r *lifecycle.Record) sourceKey { return sourceKey{id: r.ID, digest: r.Digest} }
 
 // use makes these a request's settings. It takes nil for settings of which nothing can be read.
 func (w *writer) use(r *lifecycle.Record, s *settings.Settings) *source {
@@ -91,10 +81,6 @@ func (w *writer) readState() (now state, err error) {
 		}
 		return nil
 	})
-	if refused := now.call.Refusal; refused != nil {
-		now.requests = append(now.requests, &lifecycle.Record{Request: refused.Request, Verdict: lifecycle.Failed})
-		now.reports = append(now.reports, report.OfError(refused.Why))
-	}
 	return now, err
 }
 
@@ -133,7 +119,6 @@ func (w *writer) look() map[string]want {
 			wants[from.place] = want{entry, slices.Insert(wants[from.place].ways, 0, from)}
 		}
 	}
-	delete(received, noID)
 	w.known.Received = received
 	w.dropSources(wants)
 	return wants
@@ -143,8 +128,8 @@ func (w *writer) entryFor(r *lifecycle.Record, view report.Report, from *source)
 	entry := entryOf(view.OfList(w.Store.Name))
 	entry.Received = cmp.Or(w.known.Received[r.ID], r.Received)
 	entry.Label = from.Settings.Label
-	if r.ID == noID {
-		entry.Label = cmp.Or(w.state.call.Refusal.Label, entry.Label)
+	if entry.Outcome == fleet.Refused && r.Received.Equal(w.state.call.Received) {
+		entry.Label = cmp.Or(w.state.call.Label, entry.Label)
 	}
 	if len(r.Steps) > 0 && from.place != "" {
 		entry.Logs = upload.LogFolder(w.Store.Name, r.Request)

@@ -9,19 +9,17 @@ import (
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/report"
-	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // This file has the entries that a command writes itself.
 
-// Refuse makes one try at the entry for a refusal that has been saved. Req still has what came on standard input.
-// After an error the call stays open.
-func Refuse(ctx context.Context, config Config, req request.Request) error {
+// Refuse makes one try at the entry for a refusal that has been recorded. Read is what could be read of its settings.
+func Refuse(ctx context.Context, config Config, refused *lifecycle.Record, read *settings.Settings) {
 	w := newWriter(config)
 	defer w.close()
-	w.use(&lifecycle.Record{Request: req}, config.Read(req))
-	w.leavesCallOpen = true
-	return w.round(ctx, true)
+	w.use(refused, read)
+	_ = w.round(ctx, true) // the runner tries too
 }
 
 // Damage makes one try at saying that the list's state cannot be read, and so keeps no record.

@@ -3,10 +3,8 @@ package publish
 import (
 	"time"
 
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fleet"
 	"github.com/afterboot/afterboot/internal/redact"
-	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -20,14 +18,7 @@ const (
 // call asks for a look at the list, since settings have come.
 type call struct {
 	Received time.Time `json:"received"`
-	Refusal  *refusal  `json:"refusal,omitempty"`
-}
-
-// refusal is that of a carrier's settings, which are in no queue. It stands until the next settings come.
-type refusal struct {
-	Request request.Request `json:"request"`
-	Why     *failure.Error  `json:"why"`
-	// Label outlasts the carrier's files.
+	// Label is that of those settings, if it is public. It outlasts the files of a carrier that has been refused.
 	Label string `json:"label,omitempty"`
 }
 
@@ -45,25 +36,15 @@ type published struct {
 	Heard time.Time `json:"heard,omitzero"`
 }
 
-// Call returns the change that has the runner look at the list, for settings that have come at this time.
-func Call(received time.Time) store.Change {
-	change := store.Change{}
-	store.Put(change, callRecord, call{Received: received})
-	return change
-}
-
-// SaveRefusal is Call for a carrier's settings that are refused. Read is what could be read of them, or nil.
-// The caller must have the lock.
-func SaveRefusal(s *store.Store, req request.Request, why *failure.Error, read *settings.Settings) error {
-	var hidden redact.Redactor
-	kept := &refusal{
-		Request: request.Request{Received: req.Received, Files: req.Files, Env: req.EssentialEnv()},
-		Why:     why.Redacted(hidden),
-	}
+// Call returns the change that has the runner look at the list, for settings that have come at this time. Read may be nil.
+func Call(received time.Time, read *settings.Settings) store.Change {
+	latest := call{Received: received}
 	if read != nil && !read.IsProtected("label") {
-		kept.Label = hidden.String(read.Label)
+		latest.Label = redact.Redactor{}.String(read.Label)
 	}
-	return store.SaveLocked(s, callRecord, call{Received: req.Received, Refusal: kept})
+	change := store.Change{}
+	store.Put(change, callRecord, latest)
+	return change
 }
 
 // IsCalled reports whether settings have come that no publisher has looked at.

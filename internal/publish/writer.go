@@ -44,8 +44,6 @@ type writer struct {
 	sent map[string]sent
 	// notBefore follows a try that has failed.
 	notBefore time.Time
-	// leavesCallOpen has the runner come after a round that has failed.
-	leavesCallOpen bool
 }
 
 // sent is an entry that has arrived.
@@ -134,9 +132,7 @@ func (w *writer) round(ctx context.Context, urgent bool) error {
 			}
 		}
 		w.leaveOldPlaces(ctx, wants)
-		if err == nil || !w.leavesCallOpen {
-			w.known.Answered = w.state.call.Received
-		}
+		w.known.Answered = w.state.call.Received
 		return err
 	})
 }

@@ -18,7 +18,7 @@ import (
 const Format = 2
 
 // ErrNone means that there is no state, or only another VM's.
-var ErrNone = errors.New("no settings have been applied to this machine")
+var ErrNone = errors.New("no settings have been applied")
 
 // header is the one file that every release can read. It says how to read the others.
 type header struct {

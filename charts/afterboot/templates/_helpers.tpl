@@ -30,6 +30,28 @@ labels:
 {{- end }}
 {{- end }}
 
+{{/* The node refuses these too, but by then every reader of the pods has them. */}}
+{{- define "afterboot.checkPublic" -}}
+{{- $refusal := "settings holds %s, and whoever can read the pods can read it: move that to protected." }}
+{{- if regexMatch `([?&]|\\u0026)sig=[\w%+/]{20}` . }}
+  {{- fail (printf $refusal "a SAS") }}
+{{- end }}
+{{- if regexMatch `://[^\s/:@$]+:[^\s/@$]+@` . }}
+  {{- fail (printf $refusal "a URL with a password") }}
+{{- end }}
+{{- $keys := fromYaml . }}
+{{- if hasKey $keys "storageAccountKey" }}
+  {{- fail (printf $refusal "a storage account's key") }}
+{{- end }}
+{{- if kindIs "map" $keys.secrets }}
+  {{- range $name, $secret := $keys.secrets }}
+    {{- if not (kindIs "map" $secret) }}
+      {{- fail (printf $refusal "the text of a secret") }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+
 {{- define "afterboot.checkValues" -}}
 {{- include "afterboot.checkText" (dict "name" "settings" "value" .Values.settings) }}
 {{- include "afterboot.checkText" (dict "name" "protected" "value" .Values.protected) }}
@@ -39,6 +61,7 @@ labels:
 {{- if gt (len (default "" .Values.settings)) 100000 }}
   {{- fail "settings has more than 100,000 bytes, and every pod carries them: move scripts to files, or the steps to stepsFrom." }}
 {{- end }}
+{{- include "afterboot.checkPublic" (default "" .Values.settings) }}
 {{- if and .Values.protected .Values.existingSecret.name }}
   {{- fail "Give protected or existingSecret.name, not both." }}
 {{- end }}

@@ -19,7 +19,7 @@ spec:
       labels:
         afterboot.github.io/daemonset: {{ $name }}
         {{- include "afterboot.labels" . | nindent 8 }}
-        {{- with .Values.podLabels }}
+        {{- with omit (default dict .Values.podLabels) "afterboot.github.io/daemonset" "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:

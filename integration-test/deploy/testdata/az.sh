@@ -31,6 +31,7 @@ case ${call[*]} in
 "vmss extension list "*) printf %b "$AZ_EXTENSIONS" ;;
 "deployment group create "*containerUrl*) echo https://acct.blob.core.windows.net/versions ;;
 "deployment group create "*versionId*) echo "$providers/Microsoft.Compute/galleries/afterboot/applications/edr/versions/1.2.3" ;;
+"sig list "*) echo "${AZ_FOREIGN_GALLERY:-}" ;;
 "sig gallery-application version list "*) echo "$AZ_VERSION_STATE" ;;
 *" show "*galleryApplications*) echo "$AZ_APPLICATIONS" ;;
 *principalId*) echo 22222222-2222-2222-2222-222222222222 ;;

@@ -147,7 +147,7 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 }
 
 func (a *Action) advice() string {
-	usual := "Read its output below or with `afterboot logs " + a.Step.Name + "`, fix the cause and deploy again."
+	usual := "Read its output with `afterboot logs " + a.Step.Name + "`, fix the cause and deploy again."
 	if hint := a.Fetcher.WebPageHint(a.files, a.digests); hint != "" {
 		return hint + " " + usual
 	}

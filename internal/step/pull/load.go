@@ -55,7 +55,7 @@ func (a *Action) load(ctx context.Context, item *item, attempt step.Attempt) err
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return failure.New(failure.LoadFailed, "Read its output below or with `afterboot logs "+a.Step.Name+"`, and check its disk space.",
+	return failure.New(failure.LoadFailed, "Read its output with `afterboot logs "+a.Step.Name+"`, and check its disk space.",
 		"%s did not take %s: %v", a.runtime.Kind(), item.name, err)
 }
 
