@@ -61,9 +61,10 @@ demo: build
 		--protected examples/demo/protected.yaml --blobs examples/demo/blobs
 
 # Unit tests, then the package against real components, which go into .components/.
+# To cache a result, go would log each of the millions of looks at a file that the tests of simulated hours take.
 test:
 	integration-test/components.sh
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -count=1 ./...
 	$(MAKE) package bin/afterboot-faults
 	$(BLACK_BOX) -tags integration -timeout 15m ./integration-test/...
 

@@ -23,7 +23,7 @@ func (c Control) Clean(ctx context.Context) error {
 		}
 		lock := c.Place.ListLock()
 		defer lock.Close()
-		if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
+		if err := c.awaitLock(ctx, lock, c.Place.Call); err != nil {
 			return err
 		}
 		c.publishRemoval(ctx)

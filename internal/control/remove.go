@@ -39,7 +39,7 @@ func (c Control) remove(ctx context.Context, removeMore func() error) error {
 func (c Control) removeOneOfSeveral(ctx context.Context, removeMore func() error) error {
 	lock := c.Place.ListLock()
 	defer lock.Close()
-	if err := c.awaitLock(ctx, lock, func() error { return nil }); err != nil {
+	if err := c.awaitLock(ctx, lock, c.Place.Call); err != nil {
 		return err
 	}
 	return errors.Join(c.Place.Locked(c.endLeftovers), c.removeList(ctx), removeMore())

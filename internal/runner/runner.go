@@ -95,7 +95,7 @@ func (r *runner) startWorkers(ctx context.Context) {
 	}
 }
 
-// awaitNews returns when a worker has ended, or after a tick. It stops the worker of a list that is being removed.
+// awaitNews returns when a worker has ended, or after a tick.
 func (r *runner) awaitNews() {
 	select {
 	case end := <-r.ended:
@@ -107,11 +107,6 @@ func (r *runner) awaitNews() {
 			r.faults = errors.Join(r.faults, end.err)
 		}
 	case <-time.After(tick):
-		for name, stop := range r.working {
-			if r.home.Place(name).IsBeingRemoved() {
-				stop()
-			}
-		}
 	}
 }
 
@@ -132,7 +127,7 @@ func (r *runner) takeCalls(ctx context.Context) (over bool, err error) {
 			return err
 		}
 		for _, name := range called {
-			r.due[name] = true
+			r.answer(name)
 		}
 		if isIdle && len(r.due) == 0 {
 			over = true
@@ -141,4 +136,12 @@ func (r *runner) takeCalls(ctx context.Context) (over bool, err error) {
 		return nil
 	})
 	return over || (isIdle && err != nil), errors.Join(r.faults, err)
+}
+
+// answer gives a list a worker, or stops the one that it has if the call is a removal's.
+func (r *runner) answer(name listname.Name) {
+	r.due[name] = true
+	if stop := r.working[name]; stop != nil && r.home.Place(name).IsBeingRemoved() {
+		stop()
+	}
 }

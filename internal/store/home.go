@@ -86,7 +86,7 @@ func (h Home) EndLeftovers(m host.Machine) {
 
 func (h Home) callsDir() string { return filepath.Join(h.RunDir, "calls") }
 
-// Call has a runner that is at work on other lists take this one up. The caller must have the lock.
+// Call has a runner that is at work on other lists look at this one, to take it up or to leave it to its removal. The caller must have the lock.
 func (p Place) Call() error {
 	if err := durable.MkdirUnsynced(p.Home.callsDir(), 0o700); err != nil {
 		return err
@@ -95,7 +95,7 @@ func (p Place) Call() error {
 }
 
 // HasCalls reports whether TakeCalls has anything to return. It needs no lock.
-func (h Home) HasCalls() bool { return len(namesIn(h.callsDir())) > 0 }
+func (h Home) HasCalls() bool { return durable.Exists(h.callsDir()) }
 
 // TakeCalls returns the lists that have been called for since it last did. The caller must have the lock.
 func (h Home) TakeCalls() ([]listname.Name, error) {
