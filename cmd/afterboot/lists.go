@@ -34,9 +34,9 @@ func (a *cli) withList(commands ...*cobra.Command) []*cobra.Command {
 	return commands
 }
 
-// chooseList takes the list that --name gives, or else that of the step or the VM Application which has called this command.
+// chooseList takes the list that --name gives, or else that of the step which has called this command.
 func (a *cli) chooseList(cmd *cobra.Command) error {
-	text := cmp.Or(a.app.Machine.Env().Get(listname.Variable), a.app.Machine.CallingApplication(), string(listname.Default))
+	text := cmp.Or(a.app.Machine.Env().Get(listname.Variable), string(listname.Default))
 	if flag := cmd.Flags().Lookup(nameFlag); flag.Changed {
 		text = flag.Value.String()
 	}

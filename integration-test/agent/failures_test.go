@@ -33,7 +33,7 @@ func TestBadSettingsAreRefusedWithCauseAndAdvice(t *testing.T) {
 		"null sections":      {public("null"), failure.SettingsInvalid, nothingToDo},
 		"a half-written file": {
 			public(`{"commandToExecute": "mark"}`)[:70],
-			failure.SettingsUnreadable, []string{"1.settings", "half-written", "Deploy again"},
+			failure.SettingsUnreadable, []string{"1.settings", "half-written", "Update the extension"},
 		},
 		"a misspelled key": {
 			public(`{"steps": [{"name": "new", "run": "mark"}, {"name": "second", "run": "mark", "rebot": "after"}]}`),

@@ -86,7 +86,7 @@ func TestSettingsThatNothingNeedsAreEmptied(t *testing.T) {
 		bed.WantSuccess(t, v.Deploy(withToken("first", "mark $TOKEN")))
 		file := v.Machine.Path("own.yaml")
 		bed.Must(t, os.WriteFile(file, []byte("steps: [{name: own, run: mark}]"), 0o600))
-		bed.Must(t, v.Machine.Command(t.Context(), v.Machine.Path("usr/local/bin/afterboot"), "apply", file).Run())
+		bed.Must(t, v.Machine.Command(t.Context(), v.Machine.Path("usr/local/bin/afterboot"), "apply", file, "--replace").Run())
 		wantSettingsKept(v, 0)
 		bed.WantSuccess(t, v.Deploy(withToken("second", "mark $TOKEN")))
 		wantSettingsKept(v, 1)

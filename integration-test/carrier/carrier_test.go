@@ -209,7 +209,7 @@ func TestBootcmdIsRefusedUnlessItDetaches(t *testing.T) {
 	c.enableCloudInit("#cloud-config\nbootcmd: ['/opt/afterboot apply /opt/settings.yaml || /usr/local/bin/mark exit$?']")
 	c.Boot()
 	c.WantMarks("exit2")
-	if bed.Exists(c.Root + "/var/lib/afterboot") {
+	if bed.Exists(c.Root + "/var/lib/afterboot/work") {
 		t.Error("the settings were taken")
 	}
 }

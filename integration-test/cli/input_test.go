@@ -70,7 +70,7 @@ func TestFilesMeanTheSameHoweverWindowsSavedThem(t *testing.T) {
 			list := store.PutNamed("steps.yaml", savedOnWindows(t, e, fmt.Sprintf(typedYAML, store.PutJob(script))))
 			bed.WantSuccess(t, v.Deploy(bed.Settings{Public: store.Settings + "stepsFrom: " + list}))
 			bed.WantSuccess(t, v.Deploy(bed.Settings{Public: "script: " + base64.StdEncoding.EncodeToString([]byte(script))}))
-			if out, code := capped(v.Simulated, "apply", write(v.Simulated, "settings.json", savedOnWindows(t, e, templateJSON))); code != 0 {
+			if out, code := capped(v.Simulated, "apply", write(v.Simulated, "settings.json", savedOnWindows(t, e, templateJSON)), "--replace"); code != 0 {
 				t.Fatalf("apply exits with %d: %s", code, out)
 			}
 			v.WantMarks("Zürich", typedMarks, "Zürich", "é1.10")

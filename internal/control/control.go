@@ -173,7 +173,7 @@ func (c Control) wake(ctx context.Context, s *state) error {
 // isServed reports whether the list has no work, or a runner that will see to it. It calls one that is busy with other lists.
 func (c Control) isServed(s *state) (served bool, err error) {
 	err = s.WithQueue(func(q lifecycle.Queue) error {
-		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration() || publish.IsCalled(s.Store)
+		hasWork := q.Task(s.boot) != lifecycle.Rest || s.AwaitsMigration() || publish.HasNews(s.Store)
 		atWork, err := s.IsAtWork()
 		if !hasWork || atWork || err != nil {
 			served = true

@@ -25,12 +25,12 @@ func (c Control) publishing(s *store.Store) publish.Config {
 	return publish.Config{Machine: c.Machine, Store: s, Read: c.Origins.Output, Outputs: c.Outputs}
 }
 
-// callPublisher returns what has the runner come for a request's entry, even if there is nothing to run. Read may be nil.
-func callPublisher(s *state, req request.Request, read *settings.Settings) store.Change {
+// newsForPublisher returns what has the runner come for a request's entry, even if there is nothing to run. Read may be nil.
+func newsForPublisher(s *state, req request.Request, read *settings.Settings) store.Change {
 	if !hasOutput(read) && !publish.HasEntry(s.Store) {
 		return nil
 	}
-	return publish.Call(req.Received, read)
+	return publish.NoteArrival(req.Received, read)
 }
 
 func hasOutput(s *settings.Settings) bool { return s != nil && s.OutputURI != "" }

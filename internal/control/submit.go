@@ -99,7 +99,7 @@ func (c Control) refuseApply(ctx context.Context, req request.Request, why *fail
 				return err
 			}
 			refused := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why.Redacted(redact.Redactor{})}
-			return s.record(callPublisher(s, req, read), refused)
+			return s.record(newsForPublisher(s, req, read), refused)
 		})
 		if err != nil {
 			return err
@@ -149,7 +149,7 @@ func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings,
 		arrived.Style = opened.Style
 		arrived.NeedsList = opened.Settings.StepsFrom != nil
 	}
-	if err := s.record(callPublisher(s, req, read), arrived); err != nil {
+	if err := s.record(newsForPublisher(s, req, read), arrived); err != nil {
 		return err
 	}
 	s.DropUnusedCopies(s.queue)

@@ -27,8 +27,6 @@ type Carriers interface {
 	CalledByCloudInit() bool
 	// CalledByExtension reports whether an extension's handler is among this process's ancestors.
 	CalledByExtension() bool
-	// CallingApplication names the VM Application whose command this process belongs to, or returns "".
-	CallingApplication() string
 	// CalledByStep reports whether this process belongs to the command that the runner is running.
 	CalledByStep() bool
 	// Alive reports whether a process of this boot still runs.

@@ -9,6 +9,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/internal/store"
@@ -124,4 +125,13 @@ func (j *Job) List(fetched []byte) (steps []plan.Step, err error) {
 	}
 	j.learnSecrets(steps)
 	return steps, nil
+}
+
+// Warnings says what may not work as meant in these steps, given who has brought them.
+func (j *Job) Warnings(req request.Request, steps []plan.Step) []string {
+	warnings := j.Settings.Warnings(plan.Plain(steps))
+	if req.Carrier.IsApplication() {
+		warnings = append(warnings, j.Settings.ApplicationWarnings(plan.Plain(steps))...)
+	}
+	return warnings
 }

@@ -3,9 +3,11 @@ package job
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node"
@@ -90,9 +92,24 @@ func (n *Neighbours) Served(ctx context.Context) []turn.Pool {
 			q, _ := other.state.Queue() // it has just been read
 			hold, _ := other.PeekAtNode(ctx, other.state, n.cluster)
 			other.isServing = other.TakesTurns(hold, q.HasSucceeded, other.record.Received)
+			other.isServing = other.isServing && (hold.IsNode || !n.job.isProvisioning())
 		}
 		return other.isServing
 	})
+}
+
+// isProvisioning reports whether these are a list's first settings on a new VM. Another list's success has not put that into service.
+func (j *Job) isProvisioning() bool {
+	provisioned, known := j.Machine.ProvisionedAt()
+	if !known || time.Since(provisioned) > host.NewVMTime {
+		return false
+	}
+	s, err := store.Open(j.Place, j.vm)
+	if err != nil {
+		return errors.Is(err, store.ErrNone)
+	}
+	q, _ := s.Queue() // damage ends the pass
+	return !q.HasSucceeded
 }
 
 func (n *Neighbours) pools(ctx context.Context, counts func(*neighbour) bool) (pools []turn.Pool) {

@@ -69,8 +69,13 @@ func (t *transition) keepCarrier(r *Record) {
 	byPerson := r.Files != nil && r.Carrier == nil
 	isParked := t.Current != nil && t.Current.Parking != nil
 	unfinished := t.Waiting != nil || t.Current.UnderWay() || isParked
-	if byPerson && unfinished {
-		r.Carrier = t.Latest().Carrier
+	if !byPerson || !unfinished {
+		return
+	}
+	latest := t.Latest()
+	wouldPassForItsReturn := latest.Verdict != Open && latest.Carrier != nil && latest.Carrier.ComesBack()
+	if !wouldPassForItsReturn {
+		r.Carrier = latest.Carrier
 	}
 }
 

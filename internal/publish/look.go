@@ -19,14 +19,14 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// This file finds out which entry each place should have. A place is an outputUri, whatever its SAS.
+// This file finds out which entry each destination should have. A destination is an outputUri, whatever its SAS.
 
 // source is one request's settings, as far as they are known.
 type source struct {
 	*job.Job
-	// place is a keyed digest, or "" if the settings have no outputUri.
-	place  string
-	output upload.Output
+	// destination is a keyed digest, or "" if the settings have no outputUri.
+	destination string
+	output      upload.Output
 	// isWhole says that a pass runs by these settings, so that nothing of them is unknown.
 	isWhole bool
 }
@@ -47,7 +47,7 @@ func (w *writer) use(r *lifecycle.Record, s *settings.Settings) *source {
 	s = cmp.Or(s, &settings.Settings{})
 	made := &source{Job: job.New(job.Config{Machine: w.Machine, Place: w.Store.Place, Settings: s, Env: r.Env})}
 	if s.OutputURI != "" {
-		made.place = w.Store.Key().Sum(strings.TrimRight(trust.Display(s.OutputURI), "/"))
+		made.destination = w.Store.Key().Sum(strings.TrimRight(trust.Display(s.OutputURI), "/"))
 		made.output = w.Outputs(made.Job)
 	}
 	w.sources[keyOf(r)] = made
@@ -56,7 +56,7 @@ func (w *writer) use(r *lifecycle.Record, s *settings.Settings) *source {
 
 // state is the list at one moment.
 type state struct {
-	call call
+	arrival arrival
 	// requests are oldest first, and each has its report.
 	requests []*lifecycle.Record
 	reports  []report.Report
@@ -70,7 +70,7 @@ func (w *writer) readState() (now state, err error) {
 		if facts.Steps, err = w.Store.Steps(); err != nil {
 			return err
 		}
-		if now.call, err = store.Load[call](w.Store, callRecord); err != nil {
+		if now.arrival, err = store.Load[arrival](w.Store, arrivalRecord); err != nil {
 			return err
 		}
 		for _, r := range []*lifecycle.Record{q.Current, q.Waiting, q.Following, q.Refused} {
@@ -84,13 +84,13 @@ func (w *writer) readState() (now state, err error) {
 	return now, err
 }
 
-// want is what one place should have, and the settings that lead there, newest first.
+// want is what one destination should have, and the settings that lead there, newest first.
 type want struct {
 	entry fleet.Entry
 	ways  []*source
 }
 
-// look returns what each place should have. If the state can no longer be read, that is the news.
+// look returns what each destination should have. If the state can no longer be read, that is the news.
 func (w *writer) look() map[string]want {
 	now, err := w.readState()
 	if err != nil {
@@ -110,13 +110,13 @@ func (w *writer) look() map[string]want {
 		entry := w.entryFor(r, now.reports[i], from)
 		received[r.ID] = entry.Received
 		mayBeUnusable := r.Digest == "" || r.Verdict != lifecycle.Open
-		if mayBeUnusable { // its outputUri may be the very thing that is wrong, so the places of earlier settings hear of it too
-			for place, earlier := range wants {
-				wants[place] = want{entry, earlier.ways}
+		if mayBeUnusable { // its outputUri may be the very thing that is wrong, so the destinations of earlier settings hear of it too
+			for destination, earlier := range wants {
+				wants[destination] = want{entry, earlier.ways}
 			}
 		}
-		if from.place != "" {
-			wants[from.place] = want{entry, slices.Insert(wants[from.place].ways, 0, from)}
+		if from.destination != "" {
+			wants[from.destination] = want{entry, slices.Insert(wants[from.destination].ways, 0, from)}
 		}
 	}
 	w.known.Received = received
@@ -128,10 +128,10 @@ func (w *writer) entryFor(r *lifecycle.Record, view report.Report, from *source)
 	entry := entryOf(view.OfList(w.Store.Name))
 	entry.Received = cmp.Or(w.known.Received[r.ID], r.Received)
 	entry.Label = from.Settings.Label
-	if entry.Outcome == fleet.Refused && r.Received.Equal(w.state.call.Received) {
-		entry.Label = cmp.Or(w.state.call.Label, entry.Label)
+	if entry.Outcome == fleet.Refused && r.Received.Equal(w.state.arrival.Received) {
+		entry.Label = cmp.Or(w.state.arrival.Label, entry.Label)
 	}
-	if len(r.Steps) > 0 && from.place != "" {
+	if len(r.Steps) > 0 && from.destination != "" {
 		entry.Logs = upload.LogFolder(w.Store.Name, r.Request)
 	}
 	for _, other := range w.state.requests {
@@ -140,7 +140,7 @@ func (w *writer) entryFor(r *lifecycle.Record, view report.Report, from *source)
 	return entry
 }
 
-// dropSources forgets the settings of requests that have left. It keeps a way to each place that is left behind with them.
+// dropSources forgets the settings of requests that have left. It keeps a way to each destination that is left behind with them.
 func (w *writer) dropSources(wants map[string]want) {
 	for key, from := range w.sources {
 		if slices.ContainsFunc(w.state.requests, func(r *lifecycle.Record) bool { return keyOf(r) == key }) {
@@ -148,9 +148,9 @@ func (w *writer) dropSources(wants map[string]want) {
 		}
 		delete(w.sources, key)
 		from.Close()
-		if from.place != "" {
-			w.left[from.place] = from
+		if from.destination != "" {
+			w.left[from.destination] = from
 		}
 	}
-	maps.DeleteFunc(w.left, func(place string, _ *source) bool { return len(wants[place].ways) > 0 })
+	maps.DeleteFunc(w.left, func(destination string, _ *source) bool { return len(wants[destination].ways) > 0 })
 }

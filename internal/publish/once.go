@@ -39,9 +39,9 @@ func Remove(ctx context.Context, config Config) {
 	w := newWriter(config)
 	defer w.close()
 	_ = w.exclusively(ctx, func() error { // the list goes all the same
-		for place, want := range w.look() {
+		for destination, want := range w.look() {
 			want.entry = w.removed()
-			_ = w.send(ctx, place, want)
+			_ = w.send(ctx, destination, want)
 		}
 		return nil
 	})

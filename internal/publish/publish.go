@@ -66,8 +66,8 @@ type opened struct {
 }
 
 type moment struct {
-	queue  lifecycle.Queue
-	called time.Time
+	queue   lifecycle.Queue
+	arrived time.Time
 }
 
 // Open starts on what earlier runners have left owing. The caller must close it, and must not have the store's lock.
@@ -186,7 +186,7 @@ func (p *Publisher) Warnings() []string {
 }
 
 func (p *Publisher) momentOf(q lifecycle.Queue) *moment {
-	latest, _ := store.Load[call](p.writer.Store, callRecord) // damage is for the queue's reader to report
+	latest, _ := store.Load[arrival](p.writer.Store, arrivalRecord) // damage is for the queue's reader to report
 	return &moment{q, latest.Received}
 }
 

@@ -22,8 +22,8 @@ import (
 
 const (
 	tryTimeout = 20 * time.Second
-	// oldPlaceTimeout is for a place that the settings no longer name, and that may be gone.
-	oldPlaceTimeout = 5 * time.Second
+	// oldDestinationTimeout is for a destination that the settings no longer name, and that may be gone.
+	oldDestinationTimeout = 5 * time.Second
 	// stepPause is the least time between two entries with the same outcome, so that a thousand quick steps are not a thousand writes.
 	stepPause = 5 * time.Second
 	// blobTick is the smallest difference that the times of a blob can show.
@@ -31,16 +31,16 @@ const (
 	lockEvery = 50 * time.Millisecond
 )
 
-// writer makes each place have the entry that it should. It is for one goroutine at a time.
+// writer makes each destination have the entry that it should. It is for one goroutine at a time.
 type writer struct {
 	Config
 	state   state
 	sources map[sourceKey]*source
-	// left has a way to each place that no request names any more.
+	// left has a way to each destination that no request names any more.
 	left map[string]*source
 	// known is the record, and stored is that as it was last read or written.
 	known, stored published
-	// sent is by place.
+	// sent is by destination.
 	sent map[string]sent
 	// notBefore follows a try that has failed.
 	notBefore time.Time
@@ -107,42 +107,42 @@ func sameRecord(a, b published) bool {
 }
 
 // setResting leaves the map as it is, since the store shares it.
-func (w *writer) setResting(place, digest string) {
+func (w *writer) setResting(destination, digest string) {
 	resting := map[string]string{}
 	maps.Copy(resting, w.known.Resting)
-	resting[place] = digest
+	resting[destination] = digest
 	w.known.Resting = resting
 }
 
-func (w *writer) forget(place string) {
+func (w *writer) forget(destination string) {
 	w.known.Resting = maps.Clone(w.known.Resting)
-	delete(w.known.Resting, place)
-	delete(w.sent, place)
-	delete(w.left, place)
+	delete(w.known.Resting, destination)
+	delete(w.sent, destination)
+	delete(w.left, destination)
 }
 
-// round makes one try at each place that is behind. Unless it is urgent, it lets progress gather for a moment.
+// round makes one try at each destination that is behind. Unless it is urgent, it lets progress gather for a moment.
 func (w *writer) round(ctx context.Context, urgent bool) error {
 	return w.exclusively(ctx, func() (err error) {
 		defer w.save()
 		wants := w.look()
-		for place, want := range wants {
-			if w.isBehind(place, want.entry, urgent) {
-				err = cmp.Or(err, w.send(ctx, place, want))
+		for destination, want := range wants {
+			if w.isBehind(destination, want.entry, urgent) {
+				err = cmp.Or(err, w.send(ctx, destination, want))
 			}
 		}
-		w.leaveOldPlaces(ctx, wants)
-		w.known.Answered = w.state.call.Received
+		w.leaveOldDestinations(ctx, wants)
+		w.known.Answered = w.state.arrival.Received
 		return err
 	})
 }
 
-func (w *writer) isBehind(place string, entry fleet.Entry, urgent bool) bool {
+func (w *writer) isBehind(destination string, entry fleet.Entry, urgent bool) bool {
 	digest := w.digestOf(entry)
 	if !entry.Outcome.IsAtWork() {
-		return w.known.Resting[place] != digest
+		return w.known.Resting[destination] != digest
 	}
-	last := w.sent[place]
+	last := w.sent[destination]
 	age := time.Since(last.at)
 	if last.digest == digest {
 		return age >= fleet.Heartbeat
@@ -162,15 +162,15 @@ func (w *writer) digestOf(entry fleet.Entry) string {
 	return w.Store.Key().Sum(string(text))
 }
 
-// send first notes that the place's entry is unknown. So whatever cuts it off, the entry stays owed.
-func (w *writer) send(ctx context.Context, place string, want want) (err error) {
-	w.setResting(place, "")
-	delete(w.sent, place)
+// send first notes that the destination's entry is unknown. So whatever cuts it off, the entry stays owed.
+func (w *writer) send(ctx context.Context, destination string, want want) (err error) {
+	w.setResting(destination, "")
+	delete(w.sent, destination)
 	w.save()
 	for _, way := range want.ways {
 		failed := w.put(ctx, way, want.entry)
 		if failed == nil {
-			w.noteSent(place, want.entry)
+			w.noteSent(destination, want.entry)
 			return nil
 		}
 		if err == nil || retry.MayPass(failed) {
@@ -180,11 +180,11 @@ func (w *writer) send(ctx context.Context, place string, want want) (err error) 
 	return err
 }
 
-func (w *writer) noteSent(place string, entry fleet.Entry) {
+func (w *writer) noteSent(destination string, entry fleet.Entry) {
 	digest := w.digestOf(entry)
-	w.sent[place] = sent{digest: digest, outcome: entry.Outcome, at: time.Now()}
+	w.sent[destination] = sent{digest: digest, outcome: entry.Outcome, at: time.Now()}
 	if !entry.Outcome.IsAtWork() {
-		w.setResting(place, digest)
+		w.setResting(destination, digest)
 	}
 }
 
@@ -234,24 +234,24 @@ func unanswered() *failure.Error {
 	return failure.New(failure.UploadFailed, "Check the VM's network.", "the storage account has not answered in time")
 }
 
-// leaveOldPlaces makes one try at telling each place that no request names any more.
-func (w *writer) leaveOldPlaces(ctx context.Context, wants map[string]want) {
-	for place, way := range w.left {
-		if _, hasEntry := w.known.Resting[place]; hasEntry {
+// leaveOldDestinations makes one try at telling each destination that no request names any more.
+func (w *writer) leaveOldDestinations(ctx context.Context, wants map[string]want) {
+	for destination, way := range w.left {
+		if _, hasEntry := w.known.Resting[destination]; hasEntry {
 			w.sayRemoved(ctx, way)
 		}
-		w.forget(place)
+		w.forget(destination)
 	}
-	knowsAllPlaces := len(w.state.requests) == 1 && w.sources[keyOf(w.state.requests[0])].isWhole
-	for place := range w.known.Resting {
-		if _, isWanted := wants[place]; !isWanted && knowsAllPlaces { // there is no way to it any more
-			w.forget(place)
+	knowsAllDestinations := len(w.state.requests) == 1 && w.sources[keyOf(w.state.requests[0])].isWhole
+	for destination := range w.known.Resting {
+		if _, isWanted := wants[destination]; !isWanted && knowsAllDestinations { // there is no way to it any more
+			w.forget(destination)
 		}
 	}
 }
 
 func (w *writer) sayRemoved(ctx context.Context, way *source) {
-	ctx, cancel := context.WithTimeout(ctx, oldPlaceTimeout)
+	ctx, cancel := context.WithTimeout(ctx, oldDestinationTimeout)
 	defer cancel()
 	defer way.Close()
 	_ = w.put(ctx, way, w.removed()) // nothing is left to try again with

@@ -18,8 +18,9 @@ const (
 // carrier is one that a reboot waits for.
 type carrier struct {
 	*host.Carrier
-	came     time.Time // when it was first seen
-	reported time.Time // when its status should have reached Azure
+	isNeighbours bool
+	came         time.Time // when it was first seen
+	reported     time.Time // when its status should have reached Azure
 }
 
 func (c *carrier) hasHadItsTime() bool { return time.Since(c.came) >= longestCarrierDelay }
@@ -39,7 +40,7 @@ func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
 		}
 		submission := request.Received.UnixNano()
 		if w.carriers[submission] == nil {
-			w.carriers[submission] = &carrier{Carrier: c, came: time.Now(), reported: time.Now().Add(c.Grace)}
+			w.carriers[submission] = &carrier{Carrier: c, isNeighbours: request != wish.Request, came: time.Now(), reported: time.Now().Add(c.Grace)}
 		}
 		carriers = append(carriers, w.carriers[submission])
 	}
@@ -59,7 +60,7 @@ func (w *watch) carrierRunning(wish Wish) (objection Objection) {
 			continue
 		}
 		c.reported = time.Now().Add(c.Grace)
-		objection = Objection{Until: c.Name + " has finished"}
+		objection = Objection{Until: c.Name + " has finished", ForAnotherList: c.isNeighbours}
 		if !c.hasHadItsTime() {
 			return objection
 		}
@@ -71,7 +72,7 @@ func (w *watch) carrierRunning(wish Wish) (objection Objection) {
 func (w *watch) carrierReporting(wish Wish) Objection {
 	for _, c := range w.carriersOf(wish) {
 		if !c.hasHadItsTime() && time.Now().Before(c.reported) {
-			return Objection{Until: "the guest agent has had time to report on " + c.Name}
+			return Objection{Until: "the guest agent has had time to report on " + c.Name, ForAnotherList: c.isNeighbours}
 		}
 	}
 	return Objection{}

@@ -2,12 +2,15 @@
 package reboot
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -18,6 +21,8 @@ type Wish struct {
 	// Neighbours has the latest request of each other list.
 	Neighbours []*lifecycle.Record
 	MaxReboots int
+	// Removing says that a list is being removed.
+	Removing bool
 	// Deferred says that reboots are left to kured or a person.
 	Deferred bool
 	// ByScript says that the step's own script is to make the reboot.
@@ -30,6 +35,8 @@ type Objection struct {
 	Refusal *failure.Error
 	// Until says what must happen first, as in "cloud-init has finished".
 	Until string
+	// ForAnotherList says that the wait is that list's doing. It then has a bound of its own.
+	ForAnotherList bool
 	// Endless says that no limit ends this wait.
 	Endless bool
 	// GivenUpAfter, if it is set, says that Until has been awaited for this long, and is so no more.
@@ -83,7 +90,7 @@ func usedUp(wish Wish, advice string) *failure.Error {
 // Preconditions returns all that one reboot must meet, in the order in which they are asked.
 func Preconditions(m host.Machine) []Precondition {
 	w := &watch{machine: m, carriers: map[int64]*carrier{}}
-	return []Precondition{w.survival, budget, w.provisioning, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting}
+	return []Precondition{w.survival, budget, w.provisioning, removal, w.secretsInMemory, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting}
 }
 
 // watch looks at the machine for one reboot.
@@ -91,6 +98,8 @@ type watch struct {
 	machine host.Machine
 	// carriers has those that have been seen, by the time of their submission.
 	carriers map[int64]*carrier
+	// secretsSeen is when another list's secrets in memory were first in the way.
+	secretsSeen time.Time
 }
 
 // survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
@@ -128,4 +137,31 @@ func (w *watch) packageManagers(Wish) Objection {
 		return Objection{Until: lock + " is free"}
 	}
 	return Objection{}
+}
+
+// removal keeps a reboot from bringing back a list whose removal has just freed the floor.
+func removal(wish Wish) Objection {
+	if wish.Removing {
+		return Objection{Until: "a list has been removed"}
+	}
+	return Objection{}
+}
+
+// secretsInMemory lets another list finish whose secrets nobody would bring again. Two such lists do not wait for each other.
+func (w *watch) secretsInMemory(wish Wish) Objection {
+	if losesSecrets(wish.Request) || !slices.ContainsFunc(wish.Neighbours, losesSecrets) {
+		return Objection{}
+	}
+	w.secretsSeen = cmp.Or(w.secretsSeen, time.Now())
+	objection := Objection{Until: "another list has finished, whose secrets are in memory only", ForAnotherList: true}
+	if time.Since(w.secretsSeen) >= longestCarrierDelay {
+		objection.GivenUpAfter = longestCarrierDelay
+	}
+	return objection
+}
+
+func losesSecrets(r *lifecycle.Record) bool {
+	final, _ := r.Ending()
+	comesBack := r.Carrier != nil && r.Carrier.ComesBack()
+	return r.Keeps(request.InMemory) && !final && !comesBack
 }

@@ -4,9 +4,14 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
+	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/store"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // floor is the leave to run a command or to reboot. One list has it at a time, and the others get it in the order in which they asked.
@@ -64,22 +69,43 @@ func (f *floor) holderBesides(list *store.Store) *store.Store {
 	return f.latest
 }
 
+// isBehindCommand reports whether another list has the floor.
+func (w *worker) isBehindCommand() bool { return w.floor.holderBesides(w.state.Store) != nil }
+
+func (w *worker) waitingForFloor() string {
+	if holder := w.floor.holderBesides(w.state.Store); holder != nil {
+		return fmt.Sprintf("waiting for a command of list %q", holder.Name)
+	}
+	return "waiting for a command of another list"
+}
+
+// awaitNewVersion stays with a list that has work, for as long as another's command keeps the version that has been installed from starting.
+func (w *worker) awaitNewVersion(ctx context.Context) {
+	_ = poll.Until(ctx, tick, 0, func() (bool, error) {
+		q, err := w.state.Queue()
+		if err != nil || !w.isBehindCommand() || q.Task(w.boot) == lifecycle.Rest || q.Latest() == nil {
+			return true, err
+		}
+		latest := q.Latest()
+		progress := report.Progress{Request: latest.ID, Activity: w.waitingForFloor() + ", after which a new version takes over", Awaits: report.AwaitsCommand}
+		if latest.Agent != nil && time.Since(latest.Received) >= settings.DefaultDeadline {
+			progress.Overdue = failure.New(failure.DeadlineExceeded, "The run goes on after it, and this status follows.", "Azure can wait no longer, and it is still %s", progress.Activity)
+		}
+		return false, w.state.Show(progress)
+	})
+}
+
 // takeFloor returns when no other list runs a command, and none can until leaveFloor. The deadline stands still meanwhile.
 func (p *pass) takeFloor(step string) error {
 	if p.hasFloor || p.floor.tryTake(p.state.Store) {
 		p.hasFloor = true
 		return nil
 	}
-	activity := "waiting for a command of another list"
-	if holder := p.floor.holderBesides(p.state.Store); holder != nil {
-		activity = fmt.Sprintf("waiting for a command of list %q", holder.Name)
-	}
-	before := p.progress.swap(report.Progress{Step: step, Activity: activity, Awaits: report.AwaitsCommand})
-	restart, err := p.stopClock()
-	if err != nil {
+	before := p.progress.swap(report.Progress{Step: step, Activity: p.waitingForFloor(), Awaits: report.AwaitsCommand})
+	if err := p.holdUp(true); err != nil {
 		return err
 	}
-	defer restart()
+	defer p.startClock()
 	if err := p.floor.take(p.life.waits, p.state.Store); err != nil {
 		return err
 	}

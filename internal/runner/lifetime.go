@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/retry"
-	"github.com/afterboot/afterboot/settings"
 )
 
 // This file has what can cut a pass short: a signal, the deadline, the queue and a shutdown.
@@ -85,7 +83,7 @@ func (p *pass) calledAway(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	if p.Machine.Replaced() { // the new version cannot start before every command has ended
-		return p.floor.holderBesides(p.state.Store) == nil, nil
+		return !p.isBehindCommand(), nil
 	}
 	if q.Waiting == nil {
 		return false, nil
@@ -162,83 +160,6 @@ func requestFailure(err error) *failure.Error {
 		return nil
 	}
 	return why
-}
-
-// startDeadline calls expire when the request has had its time, which may be at once.
-func (p *pass) startDeadline(expire func()) {
-	left := time.Duration(p.settings.Deadline)
-	if p.request.SuccessAfter == "" { // after that, each pass has a deadline of its own as far as that step
-		left -= p.request.Spent
-	}
-	p.deadlineAt = time.Now().Add(left)
-	if left <= 0 {
-		expire()
-	} else {
-		p.deadline = time.AfterFunc(left, expire)
-	}
-}
-
-func (p *pass) stopDeadline() {
-	if p.deadline != nil && p.deadline.Stop() {
-		p.deadline = nil
-	}
-}
-
-// stopClock keeps time from counting against the deadline, until restart. Azure gets its answer in time all the same.
-func (p *pass) stopClock() (restart func(), err error) {
-	if !p.wasHeldUp {
-		if _, err := p.record(lifecycle.HeldUp{}); err != nil {
-			return nil, err
-		}
-		p.wasHeldUp = true
-	}
-	timerRan := p.deadline != nil && p.deadline.Stop()
-	p.clock.Lock()
-	defer p.clock.Unlock()
-	p.clockStopped = time.Now()
-	return func() {
-		p.clock.Lock()
-		defer p.clock.Unlock()
-		stood := time.Since(p.clockStopped)
-		p.clockStopped = time.Time{}
-		p.timeSaved = p.timeSaved.Add(stood)
-		p.deadlineAt = p.deadlineAt.Add(stood)
-		if timerRan {
-			p.deadline.Reset(time.Until(p.deadlineAt))
-		}
-	}, nil
-}
-
-// hasDeadline reports whether a deadline is to come, or has passed.
-func (p *pass) hasDeadline() bool { return p.deadline != nil || p.life.commands.Err() != nil }
-
-func (p *pass) overdue() *failure.Error {
-	now := p.snapshot()
-	return overdue(p.settings, now.Activity, now.Obstacle)
-}
-
-// overdue is the failure at the deadline: the obstacle that was being retried, if there was one.
-func overdue(s *settings.Settings, activity string, obstacle *failure.Error) *failure.Error {
-	deadline := time.Duration(s.Deadline)
-	if obstacle != nil {
-		return failure.New(obstacle.Code, obstacle.Advice, "at the deadline of %s, %s", deadline, obstacle)
-	}
-	return failure.New(failure.DeadlineExceeded, "Find out what took so long, or raise `deadline`; Azure itself waits 90 minutes.",
-		"the deadline of %s passed while it was %s", deadline, activity)
-}
-
-// record saves the time spent so far, and some events.
-func (p *pass) record(events ...lifecycle.Event) (lifecycle.Queue, error) {
-	p.clock.Lock()
-	defer p.clock.Unlock()
-	now := time.Now()
-	countsUntil := cmp.Or(p.clockStopped, now)
-	passed := lifecycle.TimePassed{Now: now, Time: countsUntil.Sub(p.timeSaved)}
-	q, err := p.state.Record(append([]lifecycle.Event{passed}, events...)...)
-	if err == nil {
-		p.timeSaved = countsUntil
-	}
-	return q, unrecorded(err)
 }
 
 // errUnrecorded marks a record that could not be saved. That is never a step's failure, and nothing may run after it.

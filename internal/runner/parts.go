@@ -76,6 +76,7 @@ type Steps interface {
 	FetchList(context.Context, func(activity.Update)) (store.FetchedList, error)
 	List(fetched []byte) ([]plan.Step, error)
 	ListPredecessor(req request.Request, opened *request.Opened, fetched []byte) ([]plan.Step, error)
+	Warnings(request.Request, []plan.Step) []string
 	Action(plan.Step) step.Action
 }
 

@@ -41,7 +41,9 @@ type pass struct {
 	life       lifetimes
 	deadline   *time.Timer // nil if there is none to come
 	deadlineAt time.Time
-	progress   progress
+	// deadlinePaused says that holdUp has stopped its timer.
+	deadlinePaused bool
+	progress       progress
 	// rebootsLast names a step whose reboot comes after the walk.
 	rebootsLast string
 	// wantsReboot says that the pass has failed for want of a reboot.
@@ -53,7 +55,7 @@ type pass struct {
 	hasFloor      bool
 	// uploadDelay is how long the pass has waited for uploads.
 	uploadDelay time.Duration
-	// wasHeldUp says that the request knows of a wait for the floor.
+	// wasHeldUp says that the request knows of a wait for another list.
 	wasHeldUp bool
 	// parking is why the pass has ended with errParked.
 	parking *lifecycle.Parking
@@ -61,6 +63,7 @@ type pass struct {
 	clock sync.Mutex
 	// clockStopped is zero while time counts against the deadline.
 	clockStopped time.Time
+	clockStood   time.Duration
 	timeSaved    time.Time // has a monotonic reading, which a stored time loses
 }
 
@@ -205,10 +208,7 @@ func (p *pass) listSteps() error {
 		return err
 	}
 	p.progress.betweenSteps()
-	p.progress.warn(p.settings.Warnings(plan.Plain(p.steps))...)
-	if p.request.Carrier.IsApplication() {
-		p.progress.warn(p.settings.ApplicationWarnings(plan.Plain(p.steps))...)
-	}
+	p.progress.warn(p.job.Steps.Warnings(p.request.Request, p.steps)...)
 	names := plan.Names(p.steps)
 	if keep == nil && slices.Equal(names, p.request.Steps) {
 		return nil

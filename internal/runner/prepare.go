@@ -4,11 +4,9 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/activity"
-	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
@@ -161,6 +159,7 @@ func (v *visit) unpack(scripted step.Scripted, d plan.Decision) error {
 
 // await returns once all of some waitFor conditions hold together.
 func (v *visit) await(ctx context.Context, conditions []string) (waited bool, err error) {
+	defer v.startClock()
 	err = poll.Until(ctx, tick, 0, func() (bool, error) {
 		for _, condition := range conditions {
 			if what := v.Machine.Awaited(condition); what != "" {
@@ -170,7 +169,7 @@ func (v *visit) await(ctx context.Context, conditions []string) (waited bool, er
 				}
 				v.progress.set(now)
 				waited = true
-				return false, nil
+				return false, v.holdUp(condition == settings.WaitPackageLock && v.isBehindCommand())
 			}
 		}
 		return true, nil
@@ -179,53 +178,4 @@ func (v *visit) await(ctx context.Context, conditions []string) (waited bool, er
 		v.job.Downloads.AskAgain()
 	}
 	return waited, err
-}
-
-// withinAllowance calls fn, which waits or fetches, for as long as the step may do that.
-func (v *visit) withinAllowance(fn func(context.Context, func(activity.Update)) error) error {
-	parent := v.life.waits
-	if v.life.commands.Err() != nil && v.world.ComesToItsOwnEnd(v.step) {
-		var cancel context.CancelFunc
-		parent, cancel = context.WithTimeout(v.life.runner, resumeGrace)
-		defer cancel()
-	}
-	if err := parent.Err(); err != nil {
-		return err
-	}
-	allowance := plan.AllowanceOf(v.step, v.hasDeadline())
-	if v.world.Stalled || (v.found.Halted && v.found.Inputs == nil) {
-		allowance = allowance.BehindFailure()
-	}
-	if allowance.Limit == 0 {
-		return fn(parent, v.progress.update)
-	}
-
-	ctx, cancel := context.WithCancel(parent)
-	defer cancel()
-	timer := time.AfterFunc(allowance.Limit-v.waited, cancel)
-	defer timer.Stop()
-	var mu sync.Mutex
-	since := time.Now()
-	furthest := map[string]int64{}
-	err := fn(ctx, func(u activity.Update) {
-		v.progress.update(u)
-		mu.Lock()
-		defer mu.Unlock()
-		if allowance.Renewed && u.Done > furthest[u.Name] {
-			furthest[u.Name] = u.Done
-			timer.Reset(allowance.Limit)
-			since = time.Now()
-			v.waited = 0
-		}
-	})
-	v.waited += time.Since(since)
-	if err == nil || ctx.Err() == nil || parent.Err() != nil {
-		return err
-	}
-	now := v.snapshot()
-	if now.Obstacle != nil {
-		return failure.New(now.Obstacle.Code, now.Obstacle.Advice, "after %s, %s", allowance, now.Obstacle)
-	}
-	return failure.New(failure.TimedOut, "Find out what it was waiting for, or give the step a longer timeout.",
-		"it was still %s after %s", now.Activity, allowance)
 }

@@ -209,10 +209,12 @@ type rebootWait struct {
 	preconditions []reboot.Precondition
 	began         time.Time
 	limit         time.Duration
+	// forAnotherList says that the latest objection was another list's.
+	forAnotherList bool
 }
 
 func (p *pass) newRebootWait(name string, byScript bool) *rebootWait {
-	w := &rebootWait{pass: p, step: name, byScript: byScript, preconditions: p.Preconditions(p.Machine), began: time.Now(), limit: longestDelay}
+	w := &rebootWait{pass: p, step: name, byScript: byScript, preconditions: p.Preconditions(p.Machine), began: p.ownTime(), limit: longestDelay}
 	if p.hasDeadline() {
 		w.limit = min(max(time.Until(p.deadlineAt)-timeAfterDelay, shortestDelay), longestDelay)
 	}
@@ -224,7 +226,16 @@ func (p *pass) wish(record *lifecycle.Record) reboot.Wish {
 }
 
 // await returns when nothing stands against the reboot, or what does has been awaited for long enough.
-func (w *rebootWait) await() error { return poll.Until(w.life.waits, tick, 0, w.isOver) }
+func (w *rebootWait) await() error {
+	defer w.startClock()
+	return poll.Until(w.life.waits, tick, 0, func() (bool, error) {
+		over, err := w.isOver()
+		if over || err != nil {
+			return over, err
+		}
+		return false, w.holdUp(w.forAnotherList || w.isBehindCommand())
+	})
+}
 
 // takeFloor is await for the moment of the reboot, which cuts off no other list's command.
 func (w *rebootWait) takeFloor() error {
@@ -242,6 +253,7 @@ func (w *rebootWait) isOver() (bool, error) {
 	wish := w.wish(q.Current)
 	wish.ByScript = w.byScript
 	wish.Neighbours = w.neighboursRequests()
+	wish.Removing = w.Place.Home.IsRemoving()
 	var cutOff reboot.Objection
 	for _, precondition := range w.preconditions {
 		objection := precondition(wish)
@@ -251,10 +263,11 @@ func (w *rebootWait) isOver() (bool, error) {
 		case objection.Until == "":
 		case objection.GivenUpAfter > 0:
 			cutOff = objection
-		case time.Since(w.began) >= w.limit && !objection.Endless:
+		case w.ownTime().Sub(w.began) >= w.limit && !objection.Endless:
 			cutOff = objection
 			cutOff.GivenUpAfter = w.limit
 		default:
+			w.forAnotherList = objection.ForAnotherList
 			w.progress.set(report.Progress{Step: w.step, Activity: "waiting to reboot until " + objection.Until, Awaits: report.AwaitsProvisioning})
 			return false, nil
 		}

@@ -56,7 +56,23 @@ func work(ctx context.Context, parts Parts, floor *floor) error {
 	}
 	err = errors.Join(err, w.giveUp(ctx, failure.From(err)))
 	_ = w.publisher.Finish(ctx, uploadWait) // the runner's own fault says more
-	return err
+	return errors.Join(err, w.leaveAfterFault())
+}
+
+// leaveAfterFault gives up the list's lock. Whoever has brought work since the fault has counted on this worker, so it calls for another.
+func (w *worker) leaveAfterFault() error {
+	return w.Place.Locked(func() error {
+		defer w.lock.Close()
+		q, _ := w.state.Queue() // that may be the fault
+		now := q.Latest()
+		if now == nil || w.latest == nil {
+			return nil
+		}
+		if now.Received.Equal(w.latest.Received) && len(now.Reruns) == len(w.latest.Reruns) {
+			return nil
+		}
+		return w.Place.Call()
+	})
 }
 
 // begin opens the state and takes the list in one step, so that no removal can come between.
@@ -96,6 +112,7 @@ func (w *worker) loop(ctx context.Context) (err error) {
 	}
 	for ctx.Err() == nil {
 		if w.Machine.Replaced() {
+			w.awaitNewVersion(ctx)
 			return ErrReplaced
 		}
 		if err := w.admission.admit(ctx); err != nil {

@@ -148,13 +148,16 @@ func (h Home) awaitRemovalLock(ctx context.Context, try func(*flock.Flock) (bool
 	return lock, err
 }
 
-// IsBeingRemoved reports whether a process is within Removing for this list.
-func (p Place) IsBeingRemoved() bool {
-	lock := flock.New(filepath.Join(p.Home.RunDir, removalLock))
+// IsRemoving reports whether a process is within Removing.
+func (h Home) IsRemoving() bool {
+	lock := flock.New(filepath.Join(h.RunDir, removalLock))
 	defer lock.Close()
-	if name, _ := os.ReadFile(lock.Path()); string(name) != string(p.Name) {
-		return false
-	}
 	free, err := lock.TryRLock()
 	return !free && err == nil
+}
+
+// IsBeingRemoved reports whether a process is within Removing for this list.
+func (p Place) IsBeingRemoved() bool {
+	name, _ := os.ReadFile(filepath.Join(p.Home.RunDir, removalLock))
+	return string(name) == string(p.Name) && p.Home.IsRemoving()
 }

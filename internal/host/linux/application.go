@@ -29,14 +29,6 @@ func (a ancestor) deployment() (application, version string) {
 	return path.Base(path.Dir(folder)), path.Base(folder)
 }
 
-func (*machine) CallingApplication() (application string) {
-	line := ancestors()
-	if at := managersChild(line); at >= 0 {
-		application, _ = line[at].deployment()
-	}
-	return application
-}
-
 // describeManager fills in the carrier of a VM Application. If no manager is to be seen, the parent is taken for it.
 func describeManager(c *host.Carrier) {
 	c.Name = "the VM Application manager"
