@@ -146,7 +146,7 @@ func testTwoLists(t *testing.T, p *pool) {
 	p.want(0, "--name default --expect 1")
 	p.want(3, "--name default --expect 2")
 	azurite.LoggingVM{VM: v, Store: p.store, Prefix: strings.TrimSuffix(p.prefix, "/")}.WantLogs(
-		map[string]string{"0/a.log": "first\n", "lists/edr/apply-1/a.log": "second\n"})
+		map[string]string{"0/a.log": "first\n", "lists/edr/apply-2/a.log": "second\n"})
 
 	v.WantCommand(0, "", "remove", "--name", "edr")
 	p.want(0, "", "1  succeeded", "1  removed")

@@ -54,7 +54,8 @@ func testUploads(t *testing.T, store *azurite.Server) {
 
 	run("of Custom Script are two, and a refusal is in its substatus", func(t *testing.T, v azurite.LoggingVM) {
 		const command = "commandToExecute: echo out; echo err >&2"
-		s := v.Deploy(v.Settings(store.ContainerSAS(t, sas.ContainerPermissions{Read: true}), "", command))
+		v.Send(v.Settings(store.ContainerSAS(t, sas.ContainerPermissions{Read: true}), "", command))
+		s := v.Await(sim.Final)
 		if bed.WantSuccess(t, s); !bed.ContainsAll(s.Substatus[0].Message, "Warning: the log of step", "(AccessDenied)", "SAS with write permission") {
 			t.Errorf("want a warning in %s", bed.ShowStatus(s))
 		}
