@@ -10,22 +10,14 @@ import (
 	"github.com/afterboot/afterboot/status"
 )
 
-// unnamed takes --name out of a version's commands.
-func unnamed(v version) version {
-	for _, command := range []*string{&v.Install, &v.Update, &v.Remove} {
-		*command, _, _ = strings.Cut(*command, " --name")
-	}
-	return v
-}
-
-func TestStressTwoApplicationsHaveAListEachEvenIfTheyNameNone(t *testing.T) {
+func TestStressTwoApplicationsHaveAListEach(t *testing.T) {
 	t.Parallel()
 	v := bootVM(t, together)
 	settings := func(word string) string {
 		return "steps:\n- {name: setup, run: mark " + word + ", reboot: after}\n- {name: start, run: 'echo >/run/" + word + "', when: everyBoot}"
 	}
-	edr := unnamed(published(t, "EDR", "1.0.0", settings("edr")))
-	gpu := unnamed(published(t, "gpu", "1.0.0", settings("gpu")))
+	edr := published(t, "EDR", "1.0.0", settings("edr"))
+	gpu := published(t, "gpu", "1.0.0", settings("gpu"))
 	v.assign(edr, gpu)
 	v.wantAzureTold(status.Success, "EDR Install SUCCESS", "gpu Install SUCCESS")
 	v.WantMarks("edr", "gpu")

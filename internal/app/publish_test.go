@@ -280,7 +280,9 @@ func TestEachListHasItsOwnEntryAndLogsUntilItIsRemoved(t *testing.T) {
 		m.applyTo(listname.Default, with(reporting("logs", "v1"), "a"))
 		m.applyTo("edr", with(reporting("logs", "e1"), "a run=exit_1"))
 		m.settle()
-		if diff := cmp.Diff([]string{"apply-1/a.log", "lists/edr/apply-1/a.log"}, m.storage.logs); diff != "" {
+		var logs []string
+		m.storage.set(func() { logs = m.storage.logs })
+		if diff := cmp.Diff([]string{"apply-1/a.log", "lists/edr/apply-1/a.log"}, logs); diff != "" {
 			t.Error(diff)
 		}
 		if edr := m.entry("logs", "edr"); summary(edr.Entry) != "e1 failed a CommandFailed" || !strings.Contains(edr.Advice, "--name edr") {
