@@ -152,7 +152,8 @@ func TestStressRefusedSettingsAreNamedAndAnUninstallLiftsTheTaint(t *testing.T) 
 
 	r.Deploy("install", bed.Settings{Public: "kubernetes: {hold: kubelet}\nsteps:\n" + baseStep}, values)
 	awaitRefusal("only the kubelet can bring the pod back")
-	r.Deploy("upgrade", steps(baseStep, "proxy: http://user:password@127.0.0.1:1\n"), values)
+	const escapedPassword = `proxy: "http://user:password\x40127.0.0.1:1"` // which the chart's own check does not see
+	r.Deploy("upgrade", steps(baseStep, escapedPassword+"\n"), values)
 	awaitRefusal("whoever can read the pod")
 	n.WantMarks()
 	r.Deploy("upgrade", steps(failingStep), values)
