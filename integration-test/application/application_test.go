@@ -59,3 +59,18 @@ func TestAStepThatFailsBeforeTheAgentIsBackIsReportedAndNotRepeated(t *testing.T
 	v.wantAzureTold(status.Success, "edr Update SUCCESS")
 	v.WantMarks("kernel", "driver", "driver")
 }
+
+// A shutdown kills a command that has only just started, and the manager would take that for the result.
+func TestASecondRebootDoesNotCutOffTheManagersNextCall(t *testing.T) {
+	t.Parallel()
+	v := bootVM(t, together)
+	edr := published(t, "edr", "1.0.0", `steps:
+- {name: kernel, run: 'mark; rm /probe/called', reboot: after}
+- {name: driver, run: 'mark; until [ -e /probe/called ]; do sleep 0.1; done', reboot: after}
+- {name: last, run: mark}`)
+	edr.Install = "touch /probe/called; sleep 2; " + edr.Install
+	v.assign(edr)
+	v.wantAzureTold(status.Success, "edr Install SUCCESS")
+	v.WantMarks("kernel", "driver", "last")
+	v.wantBoots(3)
+}

@@ -21,7 +21,7 @@ const (
 	asItComes agentTiming = "racing"
 	// duringTheSteps has the steps wait until `apply` has joined them, so that the manager sees every reboot.
 	duringTheSteps agentTiming = "joining"
-	// afterTheSteps keeps the agent away until there is a result.
+	// afterTheSteps keeps the agent away from the last reboot until there is a result.
 	afterTheSteps agentTiming = "late"
 )
 
@@ -34,7 +34,7 @@ func rebootingSteps(reboots int, timing agentTiming) (settings string, steps []s
 		if timing == duringTheSteps {
 			script += "; until [ -e /probe/" + name + " ]; do sleep 0.1; done"
 		}
-		if timing == afterTheSteps && i == 0 {
+		if timing == afterTheSteps && i == reboots-1 {
 			script += "; touch /probe/late"
 		}
 		if i < reboots {

@@ -62,6 +62,52 @@ func TestARebootWaitsForAManagerThatHasAResultToWrite(t *testing.T) {
 	}
 }
 
+func TestALaterRebootWaitsForTheManagerToCallAgain(t *testing.T) {
+	test(t, func(m *vm) {
+		settings := steps("a reboot=after", "b reboot=after", "c")
+		m.carryTo("edr", settings, m.manager("edr"))
+		time.Sleep(bootTime + 4*time.Minute)
+		m.expectList("edr", report.Running, "until the manager has called again")
+		m.expectRan("a", "boot", "b")
+		m.carryTo("edr", settings, m.manager("edr"))
+		time.Sleep(bootTime + time.Second)
+		m.expectRan("boot", "c")
+	})
+}
+
+func TestALaterRebootGivesUpOnAManagerThatStaysAway(t *testing.T) {
+	test(t, func(m *vm) {
+		m.carryTo("edr", steps("a reboot=after", "b reboot=after", "c"), m.manager("edr"))
+		time.Sleep(2*bootTime + 5*time.Minute + 5*time.Second)
+		m.expectRan("a", "boot", "b", "boot", "c")
+		m.expectList("edr", report.Succeeded, "after 5m0s of waiting until the manager has called again")
+	})
+}
+
+func TestAnotherListsRebootWaitsForAManagerOnlyUntilItHasHadItsResult(t *testing.T) {
+	for name, settings := range map[string]string{
+		"a success":        steps("a reboot=after", "b"),
+		"a failure":        steps("a reboot=after", "b run=exit_1"),
+		"an early success": `{"reportSuccessAfter":"b","steps":[{"name":"a","run":"true","reboot":"after"},{"name":"b","run":"true"},{"name":"gate","wait":{}}]}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			test(t, func(m *vm) {
+				m.carryTo("edr", settings, m.manager("edr"))
+				time.Sleep(bootTime + time.Second)
+				m.applyTo("other", steps("c reboot=after", "d reboot=after", "e"))
+				time.Sleep(4 * time.Minute)
+				m.expectList("other", report.Running, "until the manager has called again")
+				m.expectRan("a", "boot", "b", "c")
+
+				m.carryTo("edr", settings, m.manager("edr"))
+				m.touch("gone-manager")
+				time.Sleep(2*bootTime + 5*time.Second)
+				m.expectRan("boot", "d", "boot", "e")
+			})
+		})
+	}
+}
+
 func TestACarrierThatComesBackStaysForADeferredRebootUntilItsTimeIsUp(t *testing.T) {
 	test(t, func(m *vm) {
 		id, carrier, err := m.submitFrom(host.Pod, "download", `{"reboots":"defer","steps":[{"name":"a","run":"true","reboot":"after"}]}`, "")

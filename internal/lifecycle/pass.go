@@ -69,6 +69,9 @@ func (e PassBegan) apply(t *transition) {
 	if e.Rebooted { // then the steps go on in their order
 		r.NoInterludeIn = e.Boot
 	}
+	if !r.HasResult() {
+		r.NoResultIn = e.Boot
+	}
 	if r.ReopensIn(e.Boot) {
 		r.reopen()
 	}

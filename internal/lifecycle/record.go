@@ -33,6 +33,8 @@ type Record struct {
 	HasSucceeded bool `json:"hasSucceeded,omitempty"`
 	// SuccessAfter names the step after which Azure was told of success ahead of the verdict.
 	SuccessAfter string `json:"successAfter,omitempty"`
+	// NoResultIn is the latest boot in which a pass began before the request had a result.
+	NoResultIn string `json:"noResultIn,omitempty"`
 	// Setback is a failure that hides the verdict until a later pass does better: a boot step's, or the runner's own.
 	Setback *failure.Error `json:"setback,omitempty"`
 	// Untold says that a final status may not have been written yet.
@@ -175,6 +177,12 @@ func (r *Record) EarlySuccess() string {
 		return ""
 	}
 	return r.SuccessAfter
+}
+
+// HasResult reports whether there is an outcome for a carrier to leave with.
+func (r *Record) HasResult() bool {
+	final, _ := r.Ending()
+	return final || r.EarlySuccess() != ""
 }
 
 // end gives the request its verdict. Why is nil for a success.

@@ -1,11 +1,13 @@
 package reboot
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/lifecycle"
+	"github.com/afterboot/afterboot/settings"
 )
 
 const (
@@ -13,6 +15,8 @@ const (
 	longestCarrierDelay = 15 * time.Minute
 	// CarrierNotice is how long a carrier stays in the way of another list's reboot. It hands over before any reboot would cut it off.
 	CarrierNotice = 8 * time.Minute
+	// longestManagerDelay bounds the wait for an application's manager to call again, which the guest agent may never have it do.
+	longestManagerDelay = 5 * time.Minute
 )
 
 // carrier is one that a reboot waits for.
@@ -27,7 +31,7 @@ func (c *carrier) hasHadItsTime() bool { return time.Since(c.came) >= longestCar
 
 // carriersOf returns those of this boot that the reboot would cut off, of every list.
 func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
-	requests := slices.DeleteFunc(append([]*lifecycle.Record{wish.Request}, wish.Neighbours...), func(r *lifecycle.Record) bool {
+	requests := slices.DeleteFunc(wish.requests(), func(r *lifecycle.Record) bool {
 		return r.Carrier == nil || r.Carrier.Boot != wish.Request.Boot
 	})
 	// A VM Application's manager bears a reboot only while it waits for a command. At any other time
@@ -49,9 +53,33 @@ func (w *watch) carriersOf(wish Wish) (carriers []*carrier) {
 
 // keepsManagerWaiting reports whether a request's `apply` is there, and has no result to leave with.
 func (w *watch) keepsManagerWaiting(r *lifecycle.Record) bool {
-	final, _ := r.Ending()
-	hasResult := final || r.EarlySuccess() != ""
-	return r.Carrier.IsApplication() && !hasResult && w.machine.Alive(r.Carrier.Apply)
+	return r.Carrier.IsApplication() && !r.HasResult() && w.machine.Alive(r.Carrier.Apply)
+}
+
+// managerReturning waits for a VM Application's manager that has yet to call in this boot.
+// A shutdown kills a command that has only just started, and the manager would take that for the result.
+func (w *watch) managerReturning(wish Wish) Objection {
+	boot := wish.Request.Boot
+	var awaited *lifecycle.Record
+	for _, r := range wish.requests() {
+		switch {
+		case !r.Carrier.IsApplication():
+		case r.Carrier.Boot == boot:
+			return Objection{}
+		case r.Reboots > settings.ApplicationReboots: // the manager has given up on it
+		case !r.HasResult() || r.NoResultIn == boot:
+			awaited = cmp.Or(awaited, r)
+		}
+	}
+	if awaited == nil {
+		return Objection{}
+	}
+	w.managerMissed = cmp.Or(w.managerMissed, time.Now())
+	objection := Objection{Until: awaited.Carrier.Name + " has called again", ForAnotherList: awaited != wish.Request}
+	if time.Since(w.managerMissed) >= longestManagerDelay {
+		objection.GivenUpAfter = longestManagerDelay
+	}
+	return objection
 }
 
 func (w *watch) carrierRunning(wish Wish) (objection Objection) {

@@ -29,6 +29,11 @@ type Wish struct {
 	ByScript bool
 }
 
+// requests returns those of all lists, with this list's first.
+func (w Wish) requests() []*lifecycle.Record {
+	return append([]*lifecycle.Record{w.Request}, w.Neighbours...)
+}
+
 // Objection is what stands against a reboot. It is zero if nothing does.
 type Objection struct {
 	// Refusal rules the reboot out.
@@ -90,7 +95,10 @@ func usedUp(wish Wish, advice string) *failure.Error {
 // Preconditions returns all that one reboot must meet, in the order in which they are asked.
 func Preconditions(m host.Machine) []Precondition {
 	w := &watch{machine: m, carriers: map[int64]*carrier{}}
-	return []Precondition{w.survival, budget, w.provisioning, removal, w.secretsInMemory, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting}
+	return []Precondition{
+		w.survival, budget, w.provisioning, removal, w.secretsInMemory,
+		w.managerReturning, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting,
+	}
 }
 
 // watch looks at the machine for one reboot.
@@ -100,6 +108,8 @@ type watch struct {
 	carriers map[int64]*carrier
 	// secretsSeen is when another list's secrets in memory were first in the way.
 	secretsSeen time.Time
+	// managerMissed is when an application's manager was first awaited.
+	managerMissed time.Time
 }
 
 // survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
