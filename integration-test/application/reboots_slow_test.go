@@ -31,7 +31,8 @@ func rebootingSteps(reboots int, timing agentTiming) (settings string, steps []s
 	for i := range reboots + 1 {
 		name := fmt.Sprint("step", i)
 		script := "mark"
-		if timing == duringTheSteps {
+		isAccompanied := timing == duringTheSteps || (timing == afterTheSteps && i < reboots)
+		if isAccompanied {
 			script += "; until [ -e /probe/" + name + " ]; do sleep 0.1; done"
 		}
 		if timing == afterTheSteps && i == reboots-1 {
@@ -78,6 +79,7 @@ func (s story) run(t *testing.T) {
 	case duringTheSteps:
 		v.accompany(edr, steps)
 	case afterTheSteps:
+		v.accompany(edr, steps[:s.reboots])
 		v.awaitReport("edr", state)
 		v.letAgentStart()
 	case asItComes:
