@@ -74,12 +74,8 @@ func (w *watch) managerReturning(wish Wish) Objection {
 	if awaited == nil {
 		return Objection{}
 	}
-	w.managerMissed = cmp.Or(w.managerMissed, time.Now())
 	objection := Objection{Until: awaited.Carrier.Name + " has called again", ForAnotherList: awaited != wish.Request}
-	if time.Since(w.managerMissed) >= longestManagerDelay {
-		objection.GivenUpAfter = longestManagerDelay
-	}
-	return objection
+	return w.forManager.object(objection, longestManagerDelay)
 }
 
 func (w *watch) carrierRunning(wish Wish) (objection Objection) {

@@ -106,10 +106,20 @@ type watch struct {
 	machine host.Machine
 	// carriers has those that have been seen, by the time of their submission.
 	carriers map[int64]*carrier
-	// secretsSeen is when another list's secrets in memory were first in the way.
-	secretsSeen time.Time
-	// managerMissed is when an application's manager was first awaited.
-	managerMissed time.Time
+	// forSecrets is the wait for another list's secrets in memory, and forManager that for a manager's next call.
+	forSecrets, forManager boundedWait
+}
+
+// boundedWait begins with its first objection.
+type boundedWait struct{ began time.Time }
+
+// object returns the objection, which is given up once the wait has lasted for limit.
+func (b *boundedWait) object(objection Objection, limit time.Duration) Objection {
+	b.began = cmp.Or(b.began, time.Now())
+	if time.Since(b.began) >= limit {
+		objection.GivenUpAfter = limit
+	}
+	return objection
 }
 
 // survival refuses a reboot after which the runner could not start, as nobody would be left to say so.
@@ -162,12 +172,8 @@ func (w *watch) secretsInMemory(wish Wish) Objection {
 	if losesSecrets(wish.Request) || !slices.ContainsFunc(wish.Neighbours, losesSecrets) {
 		return Objection{}
 	}
-	w.secretsSeen = cmp.Or(w.secretsSeen, time.Now())
 	objection := Objection{Until: "another list has finished, whose secrets are in memory only", ForAnotherList: true}
-	if time.Since(w.secretsSeen) >= longestCarrierDelay {
-		objection.GivenUpAfter = longestCarrierDelay
-	}
-	return objection
+	return w.forSecrets.object(objection, longestCarrierDelay)
 }
 
 func losesSecrets(r *lifecycle.Record) bool {
