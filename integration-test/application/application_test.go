@@ -3,6 +3,7 @@
 package application
 
 import (
+	"context"
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -73,4 +74,25 @@ func TestASecondRebootDoesNotCutOffTheManagersNextCall(t *testing.T) {
 	v.wantAzureTold(status.Success, "edr Install SUCCESS")
 	v.WantMarks("kernel", "driver", "last")
 	v.wantBoots(3)
+}
+
+// No list knows of the manager before its first call. After a reboot it would report a success, and run nothing.
+func TestAnotherListsRebootDoesNotCutOffTheManagersDownload(t *testing.T) {
+	t.Parallel()
+	v := bootVM(t, together)
+	download, finishDownload := context.WithCancel(t.Context())
+	defer finishDownload()
+	v.host.beforePackage = func() { <-download.Done() }
+	v.assign(published(t, "edr", "1.0.0", "steps: [{name: only, run: mark}]"))
+	v.Run("until [ -d " + downloadsDir + "/edr ]; do sleep 0.1; done")
+
+	bed.WriteProgram(t, v.ProbeFile("afterboot"), bed.ReadText(t, bed.Binary(t)))
+	v.WriteFile("/root/other.yaml", "steps: [{name: kernel, run: mark, reboot: after}]")
+	v.Run("systemd-run /probe/afterboot apply /root/other.yaml --name other")
+	v.awaitReport("other", report.Running, "until the VM Application manager")
+	finishDownload()
+	v.awaitReport("other", report.Succeeded)
+	v.wantAzureTold(status.Success, "edr Install SUCCESS")
+	v.WantMarks("kernel", "only")
+	v.wantBoots(2)
 }

@@ -63,6 +63,8 @@ func (v *vm) rendered(s bed.Settings) string {
 type host struct {
 	binary   string
 	versions sync.Map // by the application's name
+	// beforePackage, if it is set, can hold a download up.
+	beforePackage func()
 }
 
 func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -73,6 +75,9 @@ func (h *host) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case found && part == "metadata":
 		_ = json.NewEncoder(w).Encode(v.metadata)
 	case found && part == "package":
+		if h.beforePackage != nil {
+			h.beforePackage()
+		}
 		http.ServeFile(w, r, h.binary)
 	case found && part == "config":
 		_, _ = w.Write([]byte(v.config))

@@ -116,6 +116,8 @@ func (m *vm) Replaced() bool               { return false }
 func (m *vm) CanRunPrograms() error        { return nil }
 func (m *vm) EndLeftovers()                {}
 
+func (m *vm) ManagerBetweenCommands() bool { return false }
+
 func (m *vm) Install() error           { m.put("installed", true); return nil }
 func (m *vm) InstalledVersion() string { return "1.10.0" }
 

@@ -13,6 +13,8 @@ type Provisioning interface {
 	CloudInitAtWork() bool
 	// CloudInitFinished reports whether cloud-init has run to its end in this boot.
 	CloudInitFinished() bool
+	// ManagerBetweenCommands reports whether the manager of VM Applications runs, and is not waiting for a command that is under way.
+	ManagerBetweenCommands() bool
 	// ProvisionedAt returns when this VM was provisioned, if that is known. What its image brought along does not count.
 	ProvisionedAt() (at time.Time, known bool)
 	// HeldPackageLock names a lock that shows a package manager at work, with its holder if that can be seen, or returns "".

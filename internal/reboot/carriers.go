@@ -78,6 +78,17 @@ func (w *watch) managerReturning(wish Wish) Objection {
 	return w.forManager.object(objection, longestManagerDelay)
 }
 
+// unknownManager waits for a manager that no list has as its carrier yet, as while it fetches a version.
+func (w *watch) unknownManager(wish Wish) Objection {
+	isKnown := slices.ContainsFunc(wish.requests(), func(r *lifecycle.Record) bool {
+		return r.Carrier.IsApplication() && r.Carrier.Boot == wish.Request.Boot && w.machine.Alive(r.Carrier.Process)
+	})
+	if isKnown || !w.machine.ManagerBetweenCommands() {
+		return Objection{}
+	}
+	return Objection{Until: "the VM Application manager has started a command or finished"}
+}
+
 func (w *watch) carrierRunning(wish Wish) (objection Objection) {
 	for _, c := range w.carriersOf(wish) {
 		if !w.machine.Alive(c.Process) {

@@ -97,7 +97,7 @@ func Preconditions(m host.Machine) []Precondition {
 	w := &watch{machine: m, carriers: map[int64]*carrier{}}
 	return []Precondition{
 		w.survival, budget, w.provisioning, removal, w.secretsInMemory,
-		w.managerReturning, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting,
+		w.managerReturning, w.unknownManager, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/host"
 )
@@ -16,6 +17,17 @@ func (a ancestor) managesApplications() bool {
 }
 
 func (a ancestor) isManager() bool { return a.managesApplications() && a.isHandlersProgram() }
+
+// commandStartTime is how long a command is given to prepare for a signal.
+const commandStartTime = 5 * time.Second
+
+func (*machine) ManagerBetweenCommands() bool {
+	all := processes()
+	return slices.ContainsFunc(all, func(p process) bool {
+		isItsCommand := func(child process) bool { return child.parent == p.pid && child.age() >= commandStartTime }
+		return asAncestor(p).isManager() && !slices.ContainsFunc(all, isItsCommand)
+	})
+}
 
 // managersChild returns the place in a line of ancestors of the command that the manager has started, or -1.
 // The manager is the nearest of its handler's programs, since the one that launches it does not stay.

@@ -19,11 +19,13 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// ancestor is this process, or one that it descends from.
+// ancestor is a process that a command may descend from.
 type ancestor struct {
 	process
 	env host.Env
 }
+
+func asAncestor(p process) ancestor { return ancestor{p, strings.Split(string(p.environ()), "\x00")} }
 
 const (
 	// extensionLimit is how long Azure waits for an extension.
@@ -104,8 +106,7 @@ func outermost(isOfKind func(ancestor) bool) *ancestor {
 // ancestors starts with this process.
 func ancestors() (line []ancestor) {
 	for p, alive := inspect(os.Getpid()); alive; p, alive = inspect(p.parent) {
-		environ, _ := os.ReadFile(fmt.Sprintf("/proc/%d/environ", p.pid)) // another user's may not be read
-		line = append(line, ancestor{p, strings.Split(string(environ), "\x00")})
+		line = append(line, asAncestor(p))
 	}
 	return line
 }

@@ -101,16 +101,12 @@ func (f family) members(sessions []int) (pids, allSessions []int) {
 	self, _ := inspect(os.Getpid())
 	tag := []byte(tagVariable + "=" + f.Tag + "\x00")
 	var others []process
-	entries, _ := os.ReadDir("/proc")
-	for _, entry := range entries {
-		pid, _ := strconv.Atoi(entry.Name())
-		p, alive := inspect(pid)
-		if !alive || p.session == self.session {
+	for _, p := range processes() {
+		if p.session == self.session {
 			continue
 		}
 		others = append(others, p)
-		environ, _ := os.ReadFile("/proc/" + entry.Name() + "/environ")
-		if bytes.Contains(environ, tag) && !slices.Contains(sessions, p.session) {
+		if bytes.Contains(p.environ(), tag) && !slices.Contains(sessions, p.session) {
 			sessions = append(sessions, p.session)
 		}
 	}
@@ -146,6 +142,24 @@ func inspect(pid int) (p process, alive bool) {
 	p.parent, _ = strconv.Atoi(fields[parent])
 	p.session, _ = strconv.Atoi(fields[session])
 	return p, fields[state] != "Z"
+}
+
+// processes returns those that are alive.
+func processes() (living []process) {
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, _ := strconv.Atoi(entry.Name())
+		if p, alive := inspect(pid); alive {
+			living = append(living, p)
+		}
+	}
+	return living
+}
+
+// environ returns the process's variables, each ended by a zero byte. Another user's may not be read.
+func (p process) environ() []byte {
+	environ, _ := os.ReadFile("/proc/" + strconv.Itoa(p.pid) + "/environ")
+	return environ
 }
 
 // clockTick is the unit of the times in /proc, on every architecture that Go supports.
