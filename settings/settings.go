@@ -52,6 +52,7 @@ type Settings struct {
 type Step struct {
 	Name            string                 `json:"name" settings:"required" description:"The step's identity, unique in the list."`
 	Run             string                 `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e -o pipefail, else under sh -e."`
+	Shell           Shell                  `json:"shell,omitempty" settings:"notEmpty" enum:"powershell,pwsh,cmd" description:"On Windows, what runs the step's scripts. The default is powershell."`
 	Pull            []Image                `json:"pull,omitempty" description:"Images to load into the container runtime, or to copy files out of."`
 	Runtime         Runtime                `json:"runtime,omitempty" enum:"containerd,docker,podman" description:"Where pull loads images. The default is the one that the machine has."`
 	Wait            *Wait                  `json:"wait,omitempty" settings:"notEmpty" description:"Wait until a person or an outside system answers."`

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/fact"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // Machine is the computer that Afterboot runs on. A package takes only the parts that it needs.
@@ -27,6 +28,8 @@ type Machine interface {
 	Kubelet
 	KubeletSetup
 	Runtimes
+	// OS names the system, for checking settings against it.
+	OS() settings.OS
 	// Words supplies the parts of messages that differ between systems.
 	Words() Words
 }

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"github.com/afterboot/afterboot/settings"
 	"io"
 	"os"
 )
@@ -34,6 +35,8 @@ var ErrAbandoned = errors.New("the command was left running")
 type Command struct {
 	Script []byte
 	Style  Style
+	// Shell is "" for the system's usual one.
+	Shell settings.Shell
 	// Arguments, if set, are a program and its arguments, which are started in place of a script.
 	Arguments []string
 	// Protected keeps Script off the disk.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // machine implements every part of host.Machine. The interfaces say what its methods do; the comments here say how.
@@ -46,6 +47,8 @@ func newMachine(env host.Env) *machine {
 	m.systemBus = bus{socket: m.Path("/run/dbus/system_bus_socket"), brokered: true}
 	return m
 }
+
+func (*machine) OS() settings.OS { return settings.Linux }
 
 func (m *machine) Env() host.Env { return m.env }
 

@@ -1,0 +1,69 @@
+//go:build windows
+
+// Package acl keeps files and folders on Windows to SYSTEM and administrators. A mode such as 0600 protects nothing there.
+package acl
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+)
+
+// Private is a security descriptor, in SDDL. It inherits nothing, gives all rights
+// to SYSTEM and administrators and none to others, and passes that on to what a folder holds.
+const Private = "D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)"
+
+// Attributes returns what gives a new file, folder or key this security descriptor from its first moment.
+func Attributes(sddl string) (*windows.SecurityAttributes, error) {
+	descriptor, err := windows.SecurityDescriptorFromString(sddl)
+	if err != nil {
+		return nil, err
+	}
+	attributes := &windows.SecurityAttributes{SecurityDescriptor: descriptor}
+	attributes.Length = uint32(unsafe.Sizeof(*attributes))
+	return attributes, nil
+}
+
+// MkdirPrivate makes a folder that is Private. One that exists is left as it is, and the error is fs.ErrExist.
+func MkdirPrivate(dir string) error {
+	attributes, attributesErr := Attributes(Private)
+	name, nameErr := windows.UTF16PtrFromString(dir)
+	err := errors.Join(attributesErr, nameErr)
+	if err == nil {
+		err = windows.CreateDirectory(name, attributes)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "mkdir", Path: dir, Err: err}
+	}
+	return nil
+}
+
+// ErrForeignOwner means that a file belongs to an account which could change it, and is no administrator's.
+var ErrForeignOwner = errors.New("it belongs to neither SYSTEM nor the administrators")
+
+// CheckOwner fails with ErrForeignOwner unless a file or folder belongs to SYSTEM, the administrators or this process's account.
+func CheckOwner(path string) error {
+	descriptor, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.OWNER_SECURITY_INFORMATION)
+	if err != nil {
+		return &fs.PathError{Op: "read the owner of", Path: path, Err: err}
+	}
+	owner, _, err := descriptor.Owner()
+	if err != nil {
+		return &fs.PathError{Op: "read the owner of", Path: path, Err: err}
+	}
+	if !isTrusted(owner) {
+		return fmt.Errorf("%w, but to %s", ErrForeignOwner, owner)
+	}
+	return nil
+}
+
+func isTrusted(account *windows.SID) bool {
+	if account.IsWellKnown(windows.WinLocalSystemSid) || account.IsWellKnown(windows.WinBuiltinAdministratorsSid) {
+		return true
+	}
+	self, err := windows.GetCurrentProcessToken().GetTokenUser()
+	return err == nil && account.Equals(self.User.Sid)
+}

@@ -1,0 +1,78 @@
+//go:build windows
+
+// Package windows is all that Afterboot knows about Windows: paths, identity, job objects, the service and reboots.
+package windows
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/settings"
+)
+
+const rootVariable = "AFTERBOOT_ROOT"
+
+// machine implements every part of host.Machine. The interfaces say what its methods do; the comments here say how.
+type machine struct {
+	host.Machine
+
+	root string
+	env  host.Env
+}
+
+// New returns the machine as seen by a process with these variables.
+// AFTERBOOT_ROOT, if it is among them, is a folder that takes the place of every drive.
+func New(env host.Env) host.Machine { return newMachine(env) }
+
+func newMachine(env host.Env) *machine {
+	root := env.Get(rootVariable)
+	if root != "" {
+		if absolute, err := filepath.Abs(root); err == nil {
+			root = absolute
+		}
+		env = env.With(rootVariable, root)
+	}
+	return &machine{root: root, env: env}
+}
+
+func (*machine) OS() settings.OS { return settings.Windows }
+
+func (m *machine) Env() host.Env { return m.env }
+
+// Path puts C:\k\config at ROOT\C\k\config.
+func (m *machine) Path(path string) string {
+	if m.root == "" || within(m.root, path) {
+		return path
+	}
+	return filepath.Join(m.root, strings.Replace(path, ":", "", 1))
+}
+
+// The system's folders, as the machine knows them: see Path. Every Windows process has these variables.
+func programData() string  { return cmp.Or(os.Getenv("ProgramData"), `C:\ProgramData`) }
+func programFiles() string { return cmp.Or(os.Getenv("ProgramFiles"), `C:\Program Files`) }
+func systemRoot() string   { return cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`) }
+
+// home has all of Afterboot's own files, but for the program.
+func (m *machine) home() string { return m.Path(filepath.Join(programData(), "Afterboot")) }
+
+func (m *machine) StateDir() string { return filepath.Join(m.home(), "state") }
+
+func (m *machine) RunDir() string { return filepath.Join(m.home(), "run") }
+
+func (m *machine) LogDir() string { return filepath.Join(m.home(), "logs") }
+
+func (m *machine) has(path string) bool { return durable.Exists(m.Path(path)) }
+
+// within reports whether path is dir or lies below it.
+func within(dir, path string) bool {
+	relative, err := filepath.Rel(dir, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+func (*machine) Words() host.Words {
+	return host.Words{ServiceManager: "the service"}
+}
