@@ -20,6 +20,7 @@ const (
 
 // A process lives until its test says "carrier-gone", or "gone-" and its Born. Only etc/ lasts.
 func (m *vm) Alive(id host.ProcessID) bool { return !m.has("carrier-gone") && !m.has("gone-"+id.Born) }
+func (*vm) EndLastAtShutdown() error       { return nil }
 func (m *vm) Lasts(file string) bool       { return strings.HasPrefix(file, m.Path("etc")) }
 
 func (m *vm) touch(name string) { m.set(func() { m.files[name] = true }) }

@@ -25,6 +25,7 @@ func (c Control) Attach(signalled context.Context, carrier *host.Carrier) (ctx c
 	if !carrier.IsApplication() {
 		return signalled, func() {}
 	}
+	_ = c.Machine.EndLastAtShutdown() // if that fails, the shutdown may still reach the manager first
 	managed, managerHasGone := context.WithCancel(context.WithoutCancel(signalled))
 	go func() {
 		_ = poll.Until(managed, watchEvery, 0, func() (bool, error) { return !c.Machine.Alive(carrier.Process), nil })

@@ -31,6 +31,8 @@ type Carriers interface {
 	CalledByExtension() bool
 	// CalledByStep reports whether this process belongs to the command that the runner is running.
 	CalledByStep() bool
+	// EndLastAtShutdown asks that a shutdown end this process only after its carrier.
+	EndLastAtShutdown() error
 	// Alive reports whether a process of this boot still runs.
 	Alive(id ProcessID) bool
 }

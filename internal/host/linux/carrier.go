@@ -3,9 +3,7 @@
 package linux
 
 import (
-	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -15,8 +13,8 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/carriers"
 	"github.com/afterboot/afterboot/internal/lazy"
-	"github.com/afterboot/afterboot/settings"
 )
 
 // ancestor is a process that a command may descend from.
@@ -28,16 +26,12 @@ type ancestor struct {
 func asAncestor(p process) ancestor { return ancestor{p, strings.Split(string(p.environ()), "\x00")} }
 
 const (
-	// extensionLimit is how long Azure waits for an extension.
-	extensionLimit = 90 * time.Minute
 	// cloudInitPatience is for a script that waits for cloud-init in its own way. cloud-init has
 	// no limit, but a guest agent that is told to wait for it gives up after an hour.
 	cloudInitPatience = 30 * time.Minute
 
-	// The guest agent gives these to every handler, which passes them on to its script.
+	// The guest agent gives this to every handler, which passes it on to its script.
 	handlerDirVariable = "AZURE_GUEST_AGENT_EXTENSION_PATH"
-	instanceVariable   = "ConfigExtensionName"
-	sequenceVariable   = "ConfigSequenceNumber"
 )
 
 func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
@@ -70,19 +64,11 @@ func (m *machine) FindCarrier(kind host.CarrierKind) (*host.Carrier, error) {
 			c.HoldsUpRunner = m.hasSystemd() && m.cloudInitHoldsNetwork()
 		}
 	case host.Extension:
-		c.Name = "the extension"
-		c.Patience = withMargin(extensionLimit)
-		c.Grace = m.uploadGrace()
-		if handler != nil {
-			c.Name = handler.extensionName()
-			c.Process = handler.id()
-			c.Patience = withMargin(handler.timeLimit()) - handler.age()
-		}
+		carriers.DescribeExtension(c, handler.asHandler(), m.uploadGrace())
 	case host.Application:
 		describeManager(c)
 	case host.Pod:
-		c.Name = "the pod"
-		c.Patience = math.MaxInt64
+		carriers.DescribePod(c)
 	}
 	return c, nil
 }
@@ -157,19 +143,14 @@ func (a ancestor) extensionName() string {
 	return name
 }
 
-// timeLimit is Azure's, or the timeoutInSeconds after which a managed Run Command kills its script.
-func (a ancestor) timeLimit() time.Duration {
-	file := a.env.Get(instanceVariable) + "." + a.env.Get(sequenceVariable) + ".settings"
-	envelope, err := settings.ReadEnvelope(filepath.Join(a.env.Get(handlerDirVariable), "config", file))
-	var public struct{ TimeoutInSeconds int32 }
-	if err != nil || json.Unmarshal(envelope.Public, &public) != nil || public.TimeoutInSeconds <= 0 {
-		return extensionLimit
+// asHandler returns nil for nil.
+func (a *ancestor) asHandler() *carriers.Handler {
+	if a == nil {
+		return nil
 	}
-	return min(time.Duration(public.TimeoutInSeconds)*time.Second, extensionLimit)
+	settingsDir := filepath.Join(a.env.Get(handlerDirVariable), "config")
+	return &carriers.Handler{Process: a.id(), Age: a.age(), Name: a.extensionName(), SettingsDir: settingsDir, Env: a.env}
 }
-
-// withMargin leaves a carrier time to end its script and report.
-func withMargin(limit time.Duration) time.Duration { return limit - min(limit/5, 2*time.Minute) }
 
 // uploadGrace is five turns of the guest agent's loop, each of which uploads every extension's status.
 func (m *machine) uploadGrace() time.Duration {

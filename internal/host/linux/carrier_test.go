@@ -30,14 +30,6 @@ func TestAnExtensionsGraceFollowsTheAgentsPeriod(t *testing.T) {
 	}
 }
 
-func TestACarrierKeepsTimeToReport(t *testing.T) {
-	for limit, want := range map[time.Duration]time.Duration{extensionLimit: 88 * time.Minute, time.Minute: 48 * time.Second} {
-		if got := withMargin(limit); got != want {
-			t.Errorf("of %s it waits %s, want %s", limit, got, want)
-		}
-	}
-}
-
 func TestAProcessIsNotTakenForAnEarlierOneWithItsNumber(t *testing.T) {
 	this, _ := inspect(os.Getpid())
 	m, self := newMachine(nil), this.id()
