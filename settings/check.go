@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"maps"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
@@ -14,7 +13,7 @@ import (
 )
 
 // checker applies the rules that tags cannot express, and fills in the defaults that depend on
-// other keys. Paths are judged as a Linux VM would, whatever system does the checking.
+// other keys. It judges for the target system, whatever system does the checking.
 type checker struct {
 	*Settings
 	public, hidden place // the roots of the two sections
@@ -23,7 +22,8 @@ type checker struct {
 	secretsUnknown, trustUnknown bool
 	policy                       trust.Policy
 
-	facts factSet // those of the step at hand
+	facts  factSet // those of the step at hand
+	stepOS OS      // the system that the step at hand is judged for
 }
 
 // at returns the place of a top-level key.
@@ -84,19 +84,19 @@ func (c checker) checkMachine() {
 	if c.Deadline == 0 {
 		c.at("deadline").fail("must be longer than 0")
 	}
-	if c.WorkDir != "" && !path.IsAbs(c.WorkDir) {
-		c.at("workDir").fail("must be an absolute path")
+	if c.WorkDir != "" && !c.OS().isAbs(c.WorkDir) {
+		c.at("workDir").fail("must be an absolute path%s", c.OS().absHint(c.WorkDir))
 	}
-	checkPath(c.at("workDir"), c.WorkDir)
+	c.checkPath(c.at("workDir"), c.WorkDir)
 	if c.Proxy != "" {
 		webURL(c.at("proxy"), c.Proxy)
 	}
 	for i, item := range c.CACertificates {
-		isPath := path.IsAbs(item) && !strings.Contains(item, "\n")
+		isPath := c.OS().isAbs(item) && !strings.Contains(item, "\n")
 		if !isPath && !x509.NewCertPool().AppendCertsFromPEM([]byte(item)) {
-			c.at("caCertificates").item(i).fail("must be a certificate as PEM text, with its line breaks, or an absolute path")
+			c.at("caCertificates").item(i).fail("must be a certificate as PEM text, with its line breaks, or an absolute path%s", c.OS().absHint(item))
 		} else if isPath {
-			checkPath(c.at("caCertificates").item(i), item)
+			c.checkPath(c.at("caCertificates").item(i), item)
 		}
 	}
 }
@@ -177,18 +177,4 @@ func (c checker) checkOrigins() bool {
 			func(u *url.URL) bool { return u.Scheme == "https" && (u.Path == "" || u.Path == "/") })
 	}
 	return sound
-}
-
-// checkPath reports whether a path is fit for Linux and for a message. A control character in one is
-// a slip, such as the line break that ends a YAML block, or the \t that JSON makes of a backslash.
-func checkPath(at place, path string) bool {
-	switch {
-	case hasControl(path):
-		at.fail("must not hold a line break or another control character")
-	case len(path) > maxPath:
-		at.fail("must not hold a path longer than the %d bytes that Linux allows", maxPath)
-	default:
-		return true
-	}
-	return false
 }

@@ -2,7 +2,6 @@ package settings
 
 import (
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/lazy"
@@ -15,7 +14,7 @@ var sha256Hex = lazy.Compile(`^[0-9a-f]{64}$`)
 const maxFolders = 32
 
 func (c checker) checkFiles(at place, files []File) {
-	taken := newClaims()
+	taken := newClaims(c.system())
 	for i := range files {
 		file, at := &files[i], at.item(i)
 		named := file.Name != ""
@@ -33,21 +32,31 @@ func (c checker) checkFiles(at place, files []File) {
 			at.fail("has a URL that does not end in a file name; give it a name")
 		case hasControl(file.Name):
 			at.fail("has a line break or another control character in its name")
+		case named && c.system().pathFault(file.Name) != "":
+			c.refuse(at.key("name"), "%s", c.system().pathFault(file.Name))
+		case c.system().pathFault(file.Name) != "":
+			c.refuse(at, "has a URL that does not end in a file name that Windows allows; give it a name")
 		default:
 			if collision := taken.add(at, file.Name); collision != "" {
-				at.fail("%s; give one of them another name", collision)
+				c.refuse(at, "%s; give one of them another name", collision)
 			}
 		}
 	}
 }
 
 // claims are the paths that a step writes and the folders above them, each with the entry that needs it.
-type claims struct{ paths, folders map[string]place }
+type claims struct {
+	os             OS
+	paths, folders map[string]place
+}
 
-func newClaims() claims { return claims{paths: map[string]place{}, folders: map[string]place{}} }
+func newClaims(os OS) claims {
+	return claims{os: os, paths: map[string]place{}, folders: map[string]place{}}
+}
 
 // add says how a clean path collides with an earlier one, or returns "".
 func (c claims) add(at place, name string) (collision string) {
+	name = c.os.Fold(name)
 	if first, ok := c.paths[name]; ok {
 		return "has the same name as " + first.path
 	}
@@ -171,15 +180,4 @@ func nameFromURL(uri string) string {
 		return ""
 	}
 	return u.Path[strings.LastIndex(u.Path, "/")+1:]
-}
-
-func isFilePath(name string) bool {
-	if len(name) > maxPath || strings.Count(name, "/") > maxFolders {
-		return false
-	}
-	return !slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return !isFileName(part) })
-}
-
-func isFileName(name string) bool {
-	return name != "" && name != "." && name != ".." && len(name) <= 255 && !strings.ContainsAny(name, "/\x00")
 }

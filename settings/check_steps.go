@@ -2,7 +2,6 @@ package settings
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,8 +14,8 @@ var (
 	userName     = lazy.Compile(`^[^-:/\s][^:/\r\n]*$`)
 )
 
-// maxVariable is the most that Linux passes to a program as one NAME=value.
-const maxVariable = 128<<10 - 1
+// outputVariable names the file for a step's outputs.
+const outputVariable = "AFTERBOOT_OUTPUT"
 
 func (c checker) checkSteps(list place, steps []Step) {
 	downloads := 0
@@ -31,6 +30,8 @@ func (c checker) checkSteps(list place, steps []Step) {
 	for i := range steps {
 		step, at := &steps[i], list.item(i)
 		step.at = at
+		step.os = step.judgedFor(c.OS())
+		c.stepOS = step.os
 		first := earlier.find(step.Name)
 		switch {
 		case !stepName.MatchString(step.Name):
@@ -50,7 +51,8 @@ func (c checker) checkSteps(list place, steps []Step) {
 		c.checkKind(at, step)
 		c.checkFiles(at.key("files"), step.Files)
 		c.checkEnvironment(at, step)
-		checkExecution(at, step)
+		c.checkExecution(at, step)
+		c.checkSystem(at, step)
 		checkTerminate(at, step)
 		c.checkAgainstNode(at, step)
 		step.waitForPackages()
@@ -90,21 +92,20 @@ func (c checker) checkSecretName(at place, name string) {
 	}
 }
 
-func checkExecution(at place, step *Step) {
+func (c checker) checkExecution(at place, step *Step) {
 	checkAccount(at.key("user"), step.User, "user")
 	for i, condition := range step.WaitFor {
-		switch name := strings.ToLower(condition); {
+		switch at, name := at.key("waitFor").item(i), strings.ToLower(condition); {
+		case name == WaitCloudInit && c.system() == Windows:
+			c.refuse(at, "cannot be cloud-init, which Windows does not have"+onlyLinux)
 		case name == WaitCloudInit, name == WaitPackageLock:
 			step.WaitFor[i] = name
-		case !path.IsAbs(condition):
-			at.key("waitFor").item(i).fail("must be %s, %s or an absolute path", WaitCloudInit, WaitPackageLock)
+		case c.system().isAbs(condition):
+			c.checkPath(at, condition)
+		case c.system() == Windows:
+			c.refuse(at, "must be %s or an absolute path%s", WaitPackageLock, Windows.absHint(condition))
 		default:
-			checkPath(at.key("waitFor").item(i), condition)
-		}
-	}
-	for i, code := range step.SuccessCodes {
-		if code == ExitReboot {
-			at.key("successCodes").item(i).fail(`cannot be %d, which means "reboot, then run me again"`, ExitReboot)
+			at.fail("must be %s, %s or an absolute path%s", WaitCloudInit, WaitPackageLock, Linux.absHint(condition))
 		}
 	}
 }
@@ -113,8 +114,8 @@ func (c checker) checkEnvironment(at place, step *Step) {
 	names := slices.Sorted(maps.Keys(step.Env))
 	checkVariables(at.key("env"), names)
 	for _, name := range names {
-		if variableName.MatchString(name) && len(name+"="+step.Env[name]) > maxVariable {
-			at.key("env").key(name).fail("is longer than the 128 KiB that Linux allows a variable")
+		if fault := c.system().variableFault(name, step.Env[name]); fault != "" && variableName.MatchString(name) {
+			c.refuse(at.key("env").key(name), "%s", fault)
 		}
 	}
 	listed := map[string]bool{}
@@ -126,15 +127,15 @@ func (c checker) checkEnvironment(at place, step *Step) {
 		if variableName.MatchString(name) {
 			shown = at.show(name, shown)
 		}
-		switch {
+		switch tooLong := c.system().variableFault(name, secret.Text); {
 		case !exists && !c.secretsUnknown:
 			at.failForm(name, "%s is not a name under secrets in the protected settings", shown)
 		case inEnv:
 			at.fail("%s is in the step's env as well", shown)
 		case listed[name]:
 			at.fail("%s is listed twice", shown)
-		case len(name+"="+secret.Text) > maxVariable:
-			at.fail("%s is longer than the 128 KiB that Linux allows a variable", shown)
+		case tooLong != "":
+			c.refuse(at, "%s %s", shown, tooLong)
 		}
 		listed[name] = true
 	}
@@ -147,12 +148,16 @@ func checkVariables(at place, names []string) {
 		case !variableName.MatchString(name):
 			name, _, _ = strings.Cut(name, "=")
 			at.fail("%s is not a variable name: use letters, digits and underscores, and start with no digit", at.show(name, "a key"))
-		case strings.HasPrefix(name, "AFTERBOOT_STEP"), strings.HasPrefix(name, "AFTERBOOT_ATTEMPT"):
+		case isReserved(name):
 			at.key(name).fail("is reserved: Afterboot sets AFTERBOOT_STEP and AFTERBOOT_ATTEMPT itself")
-		case name == "AFTERBOOT_OUTPUT":
+		case name == outputVariable:
 			at.key(name).failIfNew("is reserved: Afterboot sets it to the file for the step's outputs")
 		}
 	}
+}
+
+func isReserved(variable string) bool {
+	return strings.HasPrefix(variable, "AFTERBOOT_STEP") || strings.HasPrefix(variable, "AFTERBOOT_ATTEMPT")
 }
 
 // checkRebootLoops refuses a reboot that every boot is sure to reach. A check on the everyBoot step

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -13,13 +12,12 @@ import (
 )
 
 func (c checker) checkWrite(list place, files map[string]WrittenFile) {
-	taken := newClaims()
+	taken := newClaims(c.system())
 	for _, target := range slices.Sorted(maps.Keys(files)) {
 		at, written := list.entry(target), files[target]
-		checkTarget(at, target, taken)
+		c.checkTarget(at, target, taken)
 		c.checkContent(at, &written)
-		checkAccount(at.key("owner"), written.Owner, "user")
-		checkAccount(at.key("group"), written.Group, "group")
+		c.checkOwnership(at, written)
 		switch {
 		case written.Mode != "":
 		case len(written.SecretNames()) > 0, written.URI == "" && c.IsProtected("steps"):
@@ -31,24 +29,41 @@ func (c checker) checkWrite(list place, files map[string]WrittenFile) {
 	}
 }
 
-func checkTarget(at place, target string, taken claims) {
-	switch unseen := unseenIn(target); {
-	case !checkPath(at, target):
+func (c checker) checkTarget(at place, target string, taken claims) {
+	os := c.system()
+	switch unseen, slashed := unseenIn(target), os.slashed(target); {
+	case !c.checkPath(at, target):
 	case unseen != "":
 		at.fail("its path %s", unseen)
-	case !path.IsAbs(target):
+	case !os.isAbs(target) && os.absHint(target) != "":
+		c.refuse(at, "must be an absolute path%s", os.absHint(target))
+	case !os.isAbs(target):
 		at.fail("must be an absolute path, as in write: {/etc/app.conf: TEXT}")
-	case strings.HasSuffix(target, "/"):
+	case strings.HasSuffix(slashed, "/"):
 		at.fail("must be a file's path, and not end in a slash")
-	case path.Clean(target) != target:
+	case os.clean(target) != slashed:
 		at.fail(`must have no ".", ".." or double slash in its path`)
-	case slices.ContainsFunc(strings.Split(target[1:], "/"), func(part string) bool { return !isFileName(part) }):
+	case slices.ContainsFunc(strings.Split(slashed[1:], "/"), func(part string) bool { return !isFileName(part) }):
 		at.fail("must have at most 255 bytes in each part of its path")
 	case hasFacts(target):
 		at.fail("has a fact in its path, where nothing is filled in; write a step for each case, with an if")
 	default:
 		if collision := taken.add(at, target); collision != "" {
 			at.fail("%s", collision)
+		}
+	}
+}
+
+func (c checker) checkOwnership(at place, written WrittenFile) {
+	if c.system() != Windows {
+		checkAccount(at.key("owner"), written.Owner, "user")
+		checkAccount(at.key("group"), written.Group, "group")
+		return
+	}
+	for _, key := range []string{"mode", "owner", "group"} {
+		if at.key(key).given() {
+			c.refuse(at.key(key), "is not for Windows, where a file inherits its folder's access list, "+
+				"and one with a secret is for SYSTEM and administrators alone; set other rights in a run step")
 		}
 	}
 }
@@ -105,14 +120,15 @@ func findRivals(steps []Step) {
 	for i := range steps {
 		step := &steps[i]
 		for _, target := range slices.Sorted(maps.Keys(step.Write)) {
-			for _, rival := range writers[target] {
+			file := systemOf(target).Fold(target)
+			for _, rival := range writers[file] {
 				if !step.IsConditional() || !rival.IsConditional() {
 					step.at.key("write").entry(target).fail("is written by %s too; give both steps an if or an unless that keeps them apart", rival.at.path)
 					break
 				}
 				step.Rivals = append(step.Rivals, rival.Name)
 			}
-			writers[target] = append(writers[target], step)
+			writers[file] = append(writers[file], step)
 		}
 	}
 }

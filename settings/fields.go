@@ -29,6 +29,7 @@ type field struct {
 type limits struct {
 	enum      []string
 	isMode    bool // a file's permissions
+	isCode    bool // an exit code, which may be in hexadecimal
 	ranged    bool
 	low, high int64
 	most      int // entries; 0 leaves it to the section
@@ -66,7 +67,8 @@ func fieldsOf(t reflect.Type) []field {
 }
 
 func limitsOf(f reflect.StructField) limits {
-	l := limits{isMode: slices.Contains(strings.Split(f.Tag.Get("settings"), ","), "mode")}
+	options := strings.Split(f.Tag.Get("settings"), ",")
+	l := limits{isMode: slices.Contains(options, "mode"), isCode: slices.Contains(options, "exitCode")}
 	if values, ok := f.Tag.Lookup("enum"); ok {
 		l.enum = strings.Split(values, ",")
 	}

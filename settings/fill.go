@@ -21,7 +21,7 @@ func (s *Settings) Fill(step Step, values fact.Values) (Step, error) {
 	if len(step.Facts) == 0 {
 		return step, nil
 	}
-	f := &filler{facts: newFactSet(step.Facts), values: values, checker: checker{Settings: s, policy: s.Trust()}}
+	f := &filler{facts: newFactSet(step.Facts), values: values, checker: checker{Settings: s, policy: s.Trust(), stepOS: step.os}}
 	at := step.at.reportingTo(&f.problems)
 	step.Env = maps.Clone(step.Env)
 	for _, name := range slices.Sorted(maps.Keys(step.Env)) {
@@ -121,9 +121,9 @@ func (f *filler) variable(at place, name, text string) string {
 		room -= len(value)
 		return value, true
 	})
-	switch {
-	case len(name+"="+filled) > maxVariable:
-		at.fail("is longer than the 128 KiB that Linux allows a variable")
+	switch tooLong := f.checker.system().variableFault(name, filled); {
+	case tooLong != "":
+		at.fail("%s", tooLong)
 	case strings.ContainsRune(filled, 0):
 		at.fail("holds a NUL character, which a variable cannot")
 	}

@@ -126,7 +126,7 @@ func ParseList(sections Sections) (*Settings, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	s := &Settings{Secrets: hidden.Secrets}
+	s := &Settings{Secrets: hidden.Secrets, os: sections.OS}
 	file, err := checker{Settings: s, trustUnknown: true, secretsUnknown: len(sections.Protected) == 0}.parseStepsFile(sections.Public)
 	if err != nil {
 		return nil, err

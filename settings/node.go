@@ -53,15 +53,19 @@ func (c checker) checkKubernetes() {
 	if k == nil {
 		return
 	}
-	if k.Kubeconfig != "" && !path.IsAbs(k.Kubeconfig) {
-		at.key("kubeconfig").fail("must be an absolute path; the text of a kubeconfig goes in a secret, named by kubeconfigSecret")
+	if k.Kubeconfig != "" && !c.OS().isAbs(k.Kubeconfig) {
+		at.key("kubeconfig").fail("must be an absolute path%s; the text of a kubeconfig goes in a secret, named by kubeconfigSecret",
+			c.OS().absHint(k.Kubeconfig))
 	} else {
-		checkPath(at.key("kubeconfig"), k.Kubeconfig)
+		c.checkPath(at.key("kubeconfig"), k.Kubeconfig)
 	}
 	k.NodeName = strings.ToLower(k.NodeName)
 	at.key("nodeName").checkForm(k.NodeName, nodeName, "a Node's name: letters, digits, dots and hyphens")
 	c.checkSecretName(at.key("kubeconfigSecret"), k.KubeconfigSecret)
-	k.checkTokenFile(at.key("tokenFile"))
+	c.checkTokenFile(at.key("tokenFile"), k)
+	if k.Hold == HoldKubelet && c.OS() == Windows {
+		at.key("hold").fail("cannot be kubelet on Windows, where a node's provisioning fails if its kubelet does not start; use cordon, taint or condition")
+	}
 	switch {
 	case k.Hold != HoldTaint && k.Taint != "":
 		at.key("taint").fail(`goes with "hold": "taint"`)
@@ -75,17 +79,17 @@ func (c checker) checkKubernetes() {
 	}
 }
 
-func (k *Kubernetes) checkTokenFile(at place) {
+func (c checker) checkTokenFile(at place, k *Kubernetes) {
 	switch {
 	case k.TokenFile == "":
 	case k.Hold != HoldTaint:
 		at.fail(`goes with "hold": "taint"`)
 	case k.KubeconfigSecret != "":
 		at.fail("cannot be used with kubeconfigSecret")
-	case !path.IsAbs(k.TokenFile):
-		at.fail("must be an absolute path")
+	case !c.OS().isAbs(k.TokenFile):
+		at.fail("must be an absolute path%s", c.OS().absHint(k.TokenFile))
 	default:
-		checkPath(at, k.TokenFile)
+		c.checkPath(at, k.TokenFile)
 	}
 }
 

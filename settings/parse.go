@@ -24,7 +24,8 @@ func Parse(sections Sections) (*Settings, error) {
 
 // decodeAndCheck returns the settings in spite of their problems, unless a section cannot be read at all.
 func decodeAndCheck(sections Sections) (*Settings, Problems) {
-	var s, hidden Settings
+	var hidden Settings
+	s := Settings{os: sections.OS}
 	var problems Problems
 	public := newSection(publicSection, &problems).decode(sections.Public, &s)
 	protected := newSection(protectedSection, &problems).decode(sections.Protected, &hidden)

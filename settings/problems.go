@@ -73,6 +73,14 @@ func (p Problems) Unwrap() error {
 	return failure.New(failure.UntrustedSource, advice, "%s", p.Error())
 }
 
+// onLinux is in each problem with something that Windows would take.
+const onLinux = " on Linux"
+
+// LookLikeWindows reports whether settings that were checked for Linux have something that only Windows takes.
+func (p Problems) LookLikeWindows() bool {
+	return slices.ContainsFunc(p, func(problem Problem) bool { return strings.Contains(problem.Message, onLinux) })
+}
+
 // orNil returns nil if there are no problems.
 func (p Problems) orNil() error {
 	if len(p) == 0 {

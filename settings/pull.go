@@ -69,12 +69,12 @@ func (c checker) checkRegistries() {
 }
 
 func (c checker) checkPull(list place, images []Image) {
-	taken := newClaims()
+	taken := newClaims(c.system())
 	for i := range images {
 		item, at := &images[i], list.item(i)
 		switch {
 		case len(item.Extract) > 0:
-			checkExtract(at.key("extract"), item, taken)
+			c.checkExtract(at.key("extract"), item, taken)
 		case at.key("load").given() && !item.Load:
 			at.key("load").fail("leaves nothing to do when it is false; add extract, or remove it")
 		default:
@@ -107,28 +107,34 @@ func (c checker) checkImage(at place, name string) {
 }
 
 // checkExtract cleans both sides of each pair, and adds its destination to those taken. A destination keeps
-// a final slash, unless the source has one too, which says that it is a folder.
-func checkExtract(at place, item *Image, taken claims) {
-	cleaned := map[string]string{}
+// a final slash, unless the source has one too, which says that it is a folder. Both get forward slashes, also for Windows.
+func (c checker) checkExtract(at place, item *Image, taken claims) {
+	os, cleaned := c.system(), map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(item.Extract)) {
-		if !checkPath(at, key) || !checkPath(at, item.Extract[key]) {
+		if !c.checkPath(at, key) || !c.checkPath(at, item.Extract[key]) {
 			continue
 		}
-		from, to, shown := path.Clean("/"+key), path.Clean(item.Extract[key]), at.show(key, "a path")
+		source, destination := os.slashed(key), os.slashed(item.Extract[key])
+		if os == Windows && os.isAbs(source) { // a container sees its image as C:
+			source = source[len("C:"):]
+		}
+		from, to, shown := path.Clean("/"+source), os.clean(destination), at.show(key, "a path")
 		place, slash := to, ""
-		if strings.HasSuffix(item.Extract[key], "/") && !strings.HasSuffix(key, "/") {
+		if strings.HasSuffix(destination, "/") && !strings.HasSuffix(source, "/") {
 			place, slash = path.Join(to, path.Base(from)), "/" // only the image can tell that it is no file
 		}
 		overlaps := taken.add(at, place) != ""
 		switch {
 		case strings.TrimSpace(key) == "":
 			at.fail("has an empty path in the image")
-		case !path.IsAbs(to) || to == "/":
-			at.fail("the destination of %s must be an absolute path other than /", shown)
+		case !os.isAbs(to) && os.absHint(destination) != "":
+			c.refuse(at, "the destination of %s must be an absolute path%s", shown, os.absHint(destination))
+		case !os.isAbs(to) || strings.HasSuffix(to, "/"):
+			at.fail("the destination of %s must be an absolute path other than %s", shown, map[OS]string{Linux: "/", Windows: "a drive's root"}[os])
 		case cleaned[from] != "":
-			at.fail("names %s twice", shown)
+			c.refuse(at, "names %s twice", shown)
 		case overlaps:
-			at.fail("the destination of %s is, holds or lies in another of this step's; give each file's or folder's own full path", shown)
+			c.refuse(at, "the destination of %s is, holds or lies in another of this step's; give each file's or folder's own full path", shown)
 		}
 		cleaned[from] = to + slash
 	}

@@ -66,7 +66,7 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	} else if isList {
 		protected := sections.Protected // without one, the names of secrets are not judged
 		parse = func(s Sections) (*Settings, error) {
-			return ParseList(Sections{Public: s.Public, Protected: protected})
+			return ParseList(Sections{Public: s.Public, Protected: protected, OS: s.OS})
 		}
 	}
 	pins := copies{RenderOptions: options, isSigned: sections.areSigned()}
@@ -87,7 +87,9 @@ func Render(sections Sections, options RenderOptions) (Rendered, error) {
 	}
 
 	public, protected := portable(sections.Public), portable(sections.Protected)
-	written := func() Sections { return Sections{Public: indented(public), Protected: indented(protected)} }
+	written := func() Sections {
+		return Sections{Public: indented(public), Protected: indented(protected), OS: sections.OS}
+	}
 	if options.NoSecrets || options.Format == formatApplication {
 		if err := parsed.refuseSecrets(written()); err != nil {
 			return Rendered{}, err

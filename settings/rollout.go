@@ -68,6 +68,7 @@ func (s Sections) ForOtherLists() *Settings {
 	var public Settings
 	newSection(publicSection, new(Problems)).decode(s.Public, &public)
 	return &Settings{
+		os:      s.OS,
 		Reboots: public.Reboots, Rollout: public.Rollout, Kubernetes: s.Kubernetes(),
 		ManagedIdentity: public.ManagedIdentity, StorageEndpoints: public.StorageEndpoints, Proxy: public.Proxy, CACertificates: public.CACertificates,
 	}

@@ -118,13 +118,17 @@ func setScalar(text string, v reflect.Value, l limits) error {
 
 var decimal = lazy.Compile(`^[+-]?\d{1,40}(\.\d{1,40})?([eE][+-]?\d{1,3})?$`)
 
+var hexCode = lazy.Compile(`^0[xX][0-9A-Fa-f]{1,8}$`)
+
 // setInteger takes 3.0 and 1.7e+09 too, since Terraform passes every number through a float.
 func setInteger(word string, v reflect.Value, l limits) error {
 	wrong := errors.New("must be a whole number")
-	if l.ranged {
+	if l.isCode {
+		wrong = errors.New("must be a whole number from 0 to 255, or one of 32 bits on Windows")
+	} else if l.ranged {
 		wrong = fmt.Errorf("must be a whole number from %d to %d", l.low, l.high)
 	}
-	if !decimal.MatchString(word) {
+	if isHex := l.isCode && hexCode.MatchString(word); !isHex && !decimal.MatchString(word) {
 		return wrong
 	}
 	exact, ok := new(big.Rat).SetString(word)

@@ -14,22 +14,36 @@ import (
 )
 
 // Sections is the two halves of the settings, as JSON or YAML. Either may be empty.
-type Sections struct{ Public, Protected []byte }
+type Sections struct {
+	Public, Protected []byte
+	// OS is the system that they are checked for, whatever system does the checking.
+	OS OS
+}
 
 // ReadFiles reads each section from a file. A section whose path is "" is empty. Each {file: PATH} and each
 // include is read too, relative to the file that names it, and put in its place. The result needs no file again, and has no x- keys.
 func ReadFiles(public, protected string) (Sections, error) {
+	return ReadFilesFor("", public, protected)
+}
+
+// ReadFilesFor is [ReadFiles] for settings that are meant for a given system.
+func ReadFilesFor(target OS, public, protected string) (Sections, error) {
 	publicText, publicErr := ReadSection(public)
 	protectedText, protectedErr := ReadSection(protected)
 	if err := cmp.Or(publicErr, protectedErr); err != nil {
 		return Sections{}, unreadable(err)
 	}
-	return Sections{Public: publicText, Protected: protectedText}.withLocalFiles(filepath.Dir(public), filepath.Dir(protected))
+	return Sections{Public: publicText, Protected: protectedText, OS: target}.withLocalFiles(filepath.Dir(public), filepath.Dir(protected))
 }
 
 // ReadPiped is [ReadFiles] for a protected section that has come on standard input. Its local files are found beside
 // the public file. It must not be empty, since that is what a pipe gives when the command before it has failed.
 func ReadPiped(public string, protected []byte) (Sections, error) {
+	return ReadPipedFor("", public, protected)
+}
+
+// ReadPipedFor is [ReadPiped] for settings that are meant for a given system.
+func ReadPipedFor(target OS, public string, protected []byte) (Sections, error) {
 	publicText, err := ReadSection(public)
 	if err != nil {
 		return Sections{}, unreadable(err)
@@ -38,7 +52,7 @@ func ReadPiped(public string, protected []byte) (Sections, error) {
 		return Sections{}, failure.New(failure.SettingsUnreadable, "Check the command that was to print them. If there are none, send {}.",
 			"standard input has no protected settings")
 	}
-	return Sections{Public: publicText, Protected: protected}.withLocalFiles(filepath.Dir(public), filepath.Dir(public))
+	return Sections{Public: publicText, Protected: protected, OS: target}.withLocalFiles(filepath.Dir(public), filepath.Dir(public))
 }
 
 func unreadable(err error) error {
@@ -50,7 +64,7 @@ func (s Sections) withLocalFiles(publicDir, protectedDir string) (Sections, erro
 	var problems Problems
 	public := localFiles{section: newSection(publicSection, &problems)}
 	protected := localFiles{section: newSection(protectedSection, &problems)}
-	sections := Sections{Public: public.assemble(s.Public, publicDir), Protected: protected.assemble(s.Protected, protectedDir)}
+	sections := Sections{Public: public.assemble(s.Public, publicDir), Protected: protected.assemble(s.Protected, protectedDir), OS: s.OS}
 	switch {
 	case len(problems) == 0:
 		return sections, nil
@@ -99,7 +113,7 @@ func (s Sections) JSON() (Sections, error) {
 		}
 		return withoutAsides(node).JSON()
 	}
-	s = Sections{Public: canonical(publicSection, s.Public), Protected: canonical(protectedSection, s.Protected)}
+	s = Sections{Public: canonical(publicSection, s.Public), Protected: canonical(protectedSection, s.Protected), OS: s.OS}
 	if len(problems) > 0 {
 		return Sections{}, problems
 	}
@@ -119,7 +133,7 @@ func (s Sections) Deadline() time.Duration {
 
 // Kubernetes returns the public section's kubernetes key if that is valid, whatever is wrong with the rest. Otherwise it returns nil.
 func (s Sections) Kubernetes() *Kubernetes {
-	var public Settings
+	public := Settings{os: s.OS}
 	var problems Problems
 	at := newSection(publicSection, &problems).decode(s.Public, &public)
 	checker{Settings: &public, public: at, secretsUnknown: true}.checkKubernetes()

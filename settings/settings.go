@@ -43,6 +43,7 @@ type Settings struct {
 	StorageAccountName string   `json:"storageAccountName,omitempty" settings:"protected" description:"The storage account that storageAccountKey belongs to."`
 	StorageAccountKey  string   `json:"storageAccountKey,omitempty" settings:"protected" description:"A key that reads blobs, in place of a managed identity."`
 
+	os        OS              // the target
 	protected []string        // the keys that came in the protected section
 	ifNew     Problems        // for CheckNew
 	signers   []signature.Key // what SignedBy holds
@@ -78,7 +79,7 @@ type Step struct {
 	Timeout         Duration               `json:"timeout,omitempty" description:"How long one attempt may take. There is no limit by default."`
 	Retries         int                    `json:"retries,omitempty" range:"0,1000" description:"How many more attempts follow a failed one."`
 	RetryDelay      Duration               `json:"retryDelay,omitempty" default:"10s" description:"The pause between attempts."`
-	SuccessCodes    []int                  `json:"successCodes,omitempty" range:"0,255" description:"Exit codes that mean success, besides 0."`
+	SuccessCodes    []int                  `json:"successCodes,omitempty" settings:"exitCode" range:"-2147483648,4294967295" description:"Exit codes that mean success, besides 0. They end at 255 on Linux, and have 32 bits on Windows."`
 	ContinueOnError bool                   `json:"continueOnError,omitempty" description:"Go on to the next step if this one fails."`
 
 	// LoginHosts are the registries that registryLogin logs in to.
@@ -89,6 +90,7 @@ type Step struct {
 	Rivals []string `json:"-"`
 
 	at place // where the step was written
+	os OS    // the system that it has been judged for
 }
 
 // File is something to download. It may be written as just its URL.

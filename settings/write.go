@@ -21,7 +21,7 @@ type WrittenFile struct {
 
 // Download returns the file at URI, for the one at this path.
 func (w WrittenFile) Download(target string) File {
-	return File{URI: w.URI, SHA256: w.SHA256, Name: path.Base(target)}
+	return File{URI: w.URI, SHA256: w.SHA256, Name: path.Base(systemOf(target).slashed(target))}
 }
 
 // Downloads returns all files that the step fetches.

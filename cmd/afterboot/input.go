@@ -14,15 +14,15 @@ import (
 const advicePipe = "Name a file for the settings, and pipe the protected ones in: `COMMAND | afterboot ... FILE --protected -`."
 
 // readSections reads the settings in a file, and the protected ones from wherever --protected says.
-func (a *cli) readSections(ctx context.Context, file string) (settings.Sections, error) {
+func (a *cli) readSections(ctx context.Context, file string, target settings.OS) (settings.Sections, error) {
 	piped, err := a.readInput(ctx, file)
 	switch {
 	case err != nil:
 		return settings.Sections{}, err
 	case a.protected == request.StandardInput:
-		return settings.ReadPiped(file, piped)
+		return settings.ReadPipedFor(target, file, piped)
 	}
-	return settings.ReadFiles(file, a.protected)
+	return settings.ReadFilesFor(target, file, a.protected)
 }
 
 // readInput returns what standard input has, if --protected asks for that.

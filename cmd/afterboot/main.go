@@ -40,6 +40,7 @@ type cli struct {
 	stdout, stderr io.Writer
 	json           bool
 	protected      string // the file with the protected settings
+	target         target
 }
 
 func main() {

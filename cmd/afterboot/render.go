@@ -39,7 +39,7 @@ FILE may also be a list of steps for stepsFrom.`,
 		Args: cobra.ExactArgs(1),
 	}
 	var f renderFlags
-	flags := a.withProtected(command).Flags()
+	flags := a.withTarget(a.withProtected(command), "linux").Flags()
 	flags.SortFlags = false
 	flags.StringVar(&f.blobs, "blobs", "", "fill in each file's sha256 from its copy in `DIR`")
 	flags.StringVar(&f.format, "format", settings.FormatJSON, "the `FORM`: json; arm, to paste into a template; strings, for Cluster API; or application, for a VM Application")
@@ -63,7 +63,7 @@ func (a *cli) render(ctx context.Context, file string, f renderFlags) error {
 	if f.blobs != "" {
 		options.Blobs = blobdir.Folder(f.blobs)
 	}
-	sections, err := a.readSections(ctx, file)
+	sections, err := a.readSections(ctx, file, a.target.OS)
 	if err != nil {
 		return a.refuseSettings(file, err)
 	}

@@ -20,7 +20,8 @@ func (a *cli) validateCommand() *cobra.Command {
 		Long:  "Check settings, in JSON or YAML, exactly as a VM would. All problems are listed at once.\nFILE may also be a list of steps for stepsFrom.",
 		Example: `  afterboot validate settings.json
   afterboot validate settings.yaml --protected secrets.yaml --json
-  afterboot validate settings.yaml --list steps.yaml`,
+  afterboot validate settings.yaml --list steps.yaml
+  afterboot validate settings.yaml --os windows`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := flags.check(); err != nil {
@@ -46,12 +47,12 @@ func (a *cli) validateCommand() *cobra.Command {
 	}
 	command.Flags().StringVar(&flags.list, "list", "", "check `FILE` as the settings' stepsFrom list too, with its signature if they have signedBy")
 	command.Flags().StringVar(&flags.signature, "signature", "", "`FILE` with the list's signature, if that is not the list's name with .sig")
-	return a.withJSON(a.withProtected(command))
+	return a.withJSON(a.withTarget(a.withProtected(command), "linux"))
 }
 
 // validate checks settings, or a bare list of steps, and says what the file is. It returns that as list if it is one.
 func (a *cli) validate(ctx context.Context, file string) (s *settings.Settings, summary, list string, err error) {
-	sections, err := a.readSections(ctx, file)
+	sections, err := a.readSections(ctx, file, a.target.OS)
 	if err != nil {
 		return nil, "", "", err
 	}
@@ -78,11 +79,16 @@ func (a *cli) refuseSettings(file string, err error) error {
 		problems = settings.Problems{{Message: failure.From(err).Cause}}
 		return conclude(a, verdict{Problems: problems}, exitUsage, func() { _ = a.explain(err) })
 	}
-	return conclude(a, verdict{Problems: problems}, exitUsage, func() {
+	var hints []string
+	if a.target.OS == "" && problems.LookLikeWindows() {
+		hints = []string{"the settings were checked for Linux; if they are for Windows, add --os windows"}
+	}
+	return conclude(a, verdict{Problems: problems, Warnings: hints}, exitUsage, func() {
 		fmt.Fprintf(a.stderr, "%s: %s\n", file, english.Plural(len(problems), "problem", ""))
 		for _, problem := range problems {
 			fmt.Fprintf(a.stderr, "  %s\n", problem)
 		}
+		a.warn(hints)
 	})
 }
 

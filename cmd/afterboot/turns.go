@@ -54,7 +54,7 @@ func (a *cli) settingsIn(ctx context.Context, args []string) (*settings.Settings
 	if len(args) == 0 {
 		return nil, nil //nolint:nilnil // which stands for the settings in force
 	}
-	sections, err := a.readSections(ctx, args[0])
+	sections, err := a.readSections(ctx, args[0], a.app.Machine.OS())
 	if err != nil {
 		return nil, err
 	}

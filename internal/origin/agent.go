@@ -46,7 +46,7 @@ func (o Origins) decrypt(a request.Agent) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(sections, strconv.Itoa(a.Sequence))
+	return parse(o.Machine.OS(), sections, strconv.Itoa(a.Sequence))
 }
 
 // Patience returns how long a request's settings are worth trying again after this failure. Spent is what it has had of its deadline.

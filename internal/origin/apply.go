@@ -30,7 +30,7 @@ func (o Origins) readFiles(files request.Files) (*Settings, error) {
 		}
 		return path
 	}
-	sections, err := settings.ReadFiles(original(files.Public), original(files.Protected))
+	sections, err := settings.ReadFilesFor(o.Machine.OS(), original(files.Public), original(files.Protected))
 	if err == nil && place.IsCopy(files.Public) {
 		sections.Public, err = place.ReadCopy(files.Public)
 	}
@@ -44,7 +44,7 @@ func (o Origins) readFiles(files request.Files) (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parse(sections, applyLabel)
+	return parse(o.Machine.OS(), sections, applyLabel)
 }
 
 // NewFiles checks that settings files can be read again after a reboot. Protected may be "", or standard input.

@@ -10,18 +10,19 @@ import (
 	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // earlyWait is how long an early start tries to reach the platform. By then the guest agent has had its turn.
 const earlyWait = 10 * time.Minute
 
 // fetch asks the platform once. The settings' Content is the one that the guest agent's request will have.
-func fetch(ctx context.Context, platform *goalstate.Client) (*Settings, error) {
+func fetch(ctx context.Context, target settings.OS, platform *goalstate.Client) (*Settings, error) {
 	goal, err := platform.Fetch(ctx)
 	if err != nil {
 		return nil, err
 	}
-	s, err := parse(goal.Sections, strconv.Itoa(goal.Sequence))
+	s, err := parse(target, goal.Sections, strconv.Itoa(goal.Sequence))
 	if err == nil {
 		s.Sequence = goal.Sequence
 	}
@@ -30,11 +31,11 @@ func fetch(ctx context.Context, platform *goalstate.Client) (*Settings, error) {
 
 // FetchEarly asks the platform for an early run's settings until it answers, earlyWait passes or ctx ends.
 // Waiting hears of each try that fails.
-func (Origins) FetchEarly(ctx context.Context, req request.Request, waiting func(error)) (*request.Opened, error) {
+func (o Origins) FetchEarly(ctx context.Context, req request.Request, waiting func(error)) (*request.Opened, error) {
 	const shortestPause, longestPause = 50 * time.Millisecond, 5 * time.Second
 	platform := goalstate.New(req.Early.Extension, req.Env.Get)
 	for start := time.Now(); ; {
-		s, err := fetch(ctx, platform)
+		s, err := fetch(ctx, o.Machine.OS(), platform)
 		obstacle, mayPass := errors.AsType[*retry.Obstacle](err)
 		switch {
 		case ctx.Err() != nil:

@@ -33,7 +33,8 @@ type Settings struct {
 	certificate *certificate
 }
 
-func parse(sections settings.Sections, label string) (*Settings, error) {
+func parse(target settings.OS, sections settings.Sections, label string) (*Settings, error) {
+	sections.OS = target
 	parsed, err := settings.Parse(sections)
 	if err != nil {
 		return nil, err
@@ -65,7 +66,7 @@ func (o Origins) Read(ctx context.Context, req request.Request) (*Settings, erro
 	case req.Files != nil:
 		return o.readFiles(*req.Files)
 	case req.Early != nil:
-		return fetch(ctx, goalstate.New(req.Early.Extension, req.Env.Get))
+		return fetch(ctx, o.Machine.OS(), goalstate.New(req.Early.Extension, req.Env.Get))
 	}
 	return o.decrypt(*req.Agent)
 }

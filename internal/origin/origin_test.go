@@ -6,9 +6,15 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/origin"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/settings"
 )
+
+type linuxMachine struct{ host.Machine }
+
+func (linuxMachine) OS() settings.OS { return settings.Linux }
 
 // If this changed, an upgrade would look like new settings, and repeat every Custom Script command.
 func TestContentIsPinnedAndIgnoresLayout(t *testing.T) {
@@ -17,7 +23,7 @@ func TestContentIsPinnedAndIgnoresLayout(t *testing.T) {
 		if err := os.WriteFile(path, []byte(`{"runtimeSettings":[{"handlerSettings":{"publicSettings":`+public+`}}]}`), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		opened, err := origin.Origins{}.Read(t.Context(), request.Request{Agent: &request.Agent{Sequence: 3, SettingsFile: path}})
+		opened, err := origin.Origins{Machine: linuxMachine{}}.Read(t.Context(), request.Request{Agent: &request.Agent{Sequence: 3, SettingsFile: path}})
 		if err != nil {
 			t.Fatal(err)
 		}

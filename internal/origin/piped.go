@@ -88,11 +88,11 @@ func (o Origins) decryptSection(stored []byte) ([]byte, error) {
 
 // readInput opens new settings whose protected section has come on standard input, and chooses how to keep that.
 func (o Origins) readInput(files request.Files) (*Settings, error) {
-	sections, err := settings.ReadPiped(files.Public, []byte(files.Input))
+	sections, err := settings.ReadPipedFor(o.Machine.OS(), files.Public, []byte(files.Input))
 	if err != nil {
 		return nil, err
 	}
-	s, err := parse(sections, applyLabel)
+	s, err := parse(o.Machine.OS(), sections, applyLabel)
 	if err != nil {
 		return nil, err
 	}

@@ -13,21 +13,22 @@ import (
 
 // Kubernetes returns the kubernetes key of a request's public section, if that much of it is valid.
 func (o Origins) Kubernetes(req request.Request) *settings.Kubernetes {
-	return settings.Sections{Public: o.readable(req).Public}.Kubernetes()
+	return settings.Sections{Public: o.readable(req).Public, OS: o.Machine.OS()}.Kubernetes()
 }
 
 // Public returns what a request's public section asks of the machine's other lists.
 func (o Origins) Public(req request.Request) *settings.Settings {
-	return settings.Sections{Public: o.readable(req).Public}.ForOtherLists()
+	return settings.Sections{Public: o.readable(req).Public, OS: o.Machine.OS()}.ForOtherLists()
 }
 
 // Output returns as much of a request's settings as it takes to reach outputUri, or nil. See settings.Sections.Output.
 func (o Origins) Output(req request.Request) *settings.Settings {
 	sections := o.readable(req)
+	sections.OS = o.Machine.OS()
 	if both := sections.Output(); both != nil {
 		return both
 	}
-	return cmp.Or(settings.Sections{Public: sections.Public}.Output(), settings.Sections{Protected: sections.Protected}.Output())
+	return cmp.Or(settings.Sections{Public: sections.Public, OS: sections.OS}.Output(), settings.Sections{Protected: sections.Protected, OS: sections.OS}.Output())
 }
 
 // readable leaves a section empty if it cannot be read or decrypted. An early run's settings are on no disk.
