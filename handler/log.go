@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"gopkg.in/natefinch/lumberjack.v2"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/runner"
 	"github.com/afterboot/afterboot/internal/text"
@@ -75,8 +76,8 @@ func (h eventHook) Fire(entry *logrus.Entry) error {
 	})
 	// The agent reads only <digits>.json, so it never sees half of one.
 	path := filepath.Join(h.folder, strconv.FormatInt(now.UnixNano(), 10)+".json")
-	if err := os.WriteFile(path+".tmp", event, 0o600); err == nil {
-		_ = os.Rename(path+".tmp", path)
+	if err := durable.Overwrite(path+".tmp", event); err == nil {
+		_ = durable.Rename(path+".tmp", path)
 	}
 	return nil // the agent empties the folder at any moment, and the log has the entry too
 }

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"time"
@@ -70,7 +69,7 @@ func Write(path string, s Status) error {
 
 // Read returns the status in the file at path.
 func Read(path string) (Status, error) {
-	data, err := os.ReadFile(path)
+	data, err := durable.ReadFile(path)
 	if err != nil {
 		return Status{}, fmt.Errorf("cannot read status: %w", err)
 	}

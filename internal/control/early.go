@@ -3,7 +3,6 @@ package control
 import (
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/lifecycle"
@@ -43,7 +42,7 @@ func (c Control) Early(extension string, holdKubelet bool) error {
 func (c Control) holdKubeletOnce(unconfigured bool) error {
 	note := c.Machine.StateDir() + ".first-boot"
 	vm, err := c.Machine.VMID()
-	if noted, _ := os.ReadFile(note); err != nil || string(noted) == vm {
+	if noted, _ := durable.ReadFile(note); err != nil || string(noted) == vm {
 		return err
 	}
 	if unconfigured {

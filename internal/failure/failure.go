@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/afterboot/afterboot/internal/reserve"
 )
@@ -70,7 +69,7 @@ func DiskAdvice(err error) string {
 	switch {
 	case reserve.Full(err):
 		return "Free space on " + disk + " (it may be out of blocks or of inodes), then deploy again."
-	case errors.Is(err, syscall.EROFS):
+	case reserve.ReadOnly(err):
 		return "Make " + disk + " writable, then deploy again."
 	}
 	return ""

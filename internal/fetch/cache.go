@@ -121,7 +121,7 @@ func (c *cache) open(digest string) (*os.File, error) {
 	if !isDigest(digest) {
 		return nil, fmt.Errorf("%q is not a SHA-256 digest", digest)
 	}
-	return os.Open(c.path(contentName(digest)))
+	return durable.Open(c.path(contentName(digest)))
 }
 
 func (c *cache) has(digest string) bool { return c.holds(contentName(digest)) }

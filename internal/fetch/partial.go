@@ -71,7 +71,7 @@ func (p *partial) resume() bool {
 	if info, err := os.Stat(path); err != nil || !isSound || info.Size() != r.Total {
 		return false
 	}
-	if file, err := os.OpenFile(path, os.O_RDWR, 0); err == nil {
+	if file, err := durable.OpenFile(path, os.O_RDWR, 0); err == nil {
 		p.file, p.state = file, r
 	}
 	return p.file != nil
@@ -81,7 +81,7 @@ func (p *partial) restart() (err error) {
 	if err := errors.Join(p.cache.create(), p.remove()); err != nil {
 		return err
 	}
-	p.file, err = os.OpenFile(p.cache.path(partialName(p.key)), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	p.file, err = durable.OpenFile(p.cache.path(partialName(p.key)), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	return err
 }
 
@@ -168,7 +168,7 @@ func (p *partial) remove() error {
 	if err := durable.Remove(p.cache.path(resumeName(p.key))); err != nil {
 		return err
 	}
-	return os.RemoveAll(p.cache.path(partialName(p.key)))
+	return durable.RemoveAll(p.cache.path(partialName(p.key)))
 }
 
 // close ends the claim. With keep, a ranged download stays to be resumed. What cannot be removed is left to prune.

@@ -30,6 +30,9 @@ type seal struct {
 	State host.FileState `json:"state"`
 }
 
+// isSealable is false on a system where nothing shows that a file has not been changed.
+func isSealable(state host.FileState) bool { return state.Size >= sealedSize && state.Changed != 0 }
+
 func sealName(digest string) string { return "seal-" + digest }
 
 func (c *cache) stateOf(info fs.FileInfo, err error) host.FileState {
@@ -70,7 +73,7 @@ func (c *cache) putSeal(digest string, state host.FileState) bool {
 	path := c.path(sealName(digest))
 	data, err := json.Marshal(seal{Boot: c.boot, State: state})
 	for range 25 { // a tick is at most 10 ms, but some file systems count in seconds
-		if os.RemoveAll(path) != nil || err != nil || c.boot == "" || state.Size < sealedSize || os.WriteFile(path, data, 0o600) != nil {
+		if durable.RemoveAll(path) != nil || err != nil || c.boot == "" || !isSealable(state) || durable.Overwrite(path, data) != nil {
 			break
 		}
 		if c.stateOf(os.Stat(path)).Changed > state.Changed {
@@ -78,7 +81,7 @@ func (c *cache) putSeal(digest string, state host.FileState) bool {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	_ = os.Remove(path)
+	_ = durable.Unlink(path)
 	return false
 }
 
@@ -87,7 +90,7 @@ func (c *cache) admit(path, digest string) error {
 	defer fault.Around("cache", digest)()
 	c.sealing.Lock()
 	defer c.sealing.Unlock()
-	if err := os.Rename(path, c.path(contentName(digest))); err != nil {
+	if err := durable.Rename(path, c.path(contentName(digest))); err != nil {
 		return err
 	}
 	c.putSeal(digest, c.stateOf(os.Stat(c.path(contentName(digest)))))
@@ -102,7 +105,7 @@ func (c *cache) intact(ctx context.Context, digest string) bool {
 	}
 	defer e.Close()
 	switch {
-	case e.state.Size < sealedSize:
+	case !isSealable(e.state):
 		return e.hashes(ctx, io.Discard)
 	case e.seal.State != e.state:
 		// A copy takes its place. The old file may have been given away, moved into place or granted capabilities, and is left to that.

@@ -10,7 +10,7 @@ import (
 type Files interface {
 	// RemoveTree deletes a folder. It refuses if the machine's own files may be mounted in it.
 	RemoveTree(dir string) error
-	// StateOf returns the state in what Stat gave. It is zero if the system does not tell.
+	// StateOf returns the state in what Stat gave. What the system does not tell is zero.
 	StateOf(info fs.FileInfo) FileState
 	// Unshared reports whether a file is known to have one name, and to be in use nowhere else.
 	Unshared(file *os.File) bool

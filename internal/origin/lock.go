@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/durable"
@@ -33,7 +32,7 @@ func (o Origins) Lock(req request.Request, secrets []byte) (locked Locked, err e
 	if req.Files != nil && req.Files.Keeping == "" && !o.Machine.InMemory(req.Files.Protected) {
 		return Locked{AsGiven: secrets}, nil
 	}
-	key, err := os.ReadFile(o.memoryKeyFile())
+	key, err := durable.ReadFile(o.memoryKeyFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		key = vmkey.New()
 		err = durable.WriteFile(o.memoryKeyFile(), key, 0o600)
@@ -49,7 +48,7 @@ func (o Origins) Unlock(locked Locked) ([]byte, error) {
 	case locked.ToMemory == nil:
 		return locked.AsGiven, nil
 	}
-	key, _ := os.ReadFile(o.memoryKeyFile()) // without it, nothing decrypts
+	key, _ := durable.ReadFile(o.memoryKeyFile()) // without it, nothing decrypts
 	secrets, err := vmkey.Key(key).Decrypt("", locked.ToMemory)
 	if err != nil {
 		return nil, errors.New("their key was in memory only, and has gone with a reboot")

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gofrs/flock"
-
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/filelock"
 	"github.com/afterboot/afterboot/internal/reserve"
 )
 
@@ -30,13 +30,13 @@ var errCleared = errors.New("the log has been cleared")
 
 // lock keeps other processes from moving, starting or clearing a log in the folder.
 func (l Log) lock() (unlock func()) {
-	lock := flock.New(filepath.Dir(string(l)), flock.SetFlag(os.O_RDONLY))
+	lock := filelock.OnFolder(filepath.Dir(string(l)))
 	_ = lock.Lock() // where that fails, as without the folder, the output matters more
 	return func() { lock.Close() }
 }
 
 func (c *capped) open() error {
-	file, err := os.OpenFile(string(c.log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := durable.OpenFile(string(c.log), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
@@ -95,24 +95,34 @@ func (c *capped) findRoom() error {
 
 // moveAside begins a new part. Without an inode for that, it empties the one that it has.
 func (c *capped) moveAside() error {
-	if err := os.Rename(string(c.log), c.log.earlier()); err == nil {
+	_ = durable.Unlink(c.log.earlier()) // not every system replaces a file that someone is reading
+	if err := durable.Rename(string(c.log), c.log.earlier()); err == nil {
 		if c.open() == nil {
 			return nil
 		}
-		_ = os.Rename(c.log.earlier(), string(c.log)) // or the end is read from the earlier part
+		_ = durable.Rename(c.log.earlier(), string(c.log)) // or the end is read from the earlier part
 	}
 	c.markCut()
-	return c.file.Truncate(0)
+	return c.empty()
+}
+
+// empty goes by the name where it must: Windows truncates no file through a handle that appends.
+func (c *capped) empty() error {
+	err := c.file.Truncate(0)
+	if errors.Is(err, fs.ErrPermission) {
+		return os.Truncate(string(c.log), 0)
+	}
+	return err
 }
 
 // giveWay answers a full disk: the log drops what it has, and from now on keeps to half of that.
 // So it leaves room for the step's own work, and still ends with the step's last words.
 func (c *capped) giveWay() bool {
 	held := sizeOf(c.file)
-	if info, err := os.Stat(c.log.earlier()); err == nil && os.Remove(c.log.earlier()) == nil {
+	if info, err := os.Stat(c.log.earlier()); err == nil && durable.Unlink(c.log.earlier()) == nil {
 		held += info.Size()
 	}
-	if held == 0 || c.file.Truncate(0) != nil {
+	if held == 0 || c.empty() != nil {
 		return false
 	}
 	c.maxPart = min(c.maxPart, max(held/4, minPart))
@@ -120,4 +130,4 @@ func (c *capped) giveWay() bool {
 	return true
 }
 
-func (c *capped) markCut() { _ = os.WriteFile(c.log.cutMark(), nil, 0o600) } // the output matters more
+func (c *capped) markCut() { _ = durable.Overwrite(c.log.cutMark(), nil) } // the output matters more

@@ -6,7 +6,6 @@ import (
 	"encoding/gob"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/redact"
@@ -66,15 +65,15 @@ func (l Log) ticketFile() string { return string(l) + ".daemon" }
 // ticket returns a random text that lasts until the log is cleared. It keeps an earlier
 // run's daemon out of a later run's log, whose secrets its redactor would not know.
 func (l Log) ticket() (string, error) {
-	if ticket, _ := os.ReadFile(l.ticketFile()); len(ticket) > 0 {
+	if ticket, _ := durable.ReadFile(l.ticketFile()); len(ticket) > 0 {
 		return string(ticket), nil
 	}
 	ticket := rand.Text()
-	return ticket, os.WriteFile(l.ticketFile(), []byte(ticket), 0o600)
+	return ticket, durable.Overwrite(l.ticketFile(), []byte(ticket))
 }
 
 // honours reports whether a daemon with this ticket may write. It never brings back a log that is being removed.
 func (l Log) honours(ticket string) bool {
-	current, _ := os.ReadFile(l.ticketFile())
+	current, _ := durable.ReadFile(l.ticketFile())
 	return durable.Exists(string(l)) && string(current) == ticket
 }

@@ -48,7 +48,7 @@ func (l Log) Exists() bool { return durable.Exists(string(l)) || durable.Exists(
 func (l Log) Clear() error {
 	defer l.lock()()
 	for _, path := range []string{l.ticketFile(), l.earlier(), string(l), l.cutMark()} {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := durable.Unlink(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
@@ -87,7 +87,7 @@ func (l Log) partsAfter(read *os.File) (parts []*os.File, follows bool, err erro
 		if hasName(read, path) {
 			return parts, true, nil
 		}
-		switch part, err := os.Open(path); {
+		switch part, err := durable.Open(path); {
 		case err == nil:
 			parts = slices.Insert(parts, 0, part)
 		case !errors.Is(err, fs.ErrNotExist):

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/text"
 )
 
@@ -140,7 +141,7 @@ func (l Log) Tail(n int) string {
 }
 
 func endOf(path string, n int) string {
-	f, err := os.Open(path)
+	f, err := durable.Open(path)
 	if err != nil {
 		return ""
 	}

@@ -10,11 +10,10 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/filelock"
 	"github.com/afterboot/afterboot/internal/fleet"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/store"
@@ -68,7 +67,7 @@ func (w *writer) exclusively(ctx context.Context, write func() error) error {
 	if err := durable.MkdirUnsynced(w.Store.RunDir, 0o711); err != nil {
 		return err
 	}
-	lock := flock.New(filepath.Join(w.Store.RunDir, "publish.lock"))
+	lock := filelock.New(filepath.Join(w.Store.RunDir, "publish.lock"))
 	defer lock.Close()
 	if _, err := lock.TryLockContext(ctx, lockEvery); err != nil {
 		return err

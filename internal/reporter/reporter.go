@@ -6,7 +6,6 @@ package reporter
 
 import (
 	"errors"
-	"os"
 	"reflect"
 	"sync"
 
@@ -182,6 +181,6 @@ func (r *Reporter) setDelivered(view report.Report) (earlier report.Report) {
 
 // EndProgress says that no pass is at work.
 func (r *Reporter) EndProgress() {
-	_ = os.Remove(r.Progress()) // most often there is none
+	_ = durable.Unlink(r.Progress()) // most often there is none
 	r.setDelivered(report.Report{})
 }

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"syscall"
+
+	"github.com/afterboot/afterboot/internal/durable"
 )
 
 const (
@@ -29,7 +31,14 @@ const (
 )
 
 // Full reports whether err comes from a lack of blocks, inodes or quota.
-func Full(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+func Full(err error) bool { return isAny(err, fullErrors) }
+
+// ReadOnly reports whether err comes from a disk that takes no writes, where no reserve helps.
+func ReadOnly(err error) bool { return isAny(err, readOnlyErrors) }
+
+func isAny(err error, kinds []error) bool {
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
+}
 
 // Fill makes the reserve in dir whole.
 func Fill(dir string) error {
@@ -40,8 +49,8 @@ func Fill(dir string) error {
 		}
 		noise := make([]byte, pieceSize) // zeros would take no room where files are compressed
 		rand.Read(noise)
-		if err := os.WriteFile(path, noise, 0o600); err != nil {
-			_ = os.Remove(path) // a part of a piece is room that a write could use
+		if err := durable.Overwrite(path, noise); err != nil {
+			_ = durable.Unlink(path) // a part of a piece is room that a write could use
 			return err
 		}
 	}
@@ -56,7 +65,7 @@ func Write(dir string, need Need, write func() error) error {
 		_ = Fill(dir) // as far as it goes
 	}
 	for i := pieces - 1; Full(err) && i >= int(need); i-- {
-		if os.Remove(piece(dir, i)) == nil {
+		if durable.Unlink(piece(dir, i)) == nil {
 			err = write()
 		}
 	}

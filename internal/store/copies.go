@@ -1,7 +1,6 @@
 package store
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -22,7 +21,7 @@ func (p Place) ReadCopy(path string) ([]byte, error) {
 		return nil, err
 	}
 	name := filepath.Base(path)
-	content, err := os.ReadFile(path)
+	content, err := durable.ReadFile(path)
 	if err == nil && h.Key.Sum(string(content)) != name { // in format 1 a copy was not encrypted
 		content, err = h.Key.Decrypt(name, content)
 	}

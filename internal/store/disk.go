@@ -118,23 +118,23 @@ func Drop(m host.Files, p Place) (leftOver, err error) {
 	if err := removeInOneMove(p.Checkpoint()); err != nil {
 		return nil, err
 	}
-	_ = os.Remove(p.Progress()) // the next runner does the same
-	return errors.Join(os.RemoveAll(p.memoryCopiesDir()), m.RemoveTree(p.Cache()), m.RemoveTree(p.Images()), m.RemoveTree(output.Dir(p.StateDir))), nil
+	_ = durable.Unlink(p.Progress()) // the next runner does the same
+	return errors.Join(durable.RemoveAll(p.memoryCopiesDir()), m.RemoveTree(p.Cache()), m.RemoveTree(p.Images()), m.RemoveTree(output.Dir(p.StateDir))), nil
 }
 
 // removeInOneMove leaves no part behind, after a crash, that would look like damage.
 func removeInOneMove(dir string) error {
 	aside := dir + ".removed"
-	if err := os.RemoveAll(aside); err != nil {
+	if err := durable.RemoveAll(aside); err != nil {
 		return err
 	}
-	if err := os.Rename(dir, aside); errors.Is(err, fs.ErrNotExist) {
+	if err := durable.Rename(dir, aside); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	fault.At("after", "move", dir)
-	return errors.Join(durable.SyncDir(filepath.Dir(dir)), os.RemoveAll(aside))
+	return errors.Join(durable.SyncDir(filepath.Dir(dir)), durable.RemoveAll(aside))
 }
 
 // ownWorkDir is the list's folder under a workDir, where a step could have the name of something else.
@@ -152,14 +152,14 @@ func (p Place) WorkUnder(workDir string) string { return filepath.Join(workDir, 
 func (p Place) workDirsNote() string { return filepath.Join(p.StateDir, "work-dirs") }
 
 func (p Place) otherWorkDirs() []string {
-	note, _ := os.ReadFile(p.workDirsNote()) // most machines have none
+	note, _ := durable.ReadFile(p.workDirsNote()) // most machines have none
 	return slices.DeleteFunc(strings.Split(string(note), "\n"), func(dir string) bool { return filepath.Base(dir) != p.ownWorkDir() })
 }
 
 // NoteWorkDir is for EmptyWorkDirs. If the note is lost, those folders stay.
 func (p Place) NoteWorkDir(dir string) {
 	if known := p.otherWorkDirs(); dir != p.Work() && !slices.Contains(known, dir) {
-		_ = os.WriteFile(p.workDirsNote(), []byte(strings.Join(append(known, dir), "\n")), 0o600)
+		_ = durable.Overwrite(p.workDirsNote(), []byte(strings.Join(append(known, dir), "\n")))
 	}
 }
 

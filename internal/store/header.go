@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/durable"
@@ -35,7 +34,7 @@ func (p Place) headerFile() string { return filepath.Join(p.Checkpoint(), "heade
 
 func (p Place) readHeader() (header, error) {
 	var h header
-	text, err := os.ReadFile(p.headerFile())
+	text, err := durable.ReadFile(p.headerFile())
 	if errors.Is(err, fs.ErrNotExist) {
 		if others, _ := filepath.Glob(filepath.Join(p.Checkpoint(), "[a-z]*")); len(others) > 0 {
 			return h, Damaged(p.headerFile(), fs.ErrNotExist)

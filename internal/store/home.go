@@ -91,7 +91,7 @@ func (p Place) Call() error {
 	if err := durable.MkdirUnsynced(p.Home.callsDir(), 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(p.Home.callsDir(), string(p.Name)), nil, 0o600)
+	return durable.Overwrite(filepath.Join(p.Home.callsDir(), string(p.Name)), nil)
 }
 
 // HasCalls reports whether TakeCalls has anything to return. It needs no lock.
@@ -99,5 +99,5 @@ func (h Home) HasCalls() bool { return durable.Exists(h.callsDir()) }
 
 // TakeCalls returns the lists that have been called for since it last did. The caller must have the lock.
 func (h Home) TakeCalls() ([]listname.Name, error) {
-	return namesIn(h.callsDir()), os.RemoveAll(h.callsDir())
+	return namesIn(h.callsDir()), durable.RemoveAll(h.callsDir())
 }

@@ -10,14 +10,13 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/filelock"
 	"github.com/afterboot/afterboot/internal/poll"
 )
 
-func (h Home) lockFile(name string) (*flock.Flock, error) {
-	return flock.New(filepath.Join(h.RunDir, name)), durable.MkdirUnsynced(h.RunDir, 0o711)
+func (h Home) lockFile(name string) (*filelock.Lock, error) {
+	return filelock.New(filepath.Join(h.RunDir, name)), durable.MkdirUnsynced(h.RunDir, 0o711)
 }
 
 // Locked calls fn while no other process changes a record or writes a status, of any list. The lock is never held for long.
@@ -40,11 +39,11 @@ func (p Place) Locked(fn func() error) error { return p.Home.Locked(fn) }
 // while Locked, so whoever adds work either finds the runner gone or is sure that it will look again.
 type WorkLock struct {
 	dir  string
-	lock *flock.Flock
+	lock *filelock.Lock
 }
 
 func workLockIn(dir string) WorkLock {
-	return WorkLock{dir, flock.New(filepath.Join(dir, "runner.lock"))}
+	return WorkLock{dir, filelock.New(filepath.Join(dir, "runner.lock"))}
 }
 
 // RunnerLock is held by the runner for as long as it lives. It is returned untaken, and the caller must close it.
@@ -64,12 +63,12 @@ func (l WorkLock) Take() (taken bool, err error) {
 	if !taken || err != nil {
 		return taken, err
 	}
-	return true, os.WriteFile(l.pidFile(), []byte(strconv.Itoa(os.Getpid())), 0o600)
+	return true, durable.Overwrite(l.pidFile(), []byte(strconv.Itoa(os.Getpid())))
 }
 
 // Holder returns the process that has the lock, or that died with it in this boot.
 func (l WorkLock) Holder() (pid int, err error) {
-	text, err := os.ReadFile(l.pidFile())
+	text, err := durable.ReadFile(l.pidFile())
 	if err != nil {
 		return 0, err
 	}
@@ -78,7 +77,7 @@ func (l WorkLock) Holder() (pid int, err error) {
 
 // Release is for a runner that has no work left.
 func (l WorkLock) Release() error {
-	_ = os.Remove(l.pidFile()) // if it stays, the next runner counts a pause as time spent
+	_ = durable.Unlink(l.pidFile()) // if it stays, the next runner counts a pause as time spent
 	return l.lock.Unlock()
 }
 
@@ -114,19 +113,19 @@ const removalEvery = 50 * time.Millisecond
 
 // Removing calls fn as the machine's only removal. Meanwhile no request arrives, and the runner leaves this list alone.
 func (p Place) Removing(ctx context.Context, fn func() error) error {
-	lock, err := p.Home.awaitRemovalLock(ctx, (*flock.Flock).TryLock)
+	lock, err := p.Home.awaitRemovalLock(ctx, (*filelock.Lock).TryLock)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	_ = os.WriteFile(lock.Path(), []byte(p.Name), 0o600) // a full disk must not keep a removal from freeing it
-	defer os.Truncate(lock.Path(), 0)                    //nolint:errcheck // the last removal deletes the file
+	_ = durable.Overwrite(lock.Path(), []byte(p.Name)) // a full disk must not keep a removal from freeing it
+	defer os.Truncate(lock.Path(), 0)                  //nolint:errcheck // the last removal deletes the file
 	return fn()
 }
 
 // BetweenRemovals calls fn while there is none.
 func (h Home) BetweenRemovals(ctx context.Context, fn func() error) error {
-	lock, err := h.awaitRemovalLock(ctx, (*flock.Flock).TryRLock)
+	lock, err := h.awaitRemovalLock(ctx, (*filelock.Lock).TryRLock)
 	if err != nil {
 		return err
 	}
@@ -135,7 +134,7 @@ func (h Home) BetweenRemovals(ctx context.Context, fn func() error) error {
 }
 
 // awaitRemovalLock makes the lock's folder for each try, since the last list's removal deletes it.
-func (h Home) awaitRemovalLock(ctx context.Context, try func(*flock.Flock) (bool, error)) (lock *flock.Flock, err error) {
+func (h Home) awaitRemovalLock(ctx context.Context, try func(*filelock.Lock) (bool, error)) (lock *filelock.Lock, err error) {
 	err = poll.Until(ctx, removalEvery, 0, func() (taken bool, err error) {
 		if lock, err = h.lockFile(removalLock); err != nil {
 			return false, err
@@ -150,7 +149,7 @@ func (h Home) awaitRemovalLock(ctx context.Context, try func(*flock.Flock) (bool
 
 // IsRemoving reports whether a process is within Removing.
 func (h Home) IsRemoving() bool {
-	lock := flock.New(filepath.Join(h.RunDir, removalLock))
+	lock := filelock.New(filepath.Join(h.RunDir, removalLock))
 	defer lock.Close()
 	free, err := lock.TryRLock()
 	return !free && err == nil
@@ -158,6 +157,6 @@ func (h Home) IsRemoving() bool {
 
 // IsBeingRemoved reports whether a process is within Removing for this list.
 func (p Place) IsBeingRemoved() bool {
-	name, _ := os.ReadFile(filepath.Join(p.Home.RunDir, removalLock))
+	name, _ := durable.ReadFile(filepath.Join(p.Home.RunDir, removalLock))
 	return string(name) == string(p.Name) && p.Home.IsRemoving()
 }

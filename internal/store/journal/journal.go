@@ -56,7 +56,7 @@ func New(path string, key vmkey.Key) *Journal {
 
 // Read returns the records as they are now. The map is the journal's own, and is valid until its next call.
 func (j *Journal) Read() (Records, error) {
-	now, err := os.Stat(j.path)
+	now, err := durable.Stat(j.path)
 	if err == nil && j.isAsSeen(now) {
 		return j.records, nil
 	}
@@ -102,7 +102,7 @@ func (j *Journal) read() (Records, error) {
 // readOn returns what follows the latest seal that was read. If that seal is not in its place, it returns the whole file.
 // Content is nil only if there is no file.
 func (j *Journal) readOn() (content []byte, continues bool, err error) {
-	file, err := os.Open(j.path)
+	file, err := durable.Open(j.path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, false, nil
 	} else if err != nil {
@@ -172,7 +172,7 @@ func (j *Journal) Write(change Records) error {
 	}
 	j.take(change, j.number+1, batch)
 	j.writeWitness()
-	j.seen, _ = os.Stat(j.path) // without it the next Read is only slower
+	j.seen, _ = durable.Stat(j.path) // without it the next Read is only slower
 
 	// The slack keeps the cost of compaction for each write constant, however many records there are.
 	const slack = 1 << 20
@@ -208,7 +208,7 @@ func (j *Journal) witnessPath() string { return j.path + ".witness" }
 
 // readWitness returns zero if the witness is missing, damaged or another journal's.
 func (j *Journal) readWitness() int {
-	text, _ := os.ReadFile(j.witnessPath())
+	text, _ := durable.ReadFile(j.witnessPath())
 	var number int
 	if _, err := fmt.Sscanf(string(text), "=%d ", &number); err != nil || !bytes.HasPrefix(text, j.sealOf(witness, nil, number)) {
 		return 0
@@ -218,7 +218,7 @@ func (j *Journal) readWitness() int {
 
 // writeWitness does not wait for the disk, and may fail: a witness that is behind only proves less.
 func (j *Journal) writeWitness() {
-	if file, err := os.OpenFile(j.witnessPath(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
+	if file, err := durable.OpenFile(j.witnessPath(), os.O_WRONLY|os.O_CREATE, 0o600); err == nil {
 		_, _ = file.Write(j.sealOf(witness, nil, j.number))
 		file.Close()
 	}

@@ -1,0 +1,135 @@
+package durable
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/afterboot/afterboot/internal/acl"
+)
+
+// isInUse reports whether an error may pass once another process closes a file.
+// Windows denies access to a file that is open and to be replaced, or whose deletion has begun.
+func isInUse(err error) bool {
+	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
+}
+
+// isStillEmptying reports whether a folder may have only files left whose deletion waits for someone to close them.
+func isStillEmptying(err error) bool { return errors.Is(err, windows.ERROR_DIR_NOT_EMPTY) }
+
+// inFolder calls fn with a path's folder and its name there. Unlike the rest of package os, an os.Root
+// opens files with FILE_SHARE_DELETE, and frees the name of such a file at once when it deletes or replaces it.
+func inFolder(op, path string, fn func(folder *os.Root, name string) error) error {
+	folder, err := os.OpenRoot(filepath.Dir(path))
+	if err == nil {
+		defer folder.Close()
+		err = fn(folder, filepath.Base(path))
+	}
+	if at, ok := errors.AsType[*fs.PathError](err); ok {
+		return &fs.PathError{Op: op, Path: path, Err: at.Err}
+	}
+	return err
+}
+
+func openFile(path string, flag int, mode fs.FileMode) (file *os.File, err error) {
+	err = inFolder("open", path, func(folder *os.Root, name string) (err error) {
+		file, err = folder.OpenFile(name, flag, mode)
+		return err
+	})
+	return file, err
+}
+
+func unlink(path string) error { return inFolder("remove", path, (*os.Root).Remove) }
+
+func rename(from, to string) error {
+	err := moveThrough(from, to)
+	if !errors.Is(err, windows.ERROR_ACCESS_DENIED) || filepath.Dir(from) != filepath.Dir(to) {
+		return err
+	}
+	// MoveFileEx replaces no open file, even if its reader allows that.
+	if inFolder("rename", from, func(folder *os.Root, name string) error { return folder.Rename(name, filepath.Base(to)) }) != nil {
+		return err
+	}
+	return syncDir(filepath.Dir(to))
+}
+
+// moveThrough returns once the new name is on disk.
+func moveThrough(from, to string) error {
+	oldName, oldErr := windows.UTF16PtrFromString(from)
+	newName, newErr := windows.UTF16PtrFromString(to)
+	err := errors.Join(oldErr, newErr)
+	if err == nil {
+		err = windows.MoveFileEx(oldName, newName, windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
+	}
+	if err != nil {
+		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
+	}
+	return nil
+}
+
+// replace has no use for a mode: a file has the access list of its folder.
+func replace(path string, data []byte, _ fs.FileMode) error {
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a plain file", path)
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), leftoverPrefix+filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(data); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
+		err = Rename(file.Name(), path)
+	}
+	if err != nil {
+		_ = Unlink(file.Name()) // or RemoveLeftovers does
+	}
+	return err
+}
+
+// isPrivate holds for 0711 too. That lets a step's user pass, and on Windows no step has a user of its own.
+func isPrivate(mode fs.FileMode) bool { return mode&0o066 == 0 }
+
+func mkdir(dir string, mode fs.FileMode) error {
+	if !isPrivate(mode) {
+		return os.MkdirAll(dir, mode)
+	}
+	err := acl.MkdirPrivate(dir)
+	if errors.Is(err, fs.ErrExist) && isFolder(dir) { // someone else was faster
+		return checkFolder(dir, mode)
+	}
+	return err
+}
+
+// checkFolder refuses a private folder that a user has made beforehand, as anyone may at the top of a drive.
+func checkFolder(dir string, mode fs.FileMode) error {
+	if !isPrivate(mode) {
+		return nil
+	}
+	if err := acl.CheckOwner(dir); err != nil {
+		return fmt.Errorf("cannot use the folder %s: %w", dir, err)
+	}
+	return nil
+}
+
+func syncDir(dir string) error {
+	name, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return err
+	}
+	const anySharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+	folder, err := windows.CreateFile(name, windows.FILE_APPEND_DATA, anySharing, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	if err == nil {
+		err = errors.Join(windows.FlushFileBuffers(folder), windows.CloseHandle(folder))
+	}
+	// NTFS and ReFS flush a folder. A share does not, nor may a folder be flushed that another program keeps to itself.
+	if err == nil || isInUse(err) || errors.Is(err, windows.ERROR_INVALID_FUNCTION) || errors.Is(err, windows.ERROR_NOT_SUPPORTED) {
+		return nil
+	}
+	return &fs.PathError{Op: "sync", Path: dir, Err: err}
+}
