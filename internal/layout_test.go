@@ -147,6 +147,7 @@ func TestNoDecisionRestsOnAReport(t *testing.T) {
 // mayKnowLinux has the places that may name what is Linux's, each with its reason.
 var mayKnowLinux = map[string]string{
 	"internal/host/linux":             "it is the implementation for Linux",
+	"internal/host/runtimes":          "it runs a container runtime's program, on any system",
 	"internal/sim":                    "the simulator is never in the package",
 	"cmd/afterboot-sim":               "the simulator is never in the package",
 	"internal/azure/listing/login.go": "it runs the Azure CLI, on any system",

@@ -72,8 +72,9 @@ func blobClients(b *testing.B) func() turn.Store {
 
 type noKubelet struct{}
 
-func (noKubelet) KubeletCommand() []string { return nil }
-func (noKubelet) Kubeconfigs() []string    { return nil }
+func (noKubelet) KubeletCommand() []string     { return nil }
+func (noKubelet) Kubeconfigs() []string        { return nil }
+func (noKubelet) CheckKubeconfig(string) error { return nil }
 
 func configMapClients(b *testing.B) func() turn.Store {
 	address := turn.Address{ConfigMap: newConfigMap(b).namespace + "/gpu-pool", Kubeconfig: "/kubeconfig"}

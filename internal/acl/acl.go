@@ -60,7 +60,13 @@ func CheckOwner(path string) error {
 	return nil
 }
 
+// trustedInstaller owns Windows' own files and folders.
+const trustedInstaller = "S-1-5-80-956008885-3418522649-1831038044-1853292631-2271478464"
+
 func isTrusted(account *windows.SID) bool {
+	if account.String() == trustedInstaller {
+		return true
+	}
 	if account.IsWellKnown(windows.WinLocalSystemSid) || account.IsWellKnown(windows.WinBuiltinAdministratorsSid) {
 		return true
 	}

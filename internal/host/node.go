@@ -15,6 +15,7 @@ var ErrNoServiceManager = errors.New("this machine has no service manager")
 type Kubelet interface {
 	// HoldKubelet keeps the kubelet from starting, in this boot and later ones, also if it is
 	// not installed yet. It reports whether the kubelet is running already, and never stops it.
+	// The error may be ErrNoServiceManager, or errors.ErrUnsupported.
 	HoldKubelet() (running bool, err error)
 	// KubeletHeld reports whether HoldKubelet is in force.
 	KubeletHeld() bool
@@ -30,6 +31,8 @@ type KubeletSetup interface {
 	KubeletCommand() []string
 	// Kubeconfigs returns the usual places of the kubelet's kubeconfig.
 	Kubeconfigs() []string
+	// CheckKubeconfig fails for one that an ordinary user could have put in its place. A kubeconfig can name a program to run.
+	CheckKubeconfig(path string) error
 }
 
 // Runtimes finds container runtimes.
@@ -37,6 +40,8 @@ type Runtimes interface {
 	// FindRuntime returns the runtime of a kind, or for "" the likeliest one that is installed.
 	// Node says that the machine will be a Kubernetes node.
 	FindRuntime(kind settings.Runtime, node bool, env Env) (Runtime, error)
+	// ImageVersion returns the os.version that an image must suit, or "" on a system whose images have none.
+	ImageVersion() string
 }
 
 // Runtime is a container runtime that is installed.

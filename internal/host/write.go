@@ -1,6 +1,13 @@
 package host
 
-import "io"
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+)
+
+// WriteRootVariable takes the place of AFTERBOOT_ROOT for the files of write steps.
+const WriteRootVariable = "AFTERBOOT_WRITE_ROOT"
 
 // Writes reads and replaces files at paths that other users may be able to tamper with. It follows no link at
 // the end of a path, and none on the way that they could have planted. An error may be a failure with advice.
@@ -22,17 +29,21 @@ type Owner struct{ UID, GID uint32 }
 // Access says who may do what with a file.
 type Access struct {
 	Owner Owner
-	// Mode has the bits that are written as four octal digits.
+	// Mode has the bits that are written as four octal digits. A system without modes goes by IsPrivate.
 	Mode uint32
 }
+
+// IsPrivate reports whether only the owner may do anything.
+func (a Access) IsPrivate() bool { return a.Mode&0o077 == 0 }
 
 // Target is what has been found at a path.
 type Target struct {
 	Type TargetType
-	// Content, Size and Access are those of a PlainFile. The caller closes Content.
+	// Content, Size and CompareAccess are those of a PlainFile. The caller closes Content.
 	Content io.ReadCloser
 	Size    int64
-	Access  Access
+	// CompareAccess returns a clause for each way in which the file differs, as in "has mode 0644, not 0600".
+	CompareAccess func(want Access) []string
 	// HasLeftover says that a crash has left a staged file beside it.
 	HasLeftover bool
 }
@@ -54,4 +65,11 @@ type StagedFile interface {
 	Commit() error
 	// Close discards it, unless it has been committed.
 	Close()
+}
+
+// TemporaryName is that of a staged file. It is the same at each try, so that the next clears what a crash has left.
+// Programs that read all of a folder pass over it: some for the dot, and some for the tilde.
+func TemporaryName(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf(".afterboot-%x~", sum[:12])
 }

@@ -13,7 +13,7 @@ import (
 
 func (k *Keeper) holdKubelet() error {
 	running, err := k.Machine.HoldKubelet()
-	if errors.Is(err, host.ErrNoServiceManager) {
+	if errors.Is(err, host.ErrNoServiceManager) || errors.Is(err, errors.ErrUnsupported) {
 		return failure.New(failure.HoldFailed, "Use another hold.", "the kubelet cannot be held: %v", err)
 	} else if err != nil {
 		return failure.New(failure.HoldFailed, "Check that the folder of the kubelet's service is writable.", "the kubelet cannot be held: %v", err)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -18,8 +19,7 @@ import (
 // SystemFiles says where the system keeps its certificate authorities. See host.Network.
 type SystemFiles func() (bundle string, folders []string)
 
-// authorities are the certificate authorities that the files hold now. Go's own pool has no part in them:
-// it is read once in a process, and would keep what a step has removed.
+// authorities are the certificate authorities that the files hold now, and those of a system that has a store for them.
 type authorities struct {
 	system SystemFiles
 	getenv func(string) string
@@ -88,7 +88,7 @@ func (a *authorities) look() (states []fs.FileInfo) {
 
 // read passes over a variable that names nothing readable, as other programs do. A setting must hold a certificate.
 func (a *authorities) read() (*x509.CertPool, error) {
-	pool := x509.NewCertPool()
+	pool := storePool()
 	for _, file := range a.files() {
 		if pem, err := os.ReadFile(file); err == nil {
 			pool.AppendCertsFromPEM(pem)
@@ -101,6 +101,17 @@ func (a *authorities) read() (*x509.CertPool, error) {
 		}
 	}
 	return pool, nil
+}
+
+// storePool is Go's own pool on Windows, where that asks the system at each handshake. Elsewhere it is
+// empty, since Go would read the files once in a process, and keep what a step has removed.
+func storePool() *x509.CertPool {
+	if runtime.GOOS == "windows" {
+		if pool, err := x509.SystemCertPool(); err == nil {
+			return pool
+		}
+	}
+	return x509.NewCertPool()
 }
 
 func addListed(pool *x509.CertPool, pemOrPath string) (err error) {

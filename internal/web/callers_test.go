@@ -269,8 +269,9 @@ func isUnconnected(err error) bool {
 
 type noKubelet struct{}
 
-func (noKubelet) KubeletCommand() []string { return nil }
-func (noKubelet) Kubeconfigs() []string    { return nil }
+func (noKubelet) KubeletCommand() []string     { return nil }
+func (noKubelet) Kubeconfigs() []string        { return nil }
+func (noKubelet) CheckKubeconfig(string) error { return nil }
 
 func tellingNode(m *machine) func() error {
 	kubeconfig := filepath.Join(m.dir, "kubeconfig")

@@ -4,6 +4,7 @@ package linux
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -81,7 +82,7 @@ func (f *folder) describe(stat unix.Stat_t) (host.Target, error) {
 		if stat.Nlink > 1 && !f.isRootsAlone() {
 			return host.Target{Type: host.HardLink}, nil
 		}
-		return host.Target{Type: host.PlainFile, Size: stat.Size, Access: accessIn(stat)}, nil
+		return host.Target{Type: host.PlainFile, Size: stat.Size, CompareAccess: accessComparer(accessIn(stat))}, nil
 	case unix.S_IFLNK:
 		return host.Target{Type: host.SymbolicLink}, nil
 	case unix.S_IFDIR:
@@ -98,8 +99,20 @@ func accessIn(stat unix.Stat_t) host.Access {
 	return host.Access{Owner: host.Owner{UID: stat.Uid, GID: stat.Gid}, Mode: stat.Mode &^ unix.S_IFMT}
 }
 
+func accessComparer(got host.Access) func(want host.Access) []string {
+	return func(want host.Access) (has []string) {
+		if got.Mode != want.Mode {
+			has = append(has, fmt.Sprintf("has mode %04o, not %04o", got.Mode, want.Mode))
+		}
+		if got.Owner != want.Owner {
+			has = append(has, fmt.Sprintf("has owner %d:%d, not %d:%d", got.Owner.UID, got.Owner.GID, want.Owner.UID, want.Owner.GID))
+		}
+		return has
+	}
+}
+
 // hasLeftover overlooks what anyone could have put into a sticky folder, or they could set the step running.
 func (f *folder) hasLeftover(name string) bool {
-	stat, err := f.lstat(temporaryName(name))
+	stat, err := f.lstat(host.TemporaryName(name))
 	return err == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && (isRoots(stat) || !f.isSticky())
 }

@@ -30,6 +30,9 @@ func (*machine) Kubeconfigs() []string {
 	}
 }
 
+// CheckKubeconfig takes any, as only root can make the folders of those places.
+func (*machine) CheckKubeconfig(string) error { return nil }
+
 func (m *machine) kubeletHold() string {
 	return m.Path(filepath.Join(unitDir, kubeletService+".d", "90-afterboot-hold.conf"))
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/host"
 )
 
 // This file finds a folder one name at a time, so that no other user can lead Afterboot to another.
@@ -20,12 +21,9 @@ import (
 // maxLinks is the kernel's own limit for one path.
 const maxLinks = 40
 
-// writeRootVariable takes the place of AFTERBOOT_ROOT for the files of write steps.
-const writeRootVariable = "AFTERBOOT_WRITE_ROOT"
-
 // writeRoot has no slash at its end.
 func (m *machine) writeRoot() string {
-	return strings.TrimSuffix(cmp.Or(m.env.Get(writeRootVariable), m.root), "/")
+	return strings.TrimSuffix(cmp.Or(m.env.Get(host.WriteRootVariable), m.root), "/")
 }
 
 // folder is open, so what is done in it stays there whatever is renamed meanwhile.

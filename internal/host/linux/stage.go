@@ -3,7 +3,6 @@
 package linux
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -19,16 +18,9 @@ import (
 	"github.com/afterboot/afterboot/internal/host"
 )
 
-// temporaryName is the same at each try, so that the next clears what a crash has left.
-// Programs that read all of a folder pass over it: some for the dot, and some for the tilde.
-func temporaryName(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return fmt.Sprintf(".afterboot-%x~", sum[:12])
-}
-
 // clearTemporary frees the temporary name of an entry.
 func (f *folder) clearTemporary(name string) error {
-	temporary := temporaryName(name)
+	temporary := host.TemporaryName(name)
 	stat, err := f.lstat(temporary)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -92,7 +84,7 @@ func (s *stagedFile) createNamed() error {
 	if err := s.dir.clearTemporary(s.name); err != nil {
 		return err
 	}
-	err := s.open(temporaryName(s.name), unix.O_CREAT|unix.O_EXCL)
+	err := s.open(host.TemporaryName(s.name), unix.O_CREAT|unix.O_EXCL)
 	s.isNamed = err == nil
 	return err
 }
@@ -155,7 +147,7 @@ func (s *stagedFile) Commit() error {
 		return err
 	}
 	fault.At("before", "replace", s.path())
-	switch err := unix.Renameat(s.dir.fd(), temporaryName(s.name), s.dir.fd(), s.name); {
+	switch err := unix.Renameat(s.dir.fd(), host.TemporaryName(s.name), s.dir.fd(), s.name); {
 	case errors.Is(err, unix.EBUSY):
 		return failure.New(failure.WriteFailed, "Write the file that is mounted there, or change this one in place with a run step.",
 			"it is a mount point, which cannot be replaced")
@@ -176,7 +168,7 @@ func (s *stagedFile) link() error {
 	}
 	defer fault.Around("link", s.path())()
 	self := "/proc/self/fd/" + strconv.Itoa(int(s.file.Fd()))
-	if err := unix.Linkat(unix.AT_FDCWD, self, s.dir.fd(), temporaryName(s.name), unix.AT_SYMLINK_FOLLOW); err != nil {
+	if err := unix.Linkat(unix.AT_FDCWD, self, s.dir.fd(), host.TemporaryName(s.name), unix.AT_SYMLINK_FOLLOW); err != nil {
 		return err
 	}
 	s.isNamed = true
@@ -194,7 +186,7 @@ func (s *stagedFile) Close() {
 // makeFolder makes a folder for a file of this owner. It is root's, unless it is in one of the owner's, such as their home.
 // It gets its name last, or a crash could leave it with the umask's mode for good.
 func (m *machine) makeFolder(parent *folder, name string, owner host.Owner) error {
-	path, temporary := filepath.Join(parent.path, name), temporaryName(name)
+	path, temporary := filepath.Join(parent.path, name), host.TemporaryName(name)
 	defer fault.Around("mkdir", path)()
 	if err := parent.clearTemporary(name); err != nil {
 		return err

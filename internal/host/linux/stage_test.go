@@ -168,7 +168,7 @@ func TestAFolderThatIsSwappedAfterStagingTakesTheFileAlong(t *testing.T) {
 }
 
 func TestALinkUnderTheTemporaryNameIsNotFollowed(t *testing.T) {
-	m := laidOut(t, "/real/ 700", "/real/file", "/tmp/ 1777", "/tmp/"+temporaryName("file")+" -> ../real/file", "/tmp/"+temporaryName("dir")+" -> ../real")
+	m := laidOut(t, "/real/ 700", "/real/file", "/tmp/ 1777", "/tmp/"+host.TemporaryName("file")+" -> ../real/file", "/tmp/"+host.TemporaryName("dir")+" -> ../real")
 	must(t, errors.Join(writeNew(m, "/tmp/file", own(0o644)), writeNew(m, "/tmp/dir/file", own(0o644))))
 	wantContent(t, m, "/real/file", "old")
 	wantAccess(t, m, "/real", own(0o700))
@@ -176,7 +176,7 @@ func TestALinkUnderTheTemporaryNameIsNotFollowed(t *testing.T) {
 }
 
 func TestAFolderThatACrashLeftHalfMadeIsMadeAgain(t *testing.T) {
-	m := laidOut(t, "/"+temporaryName("app")+"/ 700")
+	m := laidOut(t, "/"+host.TemporaryName("app")+"/ 700")
 	must(t, writeNew(m, "/app/file", own(0o644)))
 	wantEntries(t, m, "/", "app")
 	wantAccess(t, m, "/app", own(0o755))
@@ -226,7 +226,7 @@ func (look onRead) Read([]byte) (int, error) {
 
 // As on NFS, which has no files without a name.
 func TestAFileThatIsNamedFromTheStartAllowsNoMoreThanItWill(t *testing.T) {
-	temporary := temporaryName("file")
+	temporary := host.TemporaryName("file")
 	for _, commits := range []bool{false, true} {
 		m := laidOut(t, "/file", "/"+temporary)
 		dir, err := m.openExistingParent("/file")

@@ -53,5 +53,6 @@ func FuzzRegistration(f *testing.F) {
 // unitFiles is a kubelet whose unit is where the function puts it.
 type unitFiles func(string) string
 
-func (u unitFiles) KubeletCommand() []string { return unit.Command("kubelet.service", u) }
-func (unitFiles) Kubeconfigs() []string      { return nil }
+func (u unitFiles) KubeletCommand() []string   { return unit.Command("kubelet.service", u) }
+func (unitFiles) Kubeconfigs() []string        { return nil }
+func (unitFiles) CheckKubeconfig(string) error { return nil }

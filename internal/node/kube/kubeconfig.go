@@ -73,19 +73,27 @@ func unusableFile(path string) error {
 }
 
 func (c Config) findKubeconfig(k *kubelet) (string, error) {
-	places, resolve := c.Kubelet.Kubeconfigs(), c.Path
+	places, resolve, check := c.Kubelet.Kubeconfigs(), c.Path, c.Kubelet.CheckKubeconfig
 	if given := c.Settings.Kubeconfig; given != "" {
-		places, resolve = []string{given}, c.locate
+		places, resolve, check = []string{given}, c.locate, func(string) error { return nil }
 	} else if flag := k.flag("kubeconfig"); flag != "" && !slices.Contains(places, flag) {
 		places = append([]string{flag}, places...)
 	}
+	absent := unavailable("Check that the node is joining its cluster, or set kubernetes.kubeconfig to the kubelet's.",
+		"there is no kubeconfig yet at %s", strings.Join(places, " or "))
 	for _, place := range places {
-		if path := resolve(place); durable.Exists(path) {
+		path := resolve(place)
+		if !durable.Exists(path) {
+			continue
+		}
+		err := check(place)
+		if err == nil {
 			return path, nil
 		}
+		absent = unavailable("Let only administrators change it and its folders, or name it in kubernetes.kubeconfig if you trust it.",
+			"the kubeconfig %s is not used: %v", place, err)
 	}
-	return "", Absent{Err: unavailable("Check that the node is joining its cluster, or set kubernetes.kubeconfig to the kubelet's.",
-		"there is no kubeconfig yet at %s", strings.Join(places, " or "))}
+	return "", Absent{Err: absent}
 }
 
 // locate finds a file that a user named: under the root, unless it exists only as given.

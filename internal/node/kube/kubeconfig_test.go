@@ -81,8 +81,9 @@ func TestTheKubeconfigIsFoundWhereTheKubeletHasIt(t *testing.T) {
 // usualPlace is a machine whose kubelet keeps its kubeconfig at this path, and is told so by its flag.
 type usualPlace string
 
-func (p usualPlace) Kubeconfigs() []string    { return []string{string(p)} }
-func (p usualPlace) KubeletCommand() []string { return []string{"kubelet", "--kubeconfig", string(p)} }
+func (p usualPlace) Kubeconfigs() []string      { return []string{string(p)} }
+func (usualPlace) CheckKubeconfig(string) error { return nil }
+func (p usualPlace) KubeletCommand() []string   { return []string{"kubelet", "--kubeconfig", string(p)} }
 
 // The simulator relies on this to stay away from the cluster of the machine that it runs on.
 func TestAKubeconfigThatNoSettingNamesIsFoundOnlyUnderTheRoot(t *testing.T) {

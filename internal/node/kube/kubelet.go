@@ -3,7 +3,6 @@ package kube
 import (
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 
@@ -20,10 +19,15 @@ type kubelet struct {
 func (c Config) findKubelet() *kubelet {
 	k := &kubelet{path: c.Path}
 	// A wrapper script could pass any flags.
-	if command := c.Kubelet.KubeletCommand(); len(command) > 0 && path.Base(command[0]) == "kubelet" {
+	if command := c.Kubelet.KubeletCommand(); len(command) > 0 && isKubelet(command[0]) {
 		k.flags = parseFlags(command[1:])
 	}
 	return k
+}
+
+func isKubelet(program string) bool {
+	name := filepath.Base(program)
+	return name == "kubelet" || strings.EqualFold(name, "kubelet.exe")
 }
 
 // parseFlags needs no list of the flags that take a value, since the kubelet has no other arguments.

@@ -83,12 +83,7 @@ func (f *file) differenceFrom(ctx context.Context, target host.Target) (string, 
 	if target.Size != f.size || hex.EncodeToString(sum.Sum(nil)) != f.digest {
 		has = append(has, "has other content")
 	}
-	if got, want := target.Access.Mode, f.access.Mode; got != want {
-		has = append(has, fmt.Sprintf("has mode %04o, not %04o", got, want))
-	}
-	if got, want := target.Access.Owner, f.access.Owner; got != want {
-		has = append(has, fmt.Sprintf("has owner %d:%d, not %d:%d", got.UID, got.GID, want.UID, want.GID))
-	}
+	has = append(has, target.CompareAccess(f.access)...)
 	return strings.Join(has, ", and "), nil
 }
 
