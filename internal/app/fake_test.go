@@ -19,11 +19,11 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/sirupsen/logrus"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/app"
 	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
@@ -63,7 +63,7 @@ func test(t *testing.T, body func(*vm)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		m := &vm{t: t, dir: t.TempDir(), id: "vm-1", files: map[string]bool{}, sequence: -1}
-		m.Machine = linux.New(host.Env{"AFTERBOOT_ROOT=" + m.dir})
+		m.Machine = native.Machine(host.Env{"AFTERBOOT_ROOT=" + m.dir})
 		m.cluster.vm = m
 		defer m.stop()
 		body(m)

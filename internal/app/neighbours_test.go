@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/report"
@@ -315,7 +315,7 @@ func rollTwoListsOut(t *testing.T, random *rand.Rand, limit int) {
 	var fleet []*vm
 	for i := range 4 {
 		m := &vm{t: t, dir: t.TempDir(), id: fmt.Sprint("vm-", i), files: map[string]bool{}}
-		m.Machine = linux.New(host.Env{"AFTERBOOT_ROOT=" + m.dir})
+		m.Machine = native.Machine(host.Env{"AFTERBOOT_ROOT=" + m.dir})
 		m.cluster.vm = m
 		m.turns.others = stores
 		defer m.stop()

@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -51,7 +52,7 @@ func (f *Folder) Replace(name string, create func() error) error {
 	return nil
 }
 
-// Put writes one file with exactly this mode, as Replace does.
+// Put writes one file with exactly this mode, if the system has modes, as Replace does.
 func (f *Folder) Put(name string, content io.Reader, mode fs.FileMode) error {
 	return f.Replace(name, func() error {
 		file, err := f.Root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -71,12 +72,15 @@ func (f *Folder) fill(file *os.File, content io.Reader, mode fs.FileMode) error 
 			return err
 		}
 	}
+	if onWindows {
+		return nil // a mode could only make it read-only
+	}
 	return file.Chmod(mode)
 }
 
 // makeWay removes the file, link or empty folder that has this name.
 func (f *Folder) makeWay(name string) error {
-	err := f.Root.Remove(name)
+	err := durable.WhileInUse(func() error { return f.unlink(name) })
 	if errors.Is(err, fs.ErrExist) { // which is how Go reports a folder that is not empty
 		return f.inTheWay(name, "a folder that is not empty", "a file")
 	}
@@ -117,7 +121,7 @@ func (f *Folder) makeFolder(name string) error {
 		return err
 	case old.IsDir():
 		return nil
-	case old.Mode().Type() == fs.ModeSymlink:
+	case old.Mode()&(fs.ModeSymlink|fs.ModeIrregular) != 0: // the latter is a junction
 		return f.inTheWay(name, "a link", "a folder")
 	default:
 		return f.inTheWay(name, "a file", "a folder")

@@ -88,8 +88,11 @@ func (t *tree) treatAsDownload(name string) error {
 func ScriptExtensions() []string { return []string{".sh", ".bash", ".py", ".pl"} }
 
 // AsScript returns a newly opened file's content without BOM and CRLF if it starts with #! or name
-// has one of the extensions, in any case. Otherwise it returns the file itself.
+// has one of the extensions, in any case. Otherwise, and always on Windows, it returns the file itself.
 func AsScript(file *os.File, name string, extensions []string) (io.Reader, error) {
+	if onWindows {
+		return file, nil
+	}
 	head, err := headOf(file)
 	if err != nil {
 		return nil, err

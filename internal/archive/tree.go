@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -52,14 +51,18 @@ type tree struct {
 	dirs   map[string]fs.FileMode // the mode that each gets in the end, if it is new
 	links  map[string]string      // name -> target
 
-	hardLinked map[string]bool // files that have several names
+	hardLinked map[string]bool   // files that have several names
+	spellings  map[string]string // see respell
 
 	hasExecuteBits bool
 	hasModes       bool
 }
 
 func newTree(folder *Folder, limit Size) *tree {
-	return &tree{folder: folder, limit: limit, dirs: map[string]fs.FileMode{}, links: map[string]string{}, hardLinked: map[string]bool{}}
+	return &tree{
+		folder: folder, limit: limit,
+		dirs: map[string]fs.FileMode{}, links: map[string]string{}, hardLinked: map[string]bool{}, spellings: map[string]string{},
+	}
 }
 
 func (t *tree) add(e entry) error {
@@ -77,6 +80,9 @@ func (t *tree) add(e entry) error {
 func (t *tree) write(e entry) error {
 	name, err := localName(e.name)
 	if err != nil {
+		return err
+	}
+	if name, err = t.respell(name); err != nil {
 		return err
 	}
 	_, isDir := t.dirs[name]
@@ -112,11 +118,14 @@ func (t *tree) write(e entry) error {
 // localName returns an entry's name in its shortest form, if that lies inside the folder.
 func localName(name string) (string, error) {
 	clean := path.Clean(name)
-	if !filepath.IsLocal(clean) {
+	if !fs.ValidPath(strings.ToValidUTF8(clean, "?")) {
 		return "", errors.New("it lies outside the folder")
 	}
 	if !isUsablePath(clean) {
 		return "", errors.New("its name is too long or holds a NUL")
+	}
+	if err := CheckName(clean); err != nil {
+		return "", err
 	}
 	if strings.Count(clean, "/") > maxDepth {
 		return "", fmt.Errorf("it lies more than %d folders deep", maxDepth)
@@ -166,7 +175,7 @@ func (t *tree) makeFile(name string, e entry) error {
 	if err := t.folder.Root.Chtimes(name, time.Time{}, e.modified); err != nil { // make compares them
 		return err
 	}
-	if e.hasNoMode {
+	if e.hasNoMode && !onWindows {
 		return t.treatAsDownload(name)
 	}
 	return nil
@@ -176,7 +185,7 @@ func (t *tree) finish() error {
 	if t.used.Entries == 0 {
 		return errors.New("it is empty")
 	}
-	if err := t.makeSymlinks(); err != nil {
+	if err := t.makeSymlinks(); err != nil || onWindows {
 		return err
 	}
 	if t.hasModes && !t.hasExecuteBits {
@@ -200,6 +209,9 @@ func (t *tree) makeHardLink(name, target string) error {
 	old, err := localName(target)
 	if err != nil {
 		return fmt.Errorf("it links to %.200q, outside the folder", target)
+	}
+	if first, isKnown := t.spellings[Fold(old)]; isKnown {
+		old = first
 	}
 	if to, isSymlink := t.links[old]; isSymlink {
 		return t.noteSymlink(name, to)
@@ -225,8 +237,12 @@ func (t *tree) noteSymlink(name, target string) error {
 
 // makeSymlinks makes links that may lead anywhere, as those of a Python venv do. Nothing is written through them.
 func (t *tree) makeSymlinks() error {
-	for _, name := range slices.Sorted(maps.Keys(t.links)) {
-		if err := t.folder.Replace(name, func() error { return t.folder.Root.Symlink(t.links[name], name) }); err != nil {
+	names := slices.Sorted(maps.Keys(t.links))
+	if onWindows {
+		names = targetsFirst(names, t.links)
+	}
+	for _, name := range names {
+		if err := t.folder.Replace(name, func() error { return t.folder.symlink(t.links[name], name) }); err != nil {
 			return err
 		}
 		t.folder.note(name, symlink)

@@ -21,9 +21,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -152,7 +152,7 @@ func (b *bed) getenv(name string) string { return b.env[name] }
 // and that can reach no server but the bed's.
 func (b *bed) fetcher() *Fetcher {
 	outside := web.Outside(b.settings, b.getenv, func() (string, []string) { return "", nil })
-	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Web: outside, Metadata: identity.NewService(b.getenv)})
+	f := New(Config{Machine: native.Machine(nil), Settings: b.settings, CacheDir: b.cacheDir, Boot: b.boot, ReadOnly: b.readOnly, Web: outside, Metadata: identity.NewService(b.getenv)})
 	b.Cleanup(outside.Close)
 	f.pause = func(_ context.Context, d time.Duration) {
 		b.mu.Lock()

@@ -10,16 +10,16 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
 func TestAPinnedFileCostsOneDownloadEver(t *testing.T) {
 	b := newBed(t)
 	file := pinned(b.blobs.file("c/a"), "hello")
-	f := New(Config{Machine: linux.New(nil), Settings: b.settings, CacheDir: b.cacheDir, Metadata: identity.NewService(b.getenv)})
+	f := New(Config{Machine: native.Machine(nil), Settings: b.settings, CacheDir: b.cacheDir, Metadata: identity.NewService(b.getenv)})
 	if got, err := f.Digest(t.Context(), file, true, nil); got != file.SHA256 || err != nil {
 		t.Fatalf("got %q, %v", got, err)
 	}

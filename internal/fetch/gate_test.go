@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -41,7 +41,7 @@ func (h *busyHost) open(context.Context, request) (*stream, error) {
 // serve runs downloads that start so far apart, and fails unless all succeed.
 func (h *busyHost) serve(t *testing.T, downloads int, apart time.Duration) {
 	h.start = time.Now()
-	f := New(Config{Machine: linux.New(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
+	f := New(Config{Machine: native.Machine(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
 	var all sync.WaitGroup
 	for i := range downloads {
 		all.Go(func() {

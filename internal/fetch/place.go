@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 
 	"github.com/afterboot/afterboot/internal/archive"
@@ -48,8 +49,11 @@ func (f *Fetcher) put(folder *archive.Folder, name string, cached *entry) (lent 
 	if !filepath.IsLocal(name) || filepath.Clean(name) == "." {
 		return false, fs.ErrInvalid
 	}
-	name = filepath.Clean(name)
-	if err := folder.MakeFolders(filepath.Dir(name)); err != nil {
+	name = path.Clean(name)
+	if err := archive.CheckName(name); err != nil {
+		return false, err
+	}
+	if err := folder.MakeFolders(path.Dir(name)); err != nil {
 		return false, err
 	}
 	mode, extensions := fs.FileMode(0o755), archive.ScriptExtensions()
@@ -63,7 +67,7 @@ func (f *Fetcher) put(folder *archive.Folder, name string, cached *entry) (lent 
 		}
 	}
 	// Another user must not own a file of the cache, and a converted script is other content.
-	if folder.Owner == nil && content == io.Reader(cached.File) && cached.seal != (seal{}) && filepath.Base(name) == name {
+	if folder.Owner == nil && content == io.Reader(cached.File) && cached.seal != (seal{}) && path.Base(name) == name {
 		lend := func() error { return cached.lend(filepath.Join(folder.Root.Name(), name), mode) }
 		if folder.Replace(name, lend) == nil {
 			return true, nil

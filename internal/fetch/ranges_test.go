@@ -20,8 +20,8 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -217,7 +217,7 @@ func TestAnUnfinishedFileGoesWhenItLeavesTheSettings(t *testing.T) {
 }
 
 func TestARecordListsOnlyBytesThatWereSynced(t *testing.T) {
-	c := newCache(linux.New(nil), t.TempDir(), "boot")
+	c := newCache(native.Machine(nil), t.TempDir(), "boot")
 	part := c.newPartial("key")
 	defer part.close(false)
 	check(errors.Join(part.restart(), part.split("e", 10), part.writeAt([]byte("ab"), 0)))

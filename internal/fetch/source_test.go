@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -63,7 +63,7 @@ func TestTheCredentialFollowsFromTheURLAndTheSettings(t *testing.T) {
 			}
 		}
 		var got string
-		chosen, err := New(Config{Machine: linux.New(nil), Settings: s, Metadata: identity.NewService(func(string) string { return "" })}).webSourceOf(file, file.SHA256 != "")
+		chosen, err := New(Config{Machine: native.Machine(nil), Settings: s, Metadata: identity.NewService(func(string) string { return "" })}).webSourceOf(file, file.SHA256 != "")
 		if err != nil {
 			got = failure.From(err).Code.String()
 		} else if got = names[chosen.credential]; chosen.fallback != nil {

@@ -16,8 +16,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -174,7 +174,7 @@ func TestACacheThatCannotBeWrittenIsNotRetried(t *testing.T) {
 
 // transferFrom returns a transfer that takes real pauses, for a test in simulated time.
 func transferFrom(open source, report func(Progress)) *transfer {
-	f := New(Config{Machine: linux.New(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
+	f := New(Config{Machine: native.Machine(nil), Settings: &settings.Settings{CommandToExecute: "true"}})
 	t := must(f.newTransfer(settings.File{URI: "https://files.test/a"}, report))
 	t.open = open
 	return t

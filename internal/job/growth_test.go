@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/fact"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/job"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/listname"
@@ -70,7 +70,7 @@ func pass(t *testing.T, list string, world plan.World) (runs int) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	machine := linux.New(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()})
+	machine := native.Machine(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()})
 	j := job.New(job.Config{Machine: machine, Place: store.HomeOn(machine).Place(listname.Default), Settings: s})
 	defer j.Close()
 	steps, err := j.List(nil)

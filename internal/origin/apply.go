@@ -78,7 +78,7 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 			return failure.New(failure.SettingsUnreadable, secret.Remedy+", or keep the file "+o.Machine.Words().LastingPlace+". "+advicePipe,
 				"%s holds %s, so Afterboot keeps no copy, and it may be gone from there when it is read again after a reboot", path, secret.Holds)
 		case everyoneMayRead(path):
-			return failure.New(failure.SettingsUnreadable, "Give it mode 600.", "%s holds %s, and every user may read it", path, secret.Holds)
+			return failure.New(failure.SettingsUnreadable, adviceMakePrivate, "%s holds %s, and every user may read it", path, secret.Holds)
 		}
 		return nil
 	}
@@ -95,11 +95,6 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 		protected = nil // it is in no file
 	}
 	return cmp.Or(check(req.Files.Public, public), check(req.Files.Protected, protected), o.checkMemory(s))
-}
-
-func everyoneMayRead(path string) bool {
-	info, err := os.Stat(path)
-	return err == nil && info.Mode().Perm()&0o004 != 0
 }
 
 // keepFiles copies each section that holds no secret or has no file, and returns where the settings are read from after that.

@@ -19,10 +19,10 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/sim"
 	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/internal/web"
@@ -129,7 +129,7 @@ func (b *bed) resolve(name string) (*Image, error) {
 
 func (b *bed) download(dir string, blobs ...v1.Descriptor) (last fetch.Progress, err error) {
 	layers := Image{Layers: blobs}.DistinctLayers()
-	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.config.Settings, Registry: b.Client, Metadata: b.config.Metadata})
+	fetcher := fetch.New(fetch.Config{Machine: native.Machine(nil), Settings: b.config.Settings, Registry: b.Client, Metadata: b.config.Metadata})
 	err = fetcher.EnsureLayers(b.t.Context(), must(trust.ParseImage(other+"/app")), layers, dir, func(p fetch.Progress) { last = p })
 	return last, err
 }

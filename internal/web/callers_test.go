@@ -22,12 +22,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/goalstate"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node/kube"
 	"github.com/afterboot/afterboot/internal/registry"
@@ -186,7 +186,7 @@ func newMachine(t *testing.T, n *network) *machine {
 	m.registry = registry.New(registry.Config{Settings: s, Web: m.outside, Metadata: m.metadata})
 	m.secrets = vault.New(vault.Config{Settings: s, Web: m.outside, Metadata: m.metadata})
 	m.fetcher = fetch.New(fetch.Config{
-		Machine: linux.New(nil), Settings: s, CacheDir: m.dir, Registry: m.registry, Web: m.outside, Metadata: m.metadata,
+		Machine: native.Machine(nil), Settings: s, CacheDir: m.dir, Registry: m.registry, Web: m.outside, Metadata: m.metadata,
 	})
 	return m
 }

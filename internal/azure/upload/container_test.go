@@ -15,10 +15,10 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/afterboot/afterboot/integration-test/bed/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/upload"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/output"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
@@ -47,7 +47,7 @@ func TestAnyTextInABlobsNameArrivesAsItIsAndLeavesTheSASAlone(t *testing.T) {
 	}
 	outside, service := web.Outside(s, getenv, func() (string, []string) { return "", nil }), identity.NewService(getenv)
 	defer outside.Close()
-	fetcher := fetch.New(fetch.Config{Machine: linux.New(nil), CacheDir: t.TempDir(), Settings: s, Web: outside, Metadata: service})
+	fetcher := fetch.New(fetch.Config{Machine: native.Machine(nil), CacheDir: t.TempDir(), Settings: s, Web: outside, Metadata: service})
 
 	rapid.Check(t, func(t *rapid.T) {
 		prefix, vm, name := mutate.Text().Draw(t, "prefix")+"p", mutate.Text().Draw(t, "vm"), "1/"+mutate.Text().Draw(t, "step")+".log"

@@ -15,11 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/retry"
 	"github.com/afterboot/afterboot/internal/step"
@@ -155,7 +155,7 @@ func newBed(t *testing.T) *bed {
 	}
 	b.Web, b.Metadata = web.Outside(b.Settings, getenv, func() (string, []string) { return "", nil }), identity.NewService(getenv)
 	t.Cleanup(b.Web.Close)
-	b.Fetcher = fetch.New(fetch.Config{Machine: linux.New(nil), Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
+	b.Fetcher = fetch.New(fetch.Config{Machine: native.Machine(nil), Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
 	b.Secrets = vault.New(vault.Config{Settings: b.Settings, Web: b.Web, Metadata: b.Metadata})
 	b.pause = func(ctx context.Context, d time.Duration) { retry.Pause(ctx, d/500) }
 	return b
