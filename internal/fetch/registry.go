@@ -3,6 +3,7 @@ package fetch
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -34,6 +35,8 @@ type Layer struct {
 	Size   int64  `json:"size"`
 	// Folder says that it is an archive of a folder that was pushed as such.
 	Folder bool `json:"folder,omitempty"`
+	// Foreign is where its image says that it is, if the registry lacks it. Older Windows base images say so.
+	Foreign string `json:"-"`
 }
 
 // LayerPath returns where EnsureLayers puts a layer.
@@ -50,18 +53,37 @@ func (f *Fetcher) EnsureLayers(ctx context.Context, image trust.Image, layers []
 	}
 	return asIfInTurn(ctx, len(layers), report, func(ctx context.Context, i int, report func(Progress)) error {
 		layer := layers[i]
-		file := settings.File{URI: "oci://" + image.String(), Name: "the layer sha256:" + layer.SHA256, SHA256: layer.SHA256}
-		t, err := own.newTransfer(file, func(p Progress) {
-			report(Progress{Name: image.String(), Done: before[i] + p.Done, Total: before[len(layers)], Obstacle: p.Obstacle})
-		})
-		if err != nil {
-			return err
+		from := func(uri string) error {
+			file := settings.File{URI: uri, Name: "the layer sha256:" + layer.SHA256, SHA256: layer.SHA256}
+			t, err := own.newTransfer(file, func(p Progress) {
+				report(Progress{Name: image.String(), Done: before[i] + p.Done, Total: before[len(layers)], Obstacle: p.Obstacle})
+			})
+			if err != nil {
+				return err
+			}
+			t.rank = i
+			t.limit = layer.Size
+			t.isOfImage = true
+			return own.ensure(ctx, t, layer.SHA256)
 		}
-		t.rank = i
-		t.limit = layer.Size
-		t.isOfImage = true
-		return own.ensure(ctx, t, layer.SHA256)
+		err := from("oci://" + image.String())
+		if failure.Has(err, failure.ImageInvalid) && strings.HasPrefix(layer.Foreign, "https://") {
+			return explainForeign(image, from(layer.Foreign))
+		}
+		return err
 	})
+}
+
+func explainForeign(image trust.Image, err error) error {
+	why, ok := errors.AsType[*failure.Error](err)
+	if !ok {
+		return err
+	}
+	advice := "Push the image together with its foreign layers, or build it on a newer base image."
+	if why.Code == failure.UntrustedSource {
+		advice = "Add that location to trustedSources. Or push the image together with its foreign layers."
+	}
+	return retry.Reworded(err, failure.New(why.Code, advice, "cannot pull %s, which keeps a layer outside its registry: %s", image, why))
 }
 
 func (f *Fetcher) layerSource(image trust.Image, sha256 string) source {

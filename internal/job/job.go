@@ -123,7 +123,7 @@ func (j *Job) action(s settings.Step, facts fact.Values) step.Action {
 		}
 		return &pull.Action{
 			Registry: j.registry, Fetcher: j.fetcher, Step: s, Store: j.images, Path: j.Machine.Path, FindRuntime: findRuntime,
-			AsBefore: j.predecessorID != 0,
+			OSVersion: j.Machine.ImageVersion(), AsBefore: j.predecessorID != 0,
 		}
 	}
 	action := j.commandAction(j.Settings, s)

@@ -90,10 +90,20 @@ func (i Image) Root() Document { return *cmp.Or(i.Index, &i.Manifest) }
 // Digest returns the digest that the name stands for, as the registry and `docker pull` show it.
 func (i Image) Digest() string { return i.Root().Descriptor().Digest.String() }
 
+// IsForWindows reports whether its configuration says so.
+func (i Image) IsForWindows() bool {
+	var built v1.Platform
+	return json.Unmarshal(i.Config.Content, &built) == nil && built.OS == "windows" && built.Architecture != ""
+}
+
 // DistinctLayers returns the layers without repeats.
 func (i Image) DistinctLayers() (layers []fetch.Layer) {
 	for _, described := range i.Layers {
-		if layer := (fetch.Layer{SHA256: described.Digest.Hex, Size: described.Size}); !slices.Contains(layers, layer) {
+		layer := fetch.Layer{SHA256: described.Digest.Hex, Size: described.Size}
+		if len(described.URLs) > 0 {
+			layer.Foreign = described.URLs[0]
+		}
+		if !slices.ContainsFunc(layers, func(other fetch.Layer) bool { return other.SHA256 == layer.SHA256 && other.Size == layer.Size }) {
 			layers = append(layers, layer)
 		}
 	}
@@ -150,20 +160,18 @@ func (c *Client) descend(ctx context.Context, name trust.Image, platform v1.Plat
 
 func isMalformed(d v1.Descriptor) bool { return d.Digest.Algorithm != "sha256" || d.Size < 0 }
 
-// manifestFor returns the first manifest of an index that every machine of the platform can run.
+// manifestFor returns the manifest of an index that suits the platform best.
 func (c *Client) manifestFor(ctx context.Context, name trust.Image, document Document, platform v1.Platform) (Document, error) {
 	index, err := v1.ParseIndexManifest(bytes.NewReader(document.Content))
 	if err != nil {
 		return Document{}, invalid(name, "its index is malformed")
 	}
-	baseline := map[string]string{"amd64": "v1", "arm64": "v8"}[platform.Architecture]
+	if entry, found := choose(index.Manifests, platform); found {
+		return c.manifest(ctx, name, entry.Digest.String())
+	}
 	var others []string
 	for _, entry := range index.Manifests {
-		switch p := entry.Platform; {
-		case p == nil && len(index.Manifests) == 1, // its configuration will tell
-			p != nil && p.OS == platform.OS && p.Architecture == platform.Architecture && (p.Variant == "" || p.Variant == baseline):
-			return c.manifest(ctx, name, entry.Digest.String())
-		case p != nil && p.OS != "unknown": // as attestations are marked
+		if p := entry.Platform; p != nil && p.OS != "unknown" { // as attestations are marked
 			others = append(others, p.String())
 		}
 	}

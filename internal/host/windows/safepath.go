@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/afterboot/afterboot/internal/acl"
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 )
@@ -117,7 +118,7 @@ func (e *entry) open(name string, how opening) (*entry, error) {
 	}
 	options := how.options | windows.FILE_OPEN_REPARSE_POINT | windows.FILE_OPEN_FOR_BACKUP_INTENT | windows.FILE_SYNCHRONOUS_IO_NONALERT
 	var handle windows.Handle
-	err = whileInUse(func() error {
+	err = durable.WhileInUse(func() error {
 		return asErrno(windows.NtCreateFile(&handle, how.access|toLook, &object, new(windows.IO_STATUS_BLOCK), nil,
 			windows.FILE_ATTRIBUTE_NORMAL, shareAll, disposition, options, 0, 0))
 	})

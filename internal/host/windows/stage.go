@@ -9,12 +9,12 @@ import (
 	"io/fs"
 	"path/filepath"
 	"strings"
-	"time"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
 
 	"github.com/afterboot/afterboot/internal/acl"
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/host"
@@ -123,7 +123,7 @@ func (s *stagedFile) Commit() error {
 	}
 	defer file.Close()
 	defer fault.Around("replace", filepath.Join(s.dir.Name(), s.name))()
-	err = whileInUse(func() error { return file.renameTo(s.dir, s.name) })
+	err = durable.WhileInUse(func() error { return file.renameTo(s.dir, s.name) })
 	s.isCommitted = err == nil
 	return explainInUse(err)
 }
@@ -161,21 +161,8 @@ func (e *entry) renameTo(dir *entry, name string) error {
 	return asErrno(set(windows.FileRenameInformation, replace))
 }
 
-func isInUse(err error) bool {
-	return errors.Is(err, windows.ERROR_SHARING_VIOLATION) || errors.Is(err, windows.ERROR_ACCESS_DENIED)
-}
-
-// whileInUse waits for a reader or a virus scanner to let go of a file.
-func whileInUse(try func() error) error {
-	for end := time.Now().Add(5 * time.Second); ; time.Sleep(20 * time.Millisecond) {
-		if err := try(); !isInUse(err) || time.Now().After(end) {
-			return err
-		}
-	}
-}
-
 func explainInUse(err error) error {
-	if !isInUse(err) {
+	if !errors.Is(err, windows.ERROR_SHARING_VIOLATION) && !errors.Is(err, windows.ERROR_ACCESS_DENIED) {
 		return err
 	}
 	return failure.New(failure.WriteFailed, "Stop the program that uses it in an earlier step, or check its access list.",

@@ -65,13 +65,16 @@ func writeArchive(w io.Writer, name trust.Image, image *registry.Image, layers s
 	// Docker and Podman keep no digest from an archive, and prune an image that has no tag.
 	tagged := name.Name() + ":" + cmp.Or(name.Tag, strings.Replace(name.Digest, ":", "-", 1))
 	root, manifest := image.Root().Descriptor(), image.Manifest.Descriptor()
+	documents, target := []registry.Document{image.Manifest, image.Config}, manifest
+	// Several entries of an index can suit one Windows. containerd would want them all, and might run another than this.
+	if image.Index != nil && !image.IsForWindows() {
+		documents, target = append(documents, *image.Index), root
+	}
 	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{
-		named(root, tagged), named(root, name.Name()+"@"+root.Digest.String()),
+		named(target, tagged), named(target, name.Name()+"@"+root.Digest.String()),
 	}}
-	documents := []registry.Document{image.Manifest, image.Config}
 	if image.Index != nil {
 		index.Manifests = append(index.Manifests, named(manifest, name.Name()+"@"+manifest.Digest.String()))
-		documents = append(documents, *image.Index)
 	}
 	type dockerManifest struct {
 		Config           string

@@ -35,6 +35,8 @@ type Action struct {
 	Path func(string) string
 	// FindRuntime returns the runtime of a kind, or for none the machine's own.
 	FindRuntime func(settings.Runtime) (host.Runtime, error)
+	// OSVersion is what a Windows image must suit.
+	OSVersion string
 	// AsBefore asks for the images of the step's last run, whatever their tags stand for now.
 	AsBefore bool
 
@@ -103,7 +105,7 @@ func (a *Action) resolve(ctx context.Context, name trust.Image, known *registry.
 		progress(fetch.Progress{Activity: "looking up " + name.String(), Obstacle: obstacle})
 	}
 	tell(nil)
-	return a.Registry.Resolve(ctx, name, v1.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH}, known, tell)
+	return a.Registry.Resolve(ctx, name, v1.Platform{OS: runtime.GOOS, Architecture: runtime.GOARCH, OSVersion: a.OSVersion}, known, tell)
 }
 
 // inputs are sorted, since the order of the images changes nothing.

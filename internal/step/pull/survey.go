@@ -16,7 +16,11 @@ func (a *Action) survey(ctx context.Context, item *item, dir string) (err error)
 	for _, layer := range item.image.Layers {
 		layers = append(layers, fetch.LayerPath(dir, layer.Digest.Hex))
 	}
-	if item.layers, err = extract.Open(ctx, layers); err != nil {
+	layout, checkPath := extract.Plain, "Check the path, which is case-sensitive."
+	if item.image.IsForWindows() {
+		layout, checkPath = extract.Windows, "Give the path as a container sees it."
+	}
+	if item.layers, err = extract.Open(ctx, layers, layout); err != nil {
 		return cannotExtract(ctx, item.name.String(), err)
 	}
 	item.selections = nil
@@ -27,7 +31,7 @@ func (a *Action) survey(ctx context.Context, item *item, dir string) (err error)
 		}
 		selection, err := item.layers.Select(ctx, from, to)
 		if errors.Is(err, extract.ErrAbsent) {
-			return failure.New(failure.ExtractFailed, "Check the path, which is case-sensitive. A link must lead to something within the image.",
+			return failure.New(failure.ExtractFailed, checkPath+" A link must lead to something within the image.",
 				"%s has no file or folder %s", item.name, from)
 		} else if err != nil {
 			return cannotExtract(ctx, item.name.String(), err)

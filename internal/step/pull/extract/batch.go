@@ -45,11 +45,25 @@ type staged struct {
 
 // temporary is the same for each attempt, so that what a crash leaves is replaced by the next.
 func (s staged) temporary() string {
-	sum := sha256.Sum256([]byte(path.Base(s.name)))
+	sum := sha256.Sum256([]byte(hostKey(path.Base(s.name))))
 	return path.Join(path.Dir(s.name), fmt.Sprintf(".afterboot-%x", sum[:12]))
 }
 
 func (s staged) path(name string) string { return filepath.Join(s.root.Name(), name) }
+
+func (s staged) commit() error {
+	if !hostIsWindows {
+		return s.root.Rename(s.temporary(), s.name)
+	}
+	_ = s.root.Remove(s.aside()) // if there is one, and it has ended
+	return durable.WhileInUse(func() error {
+		err := s.root.Rename(s.temporary(), s.name)
+		if err != nil && s.replaceRunning() == nil {
+			return nil
+		}
+		return err
+	})
+}
 
 // Stage checks the selections of one image as Check does, writes them beside their destinations, and syncs them.
 func (b *Batch) Stage(ctx context.Context, image *Image, selections []*Selection) error {
@@ -194,7 +208,7 @@ func (b *Batch) Commit() (err error) {
 	changed := map[string]bool{}
 	for _, file := range b.staged {
 		fault.At("before", "replace", file.path(file.name))
-		if err := file.root.Rename(file.temporary(), file.name); err != nil {
+		if err := file.commit(); err != nil {
 			return fmt.Errorf("cannot replace %s: %w", file.path(file.name), err)
 		}
 		fault.At("after", "replace", file.path(file.name))

@@ -67,11 +67,11 @@ func (c claims) addFolder(dir string) (string, error) {
 }
 
 func (c claims) take(actual string, wanted claim) error {
-	if other, taken := c[actual]; taken && (!other.folder || !wanted.folder) {
+	if other, taken := c[hostKey(actual)]; taken && (!other.folder || !wanted.folder) {
 		return failure.New(failure.ExtractFailed, "Give each a destination of its own.",
 			"%s and %s are one place on the host, and the step writes both", other.path, wanted.path)
 	}
-	c[actual] = wanted
+	c[hostKey(actual)] = wanted
 	return nil
 }
 
@@ -83,6 +83,7 @@ func (i item) fits(actual, shown string) error {
 		return nil
 	case err != nil:
 		return err
+	case i.mode.IsDir() && i.name == ".": // addFolder has judged it, and it may be a junction
 	case i.mode.IsDir() && !old.IsDir():
 		return inTheWay(shown, "is a folder in the image, and a file or a link on the host")
 	case i.mode.IsRegular() && i.name == "." && leadsToFolder(actual):

@@ -68,7 +68,7 @@ func open(t testing.TB, layers ...[]byte) (*extract.Image, error) {
 		files = append(files, filepath.Join(dir, strconv.Itoa(i)))
 		check(os.WriteFile(files[i], layer, 0o600))
 	}
-	return extract.Open(t.Context(), files)
+	return extract.Open(t.Context(), files, extract.Plain)
 }
 
 // stage takes layers with ";" between them, and pairs of paths.

@@ -30,7 +30,8 @@ var ErrDamaged = errors.New("a layer cannot be unpacked")
 
 // Image is a stack of layers.
 type Image struct {
-	layers []string     // their files, lowest first
+	layers []string // their files, lowest first
+	layout Layout
 	used   archive.Size // what they have expanded to so far
 
 	scope     *scope
@@ -52,8 +53,8 @@ type entry struct {
 }
 
 // Open reads each layer once, and lists its entries in a file beside it.
-func Open(ctx context.Context, layers []string) (*Image, error) {
-	image := &Image{layers: layers, scope: &scope{children: map[string]*scope{}}, root: newFolder(), stale: true}
+func Open(ctx context.Context, layers []string, layout Layout) (*Image, error) {
+	image := &Image{layers: layers, layout: layout, scope: &scope{children: map[string]*scope{}}, root: newFolder(""), stale: true}
 	for i := range layers {
 		if err := image.list(ctx, i); err != nil {
 			return nil, err
@@ -77,7 +78,10 @@ func (im *Image) list(ctx context.Context, layer int) error {
 		if err := im.count(header); err != nil || header.Typeflag == tar.TypeXGlobalHeader {
 			return true, err
 		}
-		return true, encoder.Encode(entry{at, path.Clean("/" + header.Name), header.Typeflag, header.Linkname, modeOf(header)})
+		if e, isAmongFiles := im.layout.entryOf(at, header); isAmongFiles {
+			return true, encoder.Encode(e)
+		}
+		return true, nil
 	})
 	return errors.Join(err, buffered.Flush(), file.Close())
 }
@@ -91,7 +95,7 @@ func modeOf(header *tar.Header) fs.FileMode {
 	if header.Gid == 0 {
 		keep |= fs.ModeSetgid
 	}
-	return header.FileInfo().Mode() & keep
+	return hostMode(header.FileInfo().Mode() & keep)
 }
 
 // entries calls visit with each entry that Open listed for a layer.

@@ -51,6 +51,7 @@ type item struct {
 //
 // Symbolic links are followed within the image. In a folder, a link to something else in that
 // folder stays a link, made relative, and a link to a file elsewhere in the image becomes a copy.
+// On Windows every link to a file does.
 func (im *Image) Select(ctx context.Context, from, to string) (*Selection, error) {
 	s := &Selection{image: im, to: filepath.Clean(to)}
 	base, n := im.resolve(from)
@@ -88,8 +89,12 @@ func (s *Selection) add(name string, n *node) {
 		s.addLink(name)
 	case n.Type == tar.TypeDir:
 		s.items = append(s.items, item{name: name, mode: n.Mode | fs.ModeDir})
-		for _, child := range slices.Sorted(maps.Keys(n.children)) {
-			s.add(path.Join(name, child), n.children[child])
+		for _, key := range slices.Sorted(maps.Keys(n.children)) {
+			if child := n.children[key]; hostTakes(child.name) {
+				s.add(path.Join(name, child.name), child)
+			} else {
+				s.leaveOut(path.Join(name, child.name), "a name that no file can have on Windows")
+			}
 		}
 	default:
 		s.leaveOut(name, "a device, a pipe or a hard link to nothing")
@@ -103,7 +108,9 @@ func (s *Selection) addLink(name string) {
 	switch {
 	case n == nil:
 		s.leaveOut(name, "a link to nothing in the image")
-	case inside:
+	case hostIsWindows && n.Type == tar.TypeDir:
+		s.leaveOut(name, "a link to a folder")
+	case inside && !hostIsWindows:
 		// It goes up and down through real folders only, so it cannot lead out on the host either.
 		relative, _ := filepath.Rel(path.Dir(link), target) // both are absolute
 		s.items = append(s.items, item{name: name, mode: fs.ModeSymlink, target: relative})

@@ -18,11 +18,12 @@ const (
 // node is what a path holds. A hard link has its target's entry.
 type node struct {
 	entry
-	children map[string]*node
+	name     string           // as its folder spells it
+	children map[string]*node // by their keys
 }
 
-func newFolder() *node {
-	return &node{entry: entry{Type: tar.TypeDir, Mode: 0o755}, children: map[string]*node{}}
+func newFolder(name string) *node {
+	return &node{entry: entry{Type: tar.TypeDir, Mode: 0o755}, name: name, children: map[string]*node{}}
 }
 
 // scope is the part of a folder that has been looked at. Only that is held in memory.
@@ -45,7 +46,7 @@ func (s *scope) reach(parts []string) int {
 // If the scope had to grow, the image is stale, and no answer can be relied on until it is stacked again.
 func (im *Image) look(name string, whole bool) *node {
 	s := im.scope
-	for _, part := range segments(name) {
+	for _, part := range segments(im.layout.key(name)) {
 		if s.whole {
 			break
 		}
@@ -64,7 +65,7 @@ func (im *Image) look(name string, whole bool) *node {
 
 func (im *Image) find(name string) *node {
 	n := im.root
-	for _, part := range segments(name) {
+	for _, part := range segments(im.layout.key(name)) {
 		if n = n.children[part]; n == nil {
 			break
 		}
@@ -76,7 +77,7 @@ func (im *Image) find(name string) *node {
 func (im *Image) stack(ctx context.Context) error {
 	im.stackings++
 	im.scope.whole = im.scope.whole || im.stackings > maxStackings
-	im.root = newFolder()
+	im.root = newFolder("")
 	im.stale = false
 	for layer := range im.layers {
 		// Whiteouts come first wherever they stand, since they hide only what lower layers hold.
@@ -102,14 +103,14 @@ func (im *Image) hide(e entry) {
 	case base == opaqueMarker:
 		clear(folder.children)
 	default:
-		delete(folder.children, hidden)
+		delete(folder.children, im.layout.key(hidden))
 	}
 }
 
 // put adds an entry. As in an overlay, whatever it lies under becomes a folder, so nothing is written through a link.
 func (im *Image) put(e entry) {
 	name, _, isWhiteout := strings.Cut(e.Path, "/"+whiteoutPrefix)
-	parts := segments(name)
+	parts, spelt := segments(im.layout.key(name)), segments(name)
 	reach := im.scope.reach(parts)
 	// A hard link is a copy of what its target is now, whatever becomes of that later. A link to nothing stays a link.
 	if e.Type == tar.TypeLink && reach == len(parts) {
@@ -122,9 +123,9 @@ func (im *Image) put(e entry) {
 		isEntry := i == len(parts)-1 && !isWhiteout
 		switch child := n.children[part]; {
 		case isEntry && e.Type != tar.TypeDir:
-			n.children[part] = &node{entry: e}
+			n.children[part] = &node{entry: e, name: spelt[i]}
 		case child == nil || child.Type != tar.TypeDir:
-			n.children[part] = newFolder()
+			n.children[part] = newFolder(spelt[i])
 		}
 		if n = n.children[part]; isEntry {
 			n.entry = e
