@@ -1,13 +1,16 @@
 VERSION   ?= 0.2.0
 PUBLISHER := Afterboot.Extensions
 TYPE      := Afterboot
+WINDOWS_TYPE := $(TYPE)Windows
 PACKAGE   := dist/Afterboot-$(VERSION).zip
 RELEASE   := dist/$(VERSION)
 ARCHES    := amd64 arm64
-OFFLINE   := darwin-amd64 darwin-arm64 windows-amd64
+OFFLINE   := darwin-amd64 darwin-arm64
 BENCH     ?= .
-BUILD     := go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(TYPE)'
-MKRELEASE := go run ./manifest/mkrelease -publisher '$(PUBLISHER)' -type '$(TYPE)' -version '$(VERSION)' -arches '$(ARCHES)' $(RELEASE)
+BUILD_AS   = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(1)'
+BUILD     := $(call BUILD_AS,$(TYPE))
+BUILD_WINDOWS := GOOS=windows GOARCH=amd64 $(call BUILD_AS,$(WINDOWS_TYPE))
+MKRELEASE := go run ./manifest/mkrelease -publisher '$(PUBLISHER)' -type '$(TYPE)' -windows-type '$(WINDOWS_TYPE)' -version '$(VERSION)' -arches '$(ARCHES)' $(RELEASE)
 CHECKSUMS := cd $(RELEASE) && rm -f SHA256SUMS && export LC_ALL=C && sha256sum -- * >SHA256SUMS
 
 # Each folder of tests runs enough at once to use every core, so a second only fills the first one's pauses.
@@ -23,9 +26,10 @@ export GOFLAGS     := $(shell go env GOFLAGS) -trimpath -buildvcs=false
 build:
 	$(BUILD) -o bin/ ./cmd/afterboot ./cmd/afterboot-sim
 
-# For tests that kill it at its fault points.
+# For tests that kill it at its fault points. The second is for Windows.
 bin/afterboot-faults:
 	$(BUILD) -tags faults -o $@ ./cmd/afterboot
+	$(BUILD_WINDOWS) -tags faults -o $@.exe ./cmd/afterboot
 
 # For tests of the upgrade from it. This needs the repository's history.
 bin/afterboot-0.1.0:
@@ -36,21 +40,22 @@ bin/afterboot-0.1.0:
 	cp .cache/0.1.0/bin/afterboot $@
 	rm -rf .cache/0.1.0 .cache/0.1.0.tar
 
-# The zip that the guest agent installs, and a folder with all that a release offers, the image and the chart included.
+# The zips that the guest agents install, and a folder with all that a release offers, the image and the chart included.
 package:
 	rm -rf $(RELEASE)
 	for arch in $(ARCHES); do \
 		GOOS=linux GOARCH=$$arch $(BUILD) -o $(RELEASE)/afterboot-linux-$$arch ./cmd/afterboot || exit; \
 	done
+	$(BUILD_WINDOWS) -o $(RELEASE)/afterboot-windows-amd64.exe ./cmd/afterboot
 	$(MKRELEASE)
 	$(CHECKSUMS)
-	cp $(RELEASE)/$(notdir $(PACKAGE)) $(PACKAGE)
+	cp $(RELEASE)/Afterboot-*.zip dist/
 
-# The same folder with binaries for macOS and Windows too, which check and render settings and show a fleet.
+# The same folder with binaries for macOS too, which check and render settings and show a fleet.
 release: package
 	for target in $(OFFLINE); do \
 		export GOOS=$${target%-*} GOARCH=$${target#*-}; \
-		$(BUILD) -o $(RELEASE)/afterboot-$$target$$(go env GOEXE) ./cmd/afterboot || exit; \
+		$(BUILD) -o $(RELEASE)/afterboot-$$target ./cmd/afterboot || exit; \
 	done
 	$(MKRELEASE)
 	$(CHECKSUMS)

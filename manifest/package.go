@@ -1,4 +1,4 @@
-// Package manifest builds a release: the zip that the guest agent installs, the templates that publish it,
+// Package manifest builds a release: the zips that the guest agents install, the templates that publish them,
 // and the image and the chart for Kubernetes.
 package manifest
 
@@ -23,7 +23,7 @@ const launcherPath = "bin/afterboot"
 // builtAt stands in for the time of a build, which would make each one differ.
 var builtAt = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// Zip returns the package that the guest agent installs. It takes HandlerManifest.json and LICENSE from
+// Zip returns the package that the Linux guest agent installs. It takes HandlerManifest.json and LICENSE from
 // a checkout, and the binaries from a release folder. The same content always gives the same bytes.
 func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
 	manifest, manifestErr := fs.ReadFile(checkout, "HandlerManifest.json")
@@ -39,6 +39,10 @@ func (e Extension) Zip(checkout, release fs.FS) ([]byte, error) {
 		}
 		files[launcherPath+"-"+arch] = binary
 	}
+	return zipOf(files)
+}
+
+func zipOf(files map[string][]byte) ([]byte, error) {
 	var zipped bytes.Buffer
 	archive := zip.NewWriter(&zipped)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

@@ -12,13 +12,14 @@ import (
 )
 
 func contoso() manifest.Extension {
-	return manifest.Extension{Publisher: "Contoso.Platform", Type: "Setup", Version: "1.2.3", Arches: []string{"arm64", "amd64"}}
+	return manifest.Extension{Publisher: "Contoso.Platform", Type: "Setup", WindowsType: "SetupWindows", Version: "1.2.3", Arches: []string{"arm64", "amd64"}}
 }
 
 func TestTheTemplatesNameThePublishersExtensionAndItsVersion(t *testing.T) {
 	type identifier struct{ Publisher, Type string }
 	type properties struct {
 		Identifier             identifier
+		SupportedOS            string
 		SupportedArchitectures []string
 	}
 	type resource struct {
@@ -41,7 +42,11 @@ func TestTheTemplatesNameThePublishersExtensionAndItsVersion(t *testing.T) {
 		"extension.json": {{"Microsoft.Compute/sharedVMExtensions", "Contoso.Platform.Setup",
 			properties{Identifier: identifier{"Contoso.Platform", "Setup"}}}},
 		"version.json": {{"Microsoft.Compute/sharedVMExtensions/versions", "Contoso.Platform.Setup/1.2.3",
-			properties{SupportedArchitectures: []string{"x64", "arm64"}}}},
+			properties{SupportedOS: "Linux", SupportedArchitectures: []string{"x64", "arm64"}}}},
+		"extension-windows.json": {{"Microsoft.Compute/sharedVMExtensions", "Contoso.Platform.SetupWindows",
+			properties{Identifier: identifier{"Contoso.Platform", "SetupWindows"}}}},
+		"version-windows.json": {{"Microsoft.Compute/sharedVMExtensions/versions", "Contoso.Platform.SetupWindows/1.2.3",
+			properties{SupportedOS: "Windows", SupportedArchitectures: []string{"x64"}}}},
 	}
 	if d := cmp.Diff(want, got); d != "" {
 		t.Error(d)
@@ -59,6 +64,8 @@ func TestAnExtensionThatAzureCouldNotNameIsRefused(t *testing.T) {
 		{"publisher", func(e *manifest.Extension) { e.Publisher, e.Version = `Contoso"`, "devel" }},
 		{"type", func(e *manifest.Extension) { e.Type = "[type]" }},
 		{"type", func(e *manifest.Extension) { e.Type = strings.Repeat("a", 256) }},
+		{"Windows type", func(e *manifest.Extension) { e.WindowsType = "" }},
+		{"Windows type", func(e *manifest.Extension) { e.WindowsType = "setup" }},
 		{"architecture", func(e *manifest.Extension) { e.Arches = nil }},
 		{"riscv64", func(e *manifest.Extension) { e.Arches = []string{"amd64", "riscv64"} }},
 	} {

@@ -34,28 +34,46 @@ const maxName = 255
 // Extension is one version of the extension, as a publisher registers it.
 type Extension struct {
 	Publisher, Type, Version string
-	// Arches has the GOARCH of each binary in the package.
+	// WindowsType is the type of the Windows package. Azure takes one zip and one system for a version of a type.
+	WindowsType string
+	// Arches has the GOARCH of each binary in the Linux package.
 	Arches []string
 }
 
-// Templates returns two ARM templates by their file names: extension.json registers the publisher's
-// type, once, and version.json publishes this version of it.
+// offer is one system's package, as the templates describe it.
+type offer struct {
+	Publisher, Type, Version, OS string
+	// Architectures has Azure's names, as a JSON list.
+	Architectures string
+}
+
+// Templates returns ARM templates by their file names: extension.json registers the publisher's type, once,
+// and version.json publishes this version of it. Two more, which end in -windows.json, do that for WindowsType.
 func (e Extension) Templates() (map[string][]byte, error) {
-	_, err := e.Architectures()
-	if err := errors.Join(checkName("publisher", e.Publisher), checkName("type", e.Type), err); err != nil {
+	architectures, err := e.architectures()
+	err = errors.Join(checkName("publisher", e.Publisher), checkName("type", e.Type), checkName("Windows type", e.WindowsType), err)
+	if err != nil {
 		return nil, err
+	}
+	if strings.EqualFold(e.Type, e.WindowsType) {
+		return nil, fmt.Errorf("the Windows type must differ from the type for Linux, %q", e.Type)
 	}
 	if !versionForm.MatchString(e.Version) {
 		return nil, fmt.Errorf("%w, not %q", ErrUnpublishable, e.Version)
 	}
 	// The checks leave nothing that JSON or an ARM expression would need to have escaped.
 	files := map[string][]byte{}
-	for _, t := range templates.Templates() {
-		var text bytes.Buffer
-		if err := t.Execute(&text, e); err != nil {
-			return nil, err
+	for ending, offered := range map[string]offer{
+		".json":         {e.Publisher, e.Type, e.Version, "Linux", architectures},
+		"-windows.json": {e.Publisher, e.WindowsType, e.Version, "Windows", `["x64"]`},
+	} {
+		for _, t := range templates.Templates() {
+			var text bytes.Buffer
+			if err := t.Execute(&text, offered); err != nil {
+				return nil, err
+			}
+			files[strings.TrimSuffix(t.Name(), ".json.tmpl")+ending] = text.Bytes()
 		}
-		files[strings.TrimSuffix(t.Name(), ".tmpl")] = text.Bytes()
 	}
 	return files, nil
 }
@@ -67,8 +85,8 @@ func checkName(what, name string) error {
 	return nil
 }
 
-// Architectures returns Azure's names for e.Arches, as a JSON list.
-func (e Extension) Architectures() (string, error) {
+// architectures returns Azure's names for e.Arches, as a JSON list.
+func (e Extension) architectures() (string, error) {
 	if len(e.Arches) == 0 {
 		return "", errors.New("the package needs at least one architecture")
 	}

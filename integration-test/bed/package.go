@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -26,7 +27,7 @@ func Checkout(t testing.TB) string {
 	return ""
 }
 
-// Package returns the path of the zip under test: AFTERBOOT_PACKAGE, or the only one in dist/.
+// Package returns the path of the zip under test: AFTERBOOT_PACKAGE, or the only one for Linux in dist/.
 func Package(t testing.TB) string {
 	t.Helper()
 	if path := os.Getenv("AFTERBOOT_PACKAGE"); path != "" {
@@ -34,10 +35,19 @@ func Package(t testing.TB) string {
 	}
 	found, err := filepath.Glob(filepath.Join(Checkout(t), "dist", "Afterboot-*.zip"))
 	Must(t, err)
+	found = slices.DeleteFunc(found, func(path string) bool { return strings.HasSuffix(path, windowsEnding) })
 	if len(found) != 1 {
 		t.Fatalf("dist/ holds %d packages: run `make test`, or `make package` and set AFTERBOOT_PACKAGE to the zip's absolute path", len(found))
 	}
 	return found[0]
+}
+
+const windowsEnding = "-windows.zip"
+
+// WindowsPackage returns the path of the zip for Windows, which lies beside Package.
+func WindowsPackage(t testing.TB) string {
+	t.Helper()
+	return strings.TrimSuffix(Package(t), ".zip") + windowsEnding
 }
 
 // FaultyBinary returns the path of the build with fault points.

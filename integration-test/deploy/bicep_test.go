@@ -130,7 +130,7 @@ func TestEveryARMTemplateFitsAzuresTypesUnlessItIsMisspelled(t *testing.T) {
 	t.Parallel()
 	templates := armExamples(t)
 	templates["misspelled"] = misspell(templates["examples/deploy/arm/vm.json"])
-	publishing, err := manifest.Extension{Publisher: "Contoso.Platform", Type: "Afterboot", Version: "1.2.3", Arches: []string{"amd64"}}.Templates()
+	publishing, err := manifest.Extension{Publisher: "Contoso.Platform", Type: "Afterboot", WindowsType: "AfterbootWindows", Version: "1.2.3", Arches: []string{"amd64"}}.Templates()
 	bed.Must(t, err)
 	for name, text := range publishing {
 		templates[name] = string(text)

@@ -45,7 +45,10 @@ func TestStressAReleaseIsTheSameWhereverItIsBuilt(t *testing.T) {
 	}
 
 	binary := "afterboot-linux-" + runtime.GOARCH
-	want := "Afterboot-1.2.3.zip: OK\nafterboot-chart-1.2.3.tgz: OK\nafterboot-image-1.2.3.tar: OK\n" + binary + ": OK\nextension.json: OK\nversion.json: OK\n"
+	want := strings.Join([]string{
+		"Afterboot-1.2.3-windows.zip", "Afterboot-1.2.3.zip", "afterboot-chart-1.2.3.tgz", "afterboot-image-1.2.3.tar", binary,
+		"afterboot-windows-amd64.exe", "extension-windows.json", "extension.json", "version-windows.json", "version.json", "",
+	}, ": OK\n")
 	if got := run(t, nil, "env", "-C", second, "sha256sum", "-c", "SHA256SUMS").must(t); got != want {
 		t.Errorf("sha256sum says:\n%s", got)
 	}

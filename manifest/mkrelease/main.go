@@ -1,7 +1,7 @@
-// Mkrelease completes a release folder that holds the binaries: it adds the extension package, the
+// Mkrelease completes a release folder that holds the binaries: it adds the extension packages, the
 // publishing templates, the image and the Helm chart. `make package` runs it from the top of the checkout:
 //
-//	mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER
+//	mkrelease -publisher NAME -type NAME -windows-type NAME -version VERSION -arches 'ARCH...' FOLDER
 package main
 
 import (
@@ -20,8 +20,9 @@ func main() {
 	var e manifest.Extension
 	flag.StringVar(&e.Publisher, "publisher", "", "the `NAME` that Azure gave the publisher")
 	flag.StringVar(&e.Type, "type", "", "the extension's `NAME` under that publisher")
+	flag.StringVar(&e.WindowsType, "windows-type", "", "the `NAME` of the extension for Windows")
 	flag.StringVar(&e.Version, "version", "", "the package's `VERSION`")
-	arches := flag.String("arches", "", "each `GOARCH` in the package, with spaces between them")
+	arches := flag.String("arches", "", "each `GOARCH` in the Linux package, with spaces between them")
 	flag.Parse()
 	e.Arches = strings.Fields(*arches)
 	if err := run(e, flag.Args()); err != nil {
@@ -32,7 +33,7 @@ func main() {
 
 func run(e manifest.Extension, args []string) error {
 	if len(args) != 1 {
-		return errors.New("usage: mkrelease -publisher NAME -type NAME -version VERSION -arches 'ARCH...' FOLDER")
+		return errors.New("usage: mkrelease -publisher NAME -type NAME -windows-type NAME -version VERSION -arches 'ARCH...' FOLDER")
 	}
 	folder := args[0]
 	files, err := e.Templates()
@@ -44,6 +45,10 @@ func run(e manifest.Extension, args []string) error {
 		return err
 	}
 	files["Afterboot-"+e.Version+".zip"], err = e.Zip(os.DirFS("."), os.DirFS(folder))
+	if err != nil {
+		return err
+	}
+	files["Afterboot-"+e.Version+"-windows.zip"], err = manifest.WindowsZip(os.DirFS("."), os.DirFS(folder))
 	if err != nil {
 		return err
 	}
