@@ -33,14 +33,20 @@ var probeCommands = map[string]string{
 
 // NewProbe installs the commands on the disk at root.
 func NewProbe(t *testing.T, root string) Probe {
-	p := Probe{T: t, dir: filepath.Join(root, ProbeDir)}
-	Must(t, os.Mkdir(p.dir, 0o755))
-	Must(t, os.WriteFile(p.ProbeFile("ledger"), nil, 0o666))
-	Must(t, os.Chmod(p.ProbeFile("ledger"), 0o666)) // for steps with a user of their own
+	p := NewProbeFolder(t, root)
 	for name, body := range probeCommands {
 		script := fmt.Sprintf("#!/bin/sh\nprobe=${0%%/usr/local/bin/*}/%s\n%s\n", ProbeDir, body)
 		WriteProgram(t, filepath.Join(root, "usr/local/bin", name), script)
 	}
+	return p
+}
+
+// NewProbeFolder is NewProbe for a machine that has the commands in a form of its own.
+func NewProbeFolder(t *testing.T, root string) Probe {
+	p := Probe{T: t, dir: filepath.Join(root, ProbeDir)}
+	Must(t, os.Mkdir(p.dir, 0o755))
+	Must(t, os.WriteFile(p.ProbeFile("ledger"), nil, 0o666))
+	Must(t, os.Chmod(p.ProbeFile("ledger"), 0o666)) // for steps with a user of their own
 	return p
 }
 

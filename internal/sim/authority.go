@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
-	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"net"
@@ -23,7 +22,7 @@ type keyPair struct {
 
 // certify gives a key a certificate for a month. Without an issuer it is self-signed.
 func certify(key crypto.Signer, name string, template *x509.Certificate, issuer *keyPair) (keyPair, error) {
-	template.Subject = pkix.Name{CommonName: "Afterboot simulator " + name}
+	template.Subject.CommonName = "Afterboot simulator " + name
 	template.NotBefore = time.Now().Add(-time.Hour)
 	template.NotAfter = time.Now().AddDate(0, 1, 0)
 	issuer = cmp.Or(issuer, &keyPair{template, key})

@@ -5,6 +5,8 @@ import (
 	"crypto/rsa"
 	"crypto/sha1"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,7 +28,10 @@ func NewTenant() (*Tenant, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the tenant's key: %w", err)
 	}
-	pair, err := certify(key, "tenant", &x509.Certificate{KeyUsage: x509.KeyUsageKeyEncipherment}, nil)
+	// Azure's has this as a domain component of its subject.
+	mark := pkix.AttributeTypeAndValue{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: "Windows Azure CRP Certificate Generator"}
+	subject := pkix.Name{ExtraNames: []pkix.AttributeTypeAndValue{mark}}
+	pair, err := certify(key, "tenant", &x509.Certificate{Subject: subject, KeyUsage: x509.KeyUsageKeyEncipherment}, nil)
 	return &Tenant{pair}, err
 }
 
