@@ -1,4 +1,4 @@
-//go:build !linux
+//go:build !linux && !windows
 
 package main
 
@@ -8,7 +8,7 @@ import "github.com/spf13/cobra"
 // Kubernetes libraries, out of these builds.
 type platform struct{}
 
-func (a *cli) addMachineCommands(root *cobra.Command) { a.addLinuxOnly(root) }
+func (a *cli) addMachineCommands(root *cobra.Command) { a.addAbsent(root) }
 
 func (*cli) completeStep(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	return nil, cobra.ShellCompDirectiveNoFileComp

@@ -1,4 +1,4 @@
-// Afterboot runs a list of steps on a Linux VM, across reboots, and again only where they changed.
+// Afterboot runs a list of steps on a Linux or Windows VM, across reboots, and again only where they changed.
 package main
 
 import (
@@ -47,26 +47,32 @@ func main() {
 	version = buildinfo.Version(version)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	a := &cli{stdout: os.Stdout, stderr: os.Stderr}
-	code := a.main(ctx, os.Args[1:])
+	code := asProcess(ctx, func(ctx context.Context) int { return int(a.main(ctx, os.Args[1:])) })
 	stop()
-	os.Exit(int(code))
+	os.Exit(code)
 }
 
 func (a *cli) main(ctx context.Context, args []string) exit {
 	parsed := false
+	leave := func() {}
+	defer func() { leave() }()
 	root := &cobra.Command{
 		Use:   "afterboot",
 		Short: "Run configuration steps on a VM, across reboots, and again only where they changed",
-		Long: `Afterboot runs a list of steps on a Linux VM. It checkpoints each one, goes on after
-reboots, and on an update repeats only what changed.
+		Long: `Afterboot runs a list of steps on a Linux or Windows VM. It checkpoints each one, goes on
+after reboots, and on an update repeats only what changed.
 
 Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished.`,
 		Example: `  afterboot validate settings.yaml --protected secrets.yaml
   afterboot render settings.yaml > settings.json`,
-		Version:          version,
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(command *cobra.Command, _ []string) (err error) {
+			parsed = true
+			leave, err = enter(command)
+			return err
+		},
 	}
 	cobra.EnableCommandSorting = false
 	addGroup(root, "settings", "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.fleetCommand())

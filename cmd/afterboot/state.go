@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux || windows
 
 package main
 
@@ -42,7 +42,7 @@ func (a *cli) cleanCommand() *cobra.Command {
 		Short: "Forget all that has run, to prepare an image",
 		Long: `Remove the checkpoint, the downloads, the steps' folders and their logs. What the steps did
 stays, and all of them run again with the next settings. A machine with named lists needs --name or --all.`,
-		Example: a.asRoot("clean --all && ") + a.words.AsAdministrator + " " + a.words.Deprovision,
+		Example: a.asRoot("clean --all && ") + a.words.AsAdministrator + a.words.Deprovision,
 		Args:    cobra.NoArgs,
 	}
 	all := command.Flags().Bool(allFlag, false, "clean every list")

@@ -4,6 +4,7 @@
 package acl
 
 import (
+	"strings"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -37,6 +38,27 @@ func MkdirPrivate(dir string) error {
 	}
 	if err != nil {
 		return &fs.PathError{Op: "mkdir", Path: dir, Err: err}
+	}
+	return nil
+}
+
+// MakePrivate gives a file or folder the access list Private, unless it has that already. All below it follows.
+func MakePrivate(path string) error {
+	private, err := windows.SecurityDescriptorFromString(Private)
+	if err != nil {
+		return err
+	}
+	present, err := windows.GetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
+	if err == nil && strings.Replace(present.String(), "D:PAI", "D:P", 1) == Private { // Windows adds AI, for "passes entries on"
+		return nil
+	}
+	list, _, err := private.DACL()
+	if err == nil {
+		const what = windows.DACL_SECURITY_INFORMATION | windows.PROTECTED_DACL_SECURITY_INFORMATION
+		err = windows.SetNamedSecurityInfo(path, windows.SE_FILE_OBJECT, what, nil, nil, list, nil)
+	}
+	if err != nil {
+		return &fs.PathError{Op: "set the access list of", Path: path, Err: err}
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ type Env []string
 // Get returns a variable's value, or "".
 func (e Env) Get(name string) string {
 	for _, pair := range slices.Backward(e) {
-		if value, ok := strings.CutPrefix(pair, name+"="); ok {
+		if other, value, _ := strings.Cut(pair, "="); sameVariable(other, name) {
 			return value
 		}
 	}
@@ -25,7 +25,7 @@ func (e Env) Get(name string) string {
 
 // With returns a copy in which name has this value.
 func (e Env) With(name, value string) Env {
-	return append(e.filter(func(other string) bool { return other != name }), name+"="+value)
+	return append(e.filter(func(other string) bool { return !sameVariable(other, name) }), name+"="+value)
 }
 
 // Inheritable returns all variables but those that describe a step, which this process may be part of.

@@ -95,7 +95,9 @@ type Words struct {
 	ShowKubelet string
 	// LastingPlace ends the sentence "Keep the file ...", for a file that is private and lasts.
 	LastingPlace string
-	// AsAdministrator is what goes before a command to give it all rights.
+	// Administrator is who has all rights, and BecomeAdministrator ends the sentence "This command needs ...".
+	Administrator, BecomeAdministrator string
+	// AsAdministrator is what goes before a command to give it all rights, with a space at its end, or "".
 	AsAdministrator string
 	// Deprovision is the command that prepares the machine for being captured as an image.
 	Deprovision string

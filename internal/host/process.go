@@ -6,6 +6,7 @@ import (
 	"github.com/afterboot/afterboot/settings"
 	"io"
 	"os"
+	"time"
 )
 
 // Processes runs commands and ends them.
@@ -31,6 +32,33 @@ const LogCommand = "log"
 // ErrAbandoned makes Run return and leave the command running, if it is the cause of the context's end.
 var ErrAbandoned = errors.New("the command was left running")
 
+// lastWords is how long a cancelled command has to end by itself. A script whose
+// last line reboots is about to, and its success should be recorded rather than cut off.
+const lastWords = 500 * time.Millisecond
+
+// Await is for Run. It returns what wait returns, unless ctx ends first, and then ctx's cause.
+// With cutOff, the caller must end the command's processes.
+func Await(ctx context.Context, wait func() error) (cutOff bool, err error) {
+	ended := make(chan error, 1)
+	go func() { ended <- wait() }()
+	select {
+	case err := <-ended:
+		return false, err
+	case <-ctx.Done():
+	}
+	if errors.Is(context.Cause(ctx), ErrAbandoned) {
+		return false, ErrAbandoned
+	}
+	select {
+	case err := <-ended:
+		if err == nil {
+			return false, nil
+		}
+	case <-time.After(lastWords):
+	}
+	return true, context.Cause(ctx)
+}
+
 // Command is a script and all that it runs with.
 type Command struct {
 	Script []byte
@@ -39,7 +67,7 @@ type Command struct {
 	Shell settings.Shell
 	// Arguments, if set, are a program and its arguments, which are started in place of a script.
 	Arguments []string
-	// Protected keeps Script off the disk.
+	// Protected keeps Script off the disk or, where the system has no files in memory, takes it off as soon as it has run.
 	Protected bool
 	Dir       string
 	// StandIn, if it is set, is what the command finds at Dir.
@@ -79,6 +107,8 @@ type StandIn struct {
 type Exit struct {
 	Code   int    // -1 after a signal
 	Signal string // the signal's name
+	// NeedsReboot says that Code is this system's way to say "done, then reboot".
+	NeedsReboot bool
 	// Barred is set if a program could not be run because the command's folder allows none. It says why, as a clause.
 	Barred string
 	// Meaning explains a Code that the system gives by itself, as a clause. Advice says what to do about it.

@@ -9,6 +9,8 @@ const NewVMTime = time.Hour
 type Provisioning interface {
 	// Awaited returns what a waitFor condition is still waiting for, or "" once it holds.
 	Awaited(condition string) string
+	// SetupUnfinished reports whether the system is still installing itself, which a reboot could break for good.
+	SetupUnfinished() bool
 	// CloudInitAtWork reports whether a stage of cloud-init is running, or is still to come in this boot.
 	CloudInitAtWork() bool
 	// CloudInitFinished reports whether cloud-init has run to its end in this boot.

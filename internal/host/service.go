@@ -21,6 +21,12 @@ const (
 // ErrNoTimers means that nothing on this machine can run a command at intervals.
 var ErrNoTimers = errors.New("there is no service manager to keep a timer")
 
+// FirstCheckAfter gives a machine its checks although it never stays up for a whole interval.
+func FirstCheckAfter(interval time.Duration) time.Duration { return min(interval, 15*time.Minute) }
+
+// CheckDelayWithin bounds the random delay of each check.
+func CheckDelayWithin(interval time.Duration) time.Duration { return min(interval/10, 15*time.Minute) }
+
 // Service keeps the runner installed, and starts it.
 type Service interface {
 	// Preinstall does the slow part of a first Install, the copy. It never replaces

@@ -96,7 +96,7 @@ func usedUp(wish Wish, advice string) *failure.Error {
 func Preconditions(m host.Machine) []Precondition {
 	w := &watch{machine: m, carriers: map[int64]*carrier{}}
 	return []Precondition{
-		w.survival, budget, w.provisioning, removal, w.secretsInMemory,
+		w.survival, budget, w.setup, w.provisioning, removal, w.secretsInMemory,
 		w.managerReturning, w.unknownManager, w.carrierRunning, w.cloudInit, w.packageManagers, w.carrierReporting,
 	}
 }
@@ -135,6 +135,13 @@ func budget(wish Wish) Objection {
 		return Objection{}
 	}
 	return Objection{Refusal: usedUp(wish, "Raise maxReboots or reboot the machine yourself, and the run goes on.")}
+}
+
+func (w *watch) setup(Wish) Objection {
+	if w.machine.SetupUnfinished() {
+		return Objection{Until: "the system's own setup has finished", Endless: true}
+	}
+	return Objection{}
 }
 
 // provisioning is for an early run. Azure may not have heard yet that the VM is provisioned, and a reboot could fail its creation.

@@ -137,11 +137,13 @@ func (*machine) Authorities() (bundle string, folders []string) {
 
 func (*machine) Words() host.Words {
 	return host.Words{
-		ServiceManager:  "systemd",
-		ShowServiceLog:  "journalctl -u afterboot",
-		ShowKubelet:     "systemctl status kubelet",
-		LastingPlace:    "under /etc, /opt or /root with mode 600",
-		AsAdministrator: "sudo",
-		Deprovision:     "waagent -deprovision",
+		ServiceManager:      "systemd",
+		ShowServiceLog:      "journalctl -u afterboot",
+		ShowKubelet:         "systemctl status kubelet",
+		LastingPlace:        "under /etc, /opt or /root with mode 600",
+		Administrator:       "root",
+		BecomeAdministrator: "root; try it with sudo",
+		AsAdministrator:     "sudo ",
+		Deprovision:         "waagent -deprovision",
 	}
 }

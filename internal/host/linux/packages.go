@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/host/linux/unit"
+	"github.com/afterboot/afterboot/internal/host/relay"
 )
 
 // managersOf has the managers of each family of distributions, by the names in os-release, the preferred one first.
@@ -89,7 +90,7 @@ func (t transcript) failed() bool { return t.Code != 0 }
 // run runs a command whose output belongs in the log. That the command fails is no error, unless a lock was the reason.
 func (p packageTools) run(ctx context.Context, args ...string) (transcript, error) {
 	var last tail
-	log := io.MultiWriter(&last, unfailing{cmp.Or(p.Log, io.Discard)})
+	log := io.MultiWriter(&last, relay.Unfailing{Writer: cmp.Or(p.Log, io.Discard)})
 	fmt.Fprintln(log, "+", strings.Join(args, " "))
 	exit, err := p.start(ctx, args, log, nil)
 	t := transcript{exit, string(last)}

@@ -27,6 +27,8 @@ func (m *machine) Awaited(condition string) string {
 	return ""
 }
 
+func (*machine) SetupUnfinished() bool { return false }
+
 const cloudInitStatus = "/run/cloud-init/status.json"
 
 // cloudInitStages leaves out cloud-init-main.service, which only serves the stages and outlives one that never comes.

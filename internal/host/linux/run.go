@@ -6,21 +6,15 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"io"
 	"os/exec"
-	"sync"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/afterboot/afterboot/internal/fault"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/relay"
 )
-
-// lastWords is how long a cancelled command has to end by itself. A script whose last line
-// is `reboot` is about to, and its success should be recorded rather than cut off.
-const lastWords = 500 * time.Millisecond
 
 // A shell's statuses for a program that it found and could not run, and for one that SIGPIPE ended.
 const (
@@ -61,25 +55,15 @@ func (m *machine) run(ctx context.Context, c host.Command) (host.Exit, error) {
 	cmd.Dir, cmd.Env = c.Dir, c.Env.With(tagVariable, family.Tag)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: credential(c.User)}
 
-	var relays []*relay
-	defer func() {
-		var closing sync.WaitGroup
-		for _, r := range relays {
-			closing.Go(func() { r.finish(m.env) })
-		}
-		closing.Wait()
-	}()
-	for _, to := range []io.Writer{c.Stdout, c.Stderr} {
-		if to == nil {
-			continue
-		}
-		r, err := newRelay(to, c.User)
-		if err != nil {
-			return host.Exit{}, err
-		}
-		relays = append(relays, r)
+	streams, err := relay.Open(pipes{m.env}, c)
+	if err != nil {
+		return host.Exit{}, err
 	}
-	cmd.Stdout, cmd.Stderr = relays[0].entrance, relays[len(relays)-1].entrance
+	defer streams.Finish()
+	if err := shareStreams(streams, c.User); err != nil {
+		return host.Exit{}, err
+	}
+	cmd.Stdout, cmd.Stderr = streams.Stdout, streams.Stderr
 
 	if err := m.remember(family); err != nil {
 		return host.Exit{}, err
@@ -97,24 +81,10 @@ func (m *machine) run(ctx context.Context, c host.Command) (host.Exit, error) {
 }
 
 func wait(ctx context.Context, cmd *exec.Cmd, family family) (host.Exit, error) {
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
-	var err error
-	select {
-	case err = <-ended:
-	case <-ctx.Done():
-		if errors.Is(context.Cause(ctx), host.ErrAbandoned) {
-			return host.Exit{}, host.ErrAbandoned
-		}
-		select {
-		case err = <-ended:
-		case <-time.After(lastWords):
-			err = ctx.Err()
-		}
-		if err != nil {
-			family.end(family.Leader)
-			return host.Exit{}, context.Cause(ctx)
-		}
+	cutOff, err := host.Await(ctx, cmd.Wait)
+	if cutOff {
+		family.end(family.Leader)
+		return host.Exit{}, err
 	}
 	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
 		return host.Exit{}, err

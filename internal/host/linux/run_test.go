@@ -22,6 +22,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/host/relay"
 )
 
 func commandFor(t *testing.T, m *machine, script string, out io.Writer) host.Command {
@@ -136,7 +137,7 @@ func TestAReusedProcessIDIsNotALeftover(t *testing.T) {
 type slowWriter struct{ strings.Builder }
 
 func (w *slowWriter) Write(p []byte) (int, error) {
-	time.Sleep(stragglers)
+	time.Sleep(relay.Stragglers)
 	return w.Builder.Write(p)
 }
 

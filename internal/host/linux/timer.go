@@ -14,13 +14,7 @@ import (
 	"github.com/afterboot/afterboot/internal/listname"
 )
 
-const (
-	checkUnitPrefix = "afterboot-check-"
-	// firstCheckWithin gives a machine its checks although it never stays up for a whole interval.
-	firstCheckWithin = 15 * time.Minute
-	// maxCheckDelay bounds the random delay, which is otherwise a tenth of the interval.
-	maxCheckDelay = 15 * time.Minute
-)
+const checkUnitPrefix = "afterboot-check-"
 
 const checkTimerTemplate = `[Unit]
 Description=Afterboot: check list %s for drift, at intervals
@@ -46,7 +40,7 @@ TimeoutStopSec=5
 
 func (m *machine) checkUnits(list listname.Name, every time.Duration) (timer, service unitFile) {
 	name := checkUnitPrefix + string(list)
-	first, delay := min(every, firstCheckWithin), min(every/10, maxCheckDelay)
+	first, delay := host.FirstCheckAfter(every), host.CheckDelayWithin(every)
 	timer = unitFile{
 		name: name + ".timer", wantedBy: "timers.target",
 		body: fmt.Sprintf(checkTimerTemplate, list, first.Milliseconds(), every.Milliseconds(), delay.Milliseconds()),

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
@@ -22,6 +23,8 @@ type machine struct {
 
 	root string
 	env  host.Env
+	// bootID asks the registry once.
+	bootID func() (string, error)
 }
 
 // New returns the machine as seen by a process with these variables.
@@ -36,7 +39,7 @@ func newMachine(env host.Env) *machine {
 		}
 		env = env.With(rootVariable, root)
 	}
-	return &machine{root: root, env: env}
+	return &machine{root: root, env: env, bootID: sync.OnceValues(readBootID)}
 }
 
 func (*machine) OS() settings.OS { return settings.Windows }
@@ -56,15 +59,6 @@ func programData() string  { return cmp.Or(os.Getenv("ProgramData"), `C:\Program
 func programFiles() string { return cmp.Or(os.Getenv("ProgramFiles"), `C:\Program Files`) }
 func systemRoot() string   { return cmp.Or(os.Getenv("SystemRoot"), `C:\Windows`) }
 
-// home has all of Afterboot's own files, but for the program.
-func (m *machine) home() string { return m.Path(filepath.Join(programData(), "Afterboot")) }
-
-func (m *machine) StateDir() string { return filepath.Join(m.home(), "state") }
-
-func (m *machine) RunDir() string { return filepath.Join(m.home(), "run") }
-
-func (m *machine) LogDir() string { return filepath.Join(m.home(), "logs") }
-
 func (m *machine) has(path string) bool { return durable.Exists(m.Path(path)) }
 
 // within reports whether path is dir or lies below it.
@@ -73,6 +67,14 @@ func within(dir, path string) bool {
 	return err == nil && filepath.IsLocal(relative)
 }
 
-func (*machine) Words() host.Words {
-	return host.Words{ServiceManager: "the service"}
+func (m *machine) Words() host.Words {
+	return host.Words{
+		ServiceManager:      "the service " + serviceName,
+		ShowServiceLog:      "Get-Content " + filepath.Join(m.runDirs(), "*", serviceLogName),
+		ShowKubelet:         "sc.exe query kubelet",
+		LastingPlace:        "in a folder that stays, and that only SYSTEM and administrators can read",
+		Administrator:       "an administrator",
+		BecomeAdministrator: "an administrator's rights; try it in a prompt that is run as administrator",
+		Deprovision:         "sysprep /generalize /oobe /shutdown",
+	}
 }

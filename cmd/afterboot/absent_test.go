@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package main
 
 import (
@@ -13,7 +15,7 @@ func TestOtherSystemsExplainEveryCommandThatTheyLack(t *testing.T) {
 	a := &cli{stdout: &said, stderr: &said}
 	here, elsewhere := &cobra.Command{}, &cobra.Command{Use: "afterboot", SilenceErrors: true, SilenceUsage: true}
 	a.addMachineCommands(here)
-	a.addLinuxOnly(elsewhere)
+	a.addAbsent(elsewhere)
 	if elsewhere.HasAvailableSubCommands() {
 		t.Error("help would show a command that cannot run")
 	}

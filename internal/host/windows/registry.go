@@ -1,0 +1,31 @@
+//go:build windows
+
+package windows
+
+import "golang.org/x/sys/windows/registry"
+
+// Keys under HKEY_LOCAL_MACHINE, which is the only root that Afterboot looks at.
+const (
+	currentVersionKey = `SOFTWARE\Microsoft\Windows\CurrentVersion\`
+	controlKey        = `SYSTEM\CurrentControlSet\Control\`
+)
+
+func hasKey(path string) bool {
+	key, err := registry.OpenKey(registry.LOCAL_MACHINE, path, registry.QUERY_VALUE)
+	return err == nil && key.Close() == nil
+}
+
+// valueAt reads a value with one of a key's methods, such as registry.Key.GetStringValue. One that is missing is zero.
+func valueAt[T string | []string | uint64](path, name string, get func(registry.Key, string) (T, uint32, error)) (value T) {
+	key, err := registry.OpenKey(registry.LOCAL_MACHINE, path, registry.QUERY_VALUE)
+	if err != nil {
+		return value
+	}
+	defer key.Close()
+	value, _, _ = get(key, name)
+	return value
+}
+
+func textAt(path, name string) string { return valueAt(path, name, registry.Key.GetStringValue) }
+
+func numberAt(path, name string) uint64 { return valueAt(path, name, registry.Key.GetIntegerValue) }

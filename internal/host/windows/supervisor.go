@@ -1,0 +1,232 @@
+//go:build windows
+
+package windows
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/svc"
+
+	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/host"
+)
+
+const (
+	// restartPause lies between a crash and the next start.
+	restartPause = time.Second
+	// stopPatience is how long a child has to end by itself.
+	stopPatience = 30 * time.Second
+	// maxServiceLog keeps a crash that repeats from filling the disk.
+	maxServiceLog = 1 << 20
+)
+
+// task is a command below host.RunnerCommand, with spaces between its words.
+type task string
+
+const (
+	runnerTask task = ""
+	pollerTask task = host.PollerCommand
+)
+
+// supervisor is the service. It does no work itself, but starts the installed program: as the runner, as the poller,
+// and for each timer. So it can start one again that has crashed or been upgraded, and need not be replaced itself.
+type supervisor struct {
+	machine *machine
+	// due has when each task is to start. One that is running then starts again after its end.
+	due map[task]time.Time
+	// every has the interval of each timer.
+	every map[task]time.Duration
+	// running has the standard input of each child, whose end tells it to stop.
+	running map[task]io.Closer
+	ended   chan ending
+	// wantsPoller is as the duties have it.
+	wantsPoller bool
+}
+
+// ending is how a child has ended.
+type ending struct {
+	task task
+	code int
+}
+
+// Serve is the service. It returns when that has nothing left to do, or has been stopped.
+func Serve(env host.Env) error {
+	s := &supervisor{
+		machine: newMachine(env),
+		due:     map[task]time.Time{}, every: map[task]time.Duration{}, running: map[task]io.Closer{}, ended: make(chan ending),
+	}
+	if err := svc.Run(serviceName, s); err != nil {
+		return fmt.Errorf("this command is for the service %s: %w", serviceName, err)
+	}
+	return nil
+}
+
+// Execute implements svc.Handler.
+func (s *supervisor) Execute(_ []string, requests <-chan svc.ChangeRequest, status chan<- svc.Status) (isOwnCode bool, code uint32) {
+	status <- svc.Status{State: svc.Running, Accepts: svc.AcceptStop | svc.AcceptPreShutdown | svc.AcceptShutdown}
+	s.serve(requests)
+	status <- svc.Status{State: svc.StopPending, WaitHint: uint32(stopPatience.Milliseconds())}
+	s.stopChildren(requests)
+	return false, 0
+}
+
+func (s *supervisor) serve(requests <-chan svc.ChangeRequest) {
+	s.due[runnerTask] = time.Now()
+	s.readDuties()
+	for s.startDue(); len(s.running)+len(s.due) > 0; s.startDue() {
+		select {
+		case <-s.nextDue():
+		case end := <-s.ended:
+			s.follow(end)
+		case request := <-requests:
+			switch request.Cmd {
+			case runnerWanted:
+				s.due[runnerTask] = time.Now()
+			case dutiesChanged:
+				s.readDuties()
+			case svc.PreShutdown, svc.Shutdown:
+				s.log(s.machine.noteShutdown())
+				return
+			case svc.Stop:
+				return
+			default:
+			}
+		}
+	}
+}
+
+// readDuties leaves a timer running if its interval is the same.
+func (s *supervisor) readDuties() {
+	d := s.machine.duties()
+	every := map[task]time.Duration{}
+	for list, interval := range d.CheckEvery {
+		check := task(host.CheckCommand + " --name " + list)
+		if every[check] = interval; s.every[check] != interval {
+			s.due[check] = time.Now().Add(host.FirstCheckAfter(interval) + jitter(interval))
+		}
+	}
+	maps.DeleteFunc(s.due, func(t task, _ time.Time) bool { return t != runnerTask && every[t] == 0 })
+	s.every = every
+	if s.wantsPoller = d.Poller; s.wantsPoller {
+		s.due[pollerTask] = time.Now()
+	} else if poller := s.running[pollerTask]; poller != nil {
+		poller.Close()
+	}
+}
+
+// jitter keeps a fleet's checks apart.
+func jitter(interval time.Duration) time.Duration { return rand.N(host.CheckDelayWithin(interval) + 1) }
+
+func (s *supervisor) startDue() {
+	for t, at := range s.due {
+		if s.running[t] != nil || time.Now().Before(at) {
+			continue
+		}
+		delete(s.due, t)
+		if interval := s.every[t]; interval > 0 {
+			s.due[t] = time.Now().Add(interval + jitter(interval))
+		}
+		if err := s.start(t); err != nil { // as while an upgrade moves the program
+			s.log(err)
+			s.due[t] = time.Now().Add(restartPause)
+		}
+	}
+}
+
+// nextDue never fires if no task waits for its time.
+func (s *supervisor) nextDue() <-chan time.Time {
+	var times []time.Time
+	for t, at := range s.due {
+		if s.running[t] == nil {
+			times = append(times, at)
+		}
+	}
+	if len(times) == 0 {
+		return nil
+	}
+	return time.After(time.Until(slices.MinFunc(times, time.Time.Compare)))
+}
+
+func (s *supervisor) start(t task) error {
+	cmd := s.machine.installed(strings.Fields(string(t))...)
+	cmd.Env = append(cmd.Env, supervisedVariable+"=1")
+	cmd.SysProcAttr.CreationFlags = windows.DETACHED_PROCESS
+	if log, err := s.openLog(); err == nil {
+		defer log.Close()
+		cmd.Stderr = log
+	}
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	s.running[t] = input
+	go func() {
+		_ = cmd.Wait() // the code says it all
+		s.ended <- ending{t, cmd.ProcessState.ExitCode()}
+	}()
+	return nil
+}
+
+// follow starts a child again unless it has come to an end of its own. A timer has its next time anyway.
+func (s *supervisor) follow(end ending) {
+	delete(s.running, end.task)
+	isWanted := end.task == runnerTask || (end.task == pollerTask && s.wantsPoller)
+	hasFinished := end.code == 0 || (end.code == exitReported && end.task == runnerTask)
+	if isWanted && !hasFinished {
+		s.due[end.task] = cmp.Or(s.due[end.task], time.Now().Add(restartPause))
+	}
+}
+
+// stopChildren takes the requests that still come, since their senders wait for that.
+func (s *supervisor) stopChildren(requests <-chan svc.ChangeRequest) {
+	for _, input := range s.running {
+		input.Close()
+	}
+	for timeUp := time.After(stopPatience); len(s.running) > 0; {
+		select {
+		case end := <-s.ended:
+			delete(s.running, end.task)
+		case <-requests:
+		case <-timeUp:
+			return
+		}
+	}
+}
+
+const serviceLogName = "service.log"
+
+func (m *machine) serviceLog() string { return filepath.Join(m.RunDir(), serviceLogName) }
+
+// openLog opens the file that takes what the children print, such as a crash.
+func (s *supervisor) openLog() (*os.File, error) {
+	if err := durable.MkdirUnsynced(s.machine.RunDir(), 0o711); err != nil {
+		return nil, err
+	}
+	if info, err := os.Stat(s.machine.serviceLog()); err == nil && info.Size() > maxServiceLog {
+		_ = os.Truncate(s.machine.serviceLog(), 0)
+	}
+	return durable.OpenFile(s.machine.serviceLog(), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+}
+
+func (s *supervisor) log(trouble error) {
+	if trouble == nil {
+		return
+	}
+	if log, err := s.openLog(); err == nil {
+		fmt.Fprintln(log, time.Now().UTC().Format(time.RFC3339), trouble)
+		log.Close()
+	}
+}
