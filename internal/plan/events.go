@@ -63,7 +63,7 @@ func (w World) Timed(name string, took time.Duration) Record {
 	return record
 }
 
-// EndedWell says that the script has done its work. RebootRequired is as in Findings.
+// EndedWell says that the script has done its work. RebootRequired is as in Findings, or the script has said so itself.
 func (w World) EndedWell(step Step, rebootRequired bool) Record {
 	switch {
 	case step.IsUndo():

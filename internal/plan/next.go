@@ -26,7 +26,7 @@ type Findings struct {
 	Drained bool
 	// Check and Verify are nil until they have run.
 	Check, Verify *ProbeResult
-	// RebootRequired says that the system has asked for a reboot.
+	// RebootRequired says that the system has asked for a reboot, and that the step heeds this.
 	RebootRequired bool
 }
 
@@ -287,12 +287,9 @@ func hasCheck(step Step) bool { return step.Check != "" || step.Kind.ChecksItsel
 
 func hasProbes(step Step) bool { return hasCheck(step) || step.Verify != "" }
 
-// needsReboot reports whether a step whose script has ended well is complete only in a new boot.
+// needsReboot reports whether a step whose script has ended well is complete only in a new boot. A VM that is ending gets none.
 func needsReboot(step Step, required bool) bool {
-	if step.Reboot == settings.RebootIfRequired {
-		return required
-	}
-	return step.Reboot.IsCertain()
+	return step.Reboot.IsCertain() || (required && step.When != settings.OnTerminate)
 }
 
 // probeFailure returns why the latest probe did not pass, or nil. A verify never follows a check that has failed.

@@ -209,12 +209,16 @@ func (v *visit) run(d plan.Decision) error {
 	v.node.Tell("StepStarted", fmt.Sprintf("Step %q started (%s).", v.step.Name, d.Reason), false)
 
 	err = v.runScript()
+	saysRebootRequired := errors.Is(err, step.ErrDoneButForReboot)
+	if saysRebootRequired {
+		err = nil
+	}
 	if refused := v.collectOutputs(); refused != nil && (err == nil || errors.Is(err, step.ErrRebootAndRerun)) {
 		err = refused
 	}
 	switch {
 	case err == nil:
-		if err := v.save(v.world.EndedWell(v.step, v.rebootRequired()), true); err != nil {
+		if err := v.save(v.world.EndedWell(v.step, saysRebootRequired || v.rebootRequired()), true); err != nil {
 			return err
 		}
 		v.found.Inputs = started.Attempt.Basis.Fingerprint // its proof is about these, and all is ready for it

@@ -17,6 +17,9 @@ import (
 // ErrRebootAndRerun is how Run asks for a reboot and then another attempt.
 var ErrRebootAndRerun = errors.New("reboot, then run the step again")
 
+// ErrDoneButForReboot is how Run says that its work has ended well, and is complete only after a reboot.
+var ErrDoneButForReboot = errors.New("done, then reboot")
+
 // ErrUntouched goes with a failure of Run that is known to have changed nothing on the machine.
 var ErrUntouched = errors.New("nothing was changed")
 

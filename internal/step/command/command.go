@@ -77,6 +77,9 @@ func (a *Action) Resolve(ctx context.Context, recheck bool, progress func(fetch.
 		a.secrets[name] = value
 		inputs[plan.SecretsPart] = append(inputs[plan.SecretsPart], name, value)
 	}
+	if a.Step.Shell != "" && a.Step.Shell != settings.WindowsPowerShell {
+		inputs["shell"] = []string{string(a.Step.Shell)}
+	}
 	if a.Step.User != "" && a.Step.User != "root" {
 		inputs[plan.UserPart] = []string{a.Step.User}
 	}
@@ -112,6 +115,8 @@ func (a *Action) work(ctx context.Context, outputFile string, attempt step.Attem
 		return step.ErrRebootAndRerun
 	case exit.Code == 0 || slices.Contains(a.Step.SuccessCodes, exit.Code):
 		return nil
+	case exit.NeedsReboot:
+		return step.ErrDoneButForReboot
 	case exit.Meaning != "":
 		return failure.New(failure.CommandFailed, exit.Advice, "the script %s: %s", describe(exit), exit.Meaning)
 	}
@@ -131,6 +136,7 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 	ctx, cancel := step.WithTimeout(ctx, a.Step)
 	defer cancel()
 	c.Protected = a.Protected
+	c.Shell = a.Step.Shell
 	c.Dir = a.Dir
 	c.Env = a.environment(c.Env, attempt)
 	c.User = a.user
@@ -143,7 +149,7 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 		}
 	}
 	exit, err := step.RunCommand(ctx, a.Machine, c)
-	if err != nil && ctx.Err() == nil {
+	if err != nil && ctx.Err() == nil && !failure.Has(err, failure.CannotStart) {
 		return exit, failure.New(failure.CannotStart,
 			cmp.Or(failure.DiskAdvice(err), "Check that the interpreter on its #! line is installed, and that its user may enter its folder."),
 			"its script could not be started: %v", err)
