@@ -1,5 +1,3 @@
-//go:build unix
-
 package archive
 
 import (
@@ -11,12 +9,16 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -130,13 +132,34 @@ func listing(f *Folder) map[string]string {
 		case d.IsDir():
 			all[name] = must(d.Info()).Mode().String()
 		case d.Type() == fs.ModeSymlink:
-			all[name] = "-> " + must(f.Root.Readlink(name))
+			all[name] = "-> " + filepath.ToSlash(must(f.Root.Readlink(name)))
 		default:
 			all[name] = fmt.Sprintf("%v %s", must(d.Info()).Mode(), must(f.Root.ReadFile(name)))
 		}
 		return err
 	}))
-	return all
+	return asListed(all)
+}
+
+// asListed leaves the permissions out of a listing on Windows.
+func asListed(all map[string]string) map[string]string {
+	listed := maps.Clone(all)
+	for name, text := range all {
+		if native.IsWindows {
+			listed[name] = permissions.ReplaceAllString(text, "$1")
+		}
+	}
+	return listed
+}
+
+var permissions = regexp.MustCompile(`^([d-])[rwx-]{9}`)
+
+// withoutLinksUnderWine leaves out the symbolic links, where none can be made.
+func withoutLinksUnderWine(t testing.TB, items ...item) []item {
+	if native.HasSymlinks(t) {
+		return items
+	}
+	return slices.DeleteFunc(items, func(i item) bool { return i.flag == tar.TypeSymlink })
 }
 
 func wantInvalid(t *testing.T, err error, cause string) {

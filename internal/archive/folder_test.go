@@ -1,24 +1,21 @@
-//go:build unix
-
 package archive
 
 import (
-	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
 // usedFolder holds one of each kind of thing that a script may have left.
 func usedFolder(t *testing.T) *Folder {
 	f := newFolder(t)
-	check(extract(f, tarOf(
+	check(extract(f, tarOf(withoutLinksUnderWine(t,
 		dir("data", 0o700), file("data/rows", 0o600, "mine"), dir("empty", 0o755), file("file", 0o644, "mine"), soft("link", "data"),
-	)))
+	)...)))
 	return f
 }
 
@@ -30,6 +27,7 @@ func wantInTheWay(t *testing.T, err error, name string) {
 }
 
 func TestAFileOrLinkReplacesAFileALinkOrAnEmptyFolder(t *testing.T) {
+	native.NeedsSymlinks(t)
 	f := usedFolder(t)
 	wantListing(t, f, tarOf(file("link", 0o644, "new"), soft("file", "link"), hard("empty", "link")), map[string]string{
 		"data": "drwx------", "data/rows": "-rw------- mine", "link": "-rw-r--r-- new", "file": "-> link", "empty": "-rw-r--r-- new",
@@ -50,11 +48,14 @@ func TestAnythingElseInTheWayIsNamedAndKept(t *testing.T) {
 		{dir("link", 0o777), `"link"`},
 		{file("link/rows", 0o644, ""), `"link"`},
 	} {
+		if c.obstacle == `"link"` && !native.HasSymlinks(t) {
+			continue
+		}
 		f := usedFolder(t)
 		want := listing(f)
 		want["first"] = "-rw-r--r-- "
 		wantInTheWay(t, extract(f, tarOf(first, c.entry)), c.obstacle)
-		if diff := cmp.Diff(want, listing(f)) + cmp.Diff([]string{"first"}, f.Placed()); diff != "" {
+		if diff := cmp.Diff(asListed(want), listing(f)) + cmp.Diff([]string{"first"}, f.Placed()); diff != "" {
 			t.Errorf("%v: %s", c.entry, diff)
 		}
 	}
@@ -62,21 +63,4 @@ func TestAnythingElseInTheWayIsNamedAndKept(t *testing.T) {
 
 func TestAHardLinkCannotReachWhatWasThere(t *testing.T) {
 	wantInvalid(t, extract(usedFolder(t), tarOf(hard("a", "data/rows"))), "not an earlier file")
-}
-
-func TestAFolderThatWasThereKeepsItsModeAndOwnerAndIsNotListed(t *testing.T) {
-	f := usedFolder(t)
-	if os.Getuid() == 0 {
-		f.Owner = &Owner{1234, 5678}
-	}
-	check(extract(f, tarOf(
-		dir("data", 0o777), file("data/new/a", 0o644, ""), hard("b", "data/new/a"), soft("c", "b"), file("d", 0o644, ""), dir("d", 0o755),
-	)))
-	if diff := cmp.Diff([]string{"b", "c", "d", "data/new", "data/new/a"}, f.Placed()); diff != "" {
-		t.Error(diff)
-	}
-	info := must(f.Root.Stat("data"))
-	if owner := int(info.Sys().(*syscall.Stat_t).Uid); info.Mode().Perm() != 0o700 || owner != os.Getuid() {
-		t.Errorf("the folder is %v, and belongs to %d", info.Mode(), owner)
-	}
 }

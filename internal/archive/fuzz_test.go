@@ -1,9 +1,8 @@
-//go:build unix
-
 package archive
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -12,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed/mutate"
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -20,7 +20,8 @@ func wantContained(t *testing.T, data []byte) {
 	f, limit := newFolder(t), Size{1 << 16, 20, 1 << 16}
 	top := must(filepath.EvalSymlinks(f.Root.Name()))
 	err := f.extract("bundle", io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), limit)
-	if err != nil && !failure.Has(err, failure.ArchiveInvalid) {
+	isWithoutLinks := errors.Is(err, errors.ErrUnsupported) && !native.HasSymlinks(t)
+	if err != nil && !failure.Has(err, failure.ArchiveInvalid) && !isWithoutLinks {
 		t.Errorf("the machine is blamed: %v", err)
 	}
 	if beside := must(os.ReadDir(filepath.Dir(top))); len(beside) != 1 {

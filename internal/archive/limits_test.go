@@ -1,5 +1,3 @@
-//go:build unix
-
 package archive
 
 import (
@@ -10,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/afterboot/afterboot/integration-test/bed/growth"
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 )
 
 func TestAZipPastALimitLeavesNothing(t *testing.T) {
@@ -36,6 +35,7 @@ func linked(folders int) []byte {
 }
 
 func TestCostGrowsNoFasterThanTheArchive(t *testing.T) {
+	native.NeedsSymlinks(t)
 	for name, build := range map[string]func(size int) []byte{
 		"entries":         linked,
 		"a link's length": func(size int) []byte { return tarOf(soft("a", strings.Repeat("b/", 10*size))) },

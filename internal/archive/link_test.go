@@ -1,5 +1,3 @@
-//go:build unix
-
 package archive
 
 import (
@@ -11,6 +9,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -21,6 +20,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestLinksThatStayInsideAreKept(t *testing.T) {
+	native.NeedsSymlinks(t)
 	f := newFolder(t)
 	wantListing(t, f, tarOf(
 		soft("bin/tool", "../lib/../lib64/tool"), soft("lib64", "lib"), file("lib/tool", 0o755, "x"),
@@ -35,6 +35,7 @@ func TestLinksThatStayInsideAreKept(t *testing.T) {
 }
 
 func TestALinkMayLeadAnywhere(t *testing.T) {
+	native.NeedsSymlinks(t)
 	for _, build := range formats {
 		wantListing(t, newFolder(t), build(soft("python", "/usr/bin/python3"), soft("up", "../../elsewhere")),
 			map[string]string{"python": "-> /usr/bin/python3", "up": "-> ../../elsewhere"})
@@ -46,8 +47,10 @@ func TestWhatWouldLeaveTheFolderIsRefused(t *testing.T) {
 		"parent":             func(string) []byte { return tarOf(file("../x", 0o644, "")) },
 		"parent after child": func(string) []byte { return zipOf(file("a/../../x", 0o644, "")) },
 		"backslashes":        func(string) []byte { return windowsZipOf(file(`..\x`, 0, "")) },
-		"absolute name":      func(outside string) []byte { return tarOf(file(outside+"/x", 0o644, "")) },
-		"hard link":          func(string) []byte { return tarOf(hard("a", "../x")) },
+		"absolute name": func(outside string) []byte {
+			return tarOf(file(filepath.ToSlash(outside[len(filepath.VolumeName(outside)):])+"/x", 0o644, ""))
+		},
+		"hard link": func(string) []byte { return tarOf(hard("a", "../x")) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFolder(t)
@@ -63,6 +66,7 @@ func TestWhatWouldLeaveTheFolderIsRefused(t *testing.T) {
 func TestNothingIsWrittenThroughALink(t *testing.T) {
 	wantInvalid(t, extract(newFolder(t), tarOf(soft("a/up", ".."), soft("a/up/b", "../.."))), `under the link "a/up"`)
 
+	native.NeedsSymlinks(t)
 	f, outside := newFolder(t), newFolder(t)
 	check(outside.Put("x", strings.NewReader("safe"), 0o644))
 	check(f.Root.Symlink(outside.Root.Name(), "a"))
@@ -71,7 +75,7 @@ func TestNothingIsWrittenThroughALink(t *testing.T) {
 	wantInvalid(t, extract(f, tarOf(soft("c", outside.Root.Name()), file("c/x", 0o600, "new"))), `under the link "c"`)
 	wantInvalid(t, extract(f, tarOf(hard("d", "a/x"))), "not an earlier file")
 	wantInTheWay(t, extract(f, tarOf(file("a/x", 0o600, "new"))), `"a"`)
-	if got := listing(outside)["x"]; got != "-rw-r--r-- safe" {
+	if got := string(must(outside.Root.ReadFile("x"))); got != "safe" {
 		t.Errorf("the file outside is now %q", got)
 	}
 }
@@ -87,7 +91,7 @@ func TestNoArchiveWritesOutsideItsFolder(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		f := newFolder(t)
 		for range 2 { // the second meets the links of the first
-			err := extract(f, tarOf(items.Draw(rt, "items")...))
+			err := extract(f, tarOf(withoutLinksUnderWine(t, items.Draw(rt, "items")...)...))
 			if err != nil && !failure.Has(err, failure.ArchiveInvalid) && !failure.Has(err, failure.CannotStart) {
 				rt.Fatal(err)
 			}

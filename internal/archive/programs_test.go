@@ -4,6 +4,8 @@ package archive
 
 import "testing"
 
+// Windows has no execute bits.
+
 func TestOnlyTheProgramsOfAnArchiveWithoutExecuteBitsGetThem(t *testing.T) {
 	for name, build := range formats {
 		t.Run(name, func(t *testing.T) {

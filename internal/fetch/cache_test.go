@@ -64,8 +64,8 @@ func TestARotatedSASFindsTheSameEntryAndNoSecretIsStored(t *testing.T) {
 			t.Errorf("stored %q", stored)
 		}
 	}
-	if mode := must(os.Stat(b.cacheDir)).Mode().Perm(); mode != 0o700 {
-		t.Errorf("the cache's mode is %v", mode)
+	if info := must(os.Stat(b.cacheDir)); !native.HasMode(info, 0o700) {
+		t.Errorf("the cache's mode is %v", info.Mode())
 	}
 }
 

@@ -68,6 +68,11 @@ func together(n int, next http.HandlerFunc) http.HandlerFunc {
 
 func (s *server) ranges() []string { return s.sent("Range", "X-Ms-Range") }
 
+// namesOfLarge returns what the cache has for that content. Nothing is sealed on Windows.
+func namesOfLarge() []string {
+	return append(native.Pick([]string{sealName(digestOf(large))}, nil), contentName(digestOf(large)))
+}
+
 func TestALargeFileComesAsParallelRangesOfOneVersion(t *testing.T) {
 	eachServer(t, func(b *bed, s *server) {
 		s.answer(content(large), together(4, content(large)))
@@ -75,7 +80,7 @@ func TestALargeFileComesAsParallelRangesOfOneVersion(t *testing.T) {
 		want(b, slices.Sorted(slices.Values(s.ranges())), "", rangeOf(1), rangeOf(2), rangeOf(3), rangeOf(4))
 		want(b, slices.Compact(s.sent("If-Match")), "", etagOf(large))
 		want(b, b.reports[len(b.reports)-1:], Progress{Name: "a", Done: int64(len(large)), Total: int64(len(large))})
-		want(b, b.cacheNames(), sealName(digestOf(large)), contentName(digestOf(large)))
+		want(b, b.cacheNames(), namesOfLarge()...)
 	})
 }
 
@@ -154,7 +159,7 @@ func TestALaterFetcherResumesWithANewSASAndNoSecretWasStored(t *testing.T) {
 	}
 	b.wantContent(b.blobs.file("c/a?sig=renewed"), large)
 	want(t, b.blobs.ranges()[5:], rangeOf(2))
-	want(t, b.cacheNames(), sealName(digestOf(large)), contentName(digestOf(large)), indexName(file.URI))
+	want(t, b.cacheNames(), append(namesOfLarge(), indexName(file.URI))...)
 }
 
 func overwrite(path string, at int64) {

@@ -15,8 +15,7 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-// bulky is large enough to be linked, and comes in one request.
-var bulky = noise(3, sealedSize)
+// Nothing is sealed or linked on Windows, where a program can hide that it has changed a file.
 
 // stage puts text into a step's folder under the name, as a new pass would, and returns its path.
 func (b *bed) stage(root *os.Root, name, text string, owner *archive.Owner) string {

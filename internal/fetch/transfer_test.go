@@ -11,13 +11,13 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/reserve"
 	"github.com/afterboot/afterboot/internal/web"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -168,7 +168,7 @@ func TestACacheThatCannotBeWrittenIsNotRetried(t *testing.T) {
 	b := newBed(t)
 	check(os.WriteFile(filepath.Dir(b.cacheDir), nil, 0o600))
 	_, err := b.get(b.web.file("a"))
-	b.wantFailure(failure.From(err), failure.MachineError, "cannot store", "not a directory")
+	b.wantFailure(failure.From(err), failure.MachineError, "cannot store", native.Pick("not a directory", "mkdir"))
 	want(t, b.pauses)
 }
 
@@ -199,7 +199,7 @@ type diskFiller struct{ *transfer }
 
 func (d diskFiller) Read(p []byte) (int, error) {
 	check(d.part.file.Close())
-	d.part.file = must(os.OpenFile("/dev/full", os.O_WRONLY, 0))
+	d.part.file = must(os.OpenFile(native.FullDevice, os.O_WRONLY, 0))
 	return copy(p, "hello"), io.EOF
 }
 
@@ -211,7 +211,7 @@ func TestAFullDiskIsNotRetried(t *testing.T) {
 		return &stream{body: io.NopCloser(diskFiller{transfer}), total: -1}, nil
 	}
 	_, err := f.download(t.Context(), transfer)
-	if !errors.Is(err, syscall.ENOSPC) || len(b.pauses) > 0 {
+	if !reserve.Full(err) || len(b.pauses) > 0 {
 		t.Errorf("got %v after the pauses %v", err, b.pauses)
 	}
 }

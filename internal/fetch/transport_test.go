@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -86,7 +87,7 @@ func TestAnUnusableAuthorityIsNamedAndReadAgainNextTime(t *testing.T) {
 	b.settings.CACertificates = []string{path}
 	f := b.fetcher()
 	_, err := f.Read(t.Context(), b.web.file("a"), nil)
-	b.wantFailure(err, failure.SettingsInvalid, "caCertificates[0]", "no such file")
+	b.wantFailure(err, failure.SettingsInvalid, "caCertificates[0]", native.NotFound)
 
 	check(os.WriteFile(path, []byte("text"), 0o600))
 	_, err = f.Read(t.Context(), b.web.file("a"), nil)

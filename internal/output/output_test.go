@@ -9,6 +9,7 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/redact"
 	"github.com/afterboot/afterboot/internal/text"
 )
@@ -35,7 +36,7 @@ func TestALogIsPrivateAndHoldsNoSecret(t *testing.T) {
 	log := Stdout(t.TempDir(), "a")
 	write(t, log, []byte("a hun"), []byte("ter2 b"))
 	data, _ := os.ReadFile(string(log))
-	if info, err := os.Stat(string(log)); err != nil || info.Mode() != 0o600 || string(data) != "a [redacted] b" {
+	if info, err := os.Stat(string(log)); err != nil || !native.HasMode(info, 0o600) || string(data) != "a [redacted] b" {
 		t.Errorf("%q, %v, %v", data, info, err)
 	}
 }

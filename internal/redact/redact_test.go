@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/redact"
 )
 
@@ -42,6 +43,7 @@ func TestSecretsGoInEverySpelling(t *testing.T) {
 }
 
 func TestAShellGivesNothingAway(t *testing.T) {
+	native.NeedsLinux(t, "Windows has neither sh nor bash")
 	const common = `: "$S"; X=$S; export Y="$S"; [ -n "$S" ]; export -p`
 	for shell, script := range map[string]string{"sh": common, "bash": common + `; [[ x == "$S" ]]; printf '%q\n' "$S"; declare -p S`} {
 		for _, secret := range []string{

@@ -1,10 +1,11 @@
 package store
 
 import (
-	"os"
 	"path/filepath"
 	"testing"
 	"testing/synctest"
+
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 )
 
 func TestWhatWaitsForARemovalGoesOnAfterItHasDeletedTheLocks(t *testing.T) {
@@ -19,7 +20,7 @@ func TestWhatWaitsForARemovalGoesOnAfterItHasDeletedTheLocks(t *testing.T) {
 			if len(waiters) > 0 {
 				t.Error("something came between")
 			}
-			return os.RemoveAll(home.RunDir)
+			return native.Machine(nil).RemoveTree(home.RunDir)
 		})
 		for _, err := range []error{err, <-waiters, <-waiters} {
 			if err != nil {

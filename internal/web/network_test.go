@@ -1,5 +1,3 @@
-//go:build linux
-
 package web_test
 
 import (
@@ -61,14 +59,16 @@ func newNetwork(t *testing.T, c caller, f fault) *network {
 	certificate := must(n.authority.Issue(thisMachine, elsewhere, storageHost, vaultHost, registryHost, otherHost))
 
 	// A socket that is bound, and does not listen yet, refuses connections and keeps its port.
-	fd := must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0))
-	socket := os.NewFile(uintptr(fd), "socket")
-	t.Cleanup(func() { socket.Close() })
+	fd := must(syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0))
+	t.Cleanup(func() { _ = syscall.Close(fd) })
+	sharePort(syscall.SetsockoptInt, uintptr(fd))
 	check(syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
 	n.port = fmt.Sprint(must(syscall.Getsockname(fd)).(*syscall.SockaddrInet4).Port)
+	beside := net.ListenConfig{Control: func(_, _ string, socket syscall.RawConn) error {
+		return socket.Control(func(fd uintptr) { sharePort(syscall.SetsockoptInt, fd) })
+	}}
 	n.listen = sync.OnceFunc(func() {
-		check(syscall.Listen(fd, 64))
-		listener := must(net.FileListener(socket))
+		listener := must(beside.Listen(context.WithoutCancel(t.Context()), "tcp4", "127.0.0.1:"+n.port))
 		if !c.isOfPlatform {
 			listener = tls.NewListener(listener, &tls.Config{Certificates: []tls.Certificate{certificate}})
 		}
@@ -88,6 +88,11 @@ func newNetwork(t *testing.T, c caller, f fault) *network {
 		n.proxy = proxy.URL
 	}
 	return n
+}
+
+// sharePort takes the function, since the type of a socket differs between systems.
+func sharePort[Socket ~int | ~uintptr](setOption func(Socket, int, int, int) error, fd uintptr) {
+	check(setOption(Socket(fd), syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
 }
 
 // dial takes the place of DNS: every name stands for the server.

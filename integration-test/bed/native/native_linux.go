@@ -2,7 +2,6 @@ package native
 
 import (
 	"os"
-	"syscall"
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/host/linux"
@@ -14,5 +13,8 @@ func Machine(env host.Env) host.Machine { return linux.New(env) }
 // WritePrivate writes a file that other users may not read.
 func WritePrivate(path string, content []byte) error { return os.WriteFile(path, content, 0o600) }
 
-// Umask sets this process's, and returns the one before.
-func Umask(mask int) int { return syscall.Umask(mask) }
+// FullDevice is a file to which every write fails as on a full disk.
+const FullDevice = "/dev/full"
+
+// NotFound is in the system's words for a missing file.
+const NotFound = "no such file"

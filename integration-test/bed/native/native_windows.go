@@ -29,5 +29,8 @@ func WritePrivate(path string, content []byte) error {
 	return win.SetNamedSecurityInfo(path, win.SE_FILE_OBJECT, win.DACL_SECURITY_INFORMATION|win.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
 }
 
-// Umask does nothing, as Windows has none.
-func Umask(int) int { return 0 }
+// FullDevice is a file to which every write fails as on a full disk. Only Wine has it.
+const FullDevice = `Z:\dev\full`
+
+// NotFound is in the system's words for a missing file.
+var NotFound = win.ERROR_FILE_NOT_FOUND.Error()

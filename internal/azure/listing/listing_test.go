@@ -13,6 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/listing"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fleet"
@@ -141,10 +142,11 @@ func TestAListingThatFailsSaysWhyWithoutTheSAS(t *testing.T) {
 	})
 }
 
-// onlyCLI makes a script the only program on PATH, under the Azure CLI's name.
-func onlyCLI(t *testing.T, script string) {
+// onlyCLI makes a shell script, or on Windows a batch file, the only program on PATH, under the Azure CLI's name.
+func onlyCLI(t *testing.T, script, batch string) {
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "az"), []byte("#!/bin/sh\n"+script), 0o755); err != nil {
+	content := native.Pick("#!/bin/sh\n"+script, strings.ReplaceAll("@echo off\n"+batch+"\n", "\n", "\r\n"))
+	if err := os.WriteFile(filepath.Join(dir, native.Pick("az", "az.cmd")), []byte(content), 0o755); err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir)
@@ -166,7 +168,8 @@ func TestTheAzureCLIsTokenGoesOnlyToItsOwnCloud(t *testing.T) {
 		onlyCLI(t, `case "$*" in
 "cloud show --output json") echo '{"name": "Cloud", "suffixes": {"storageEndpoint": "`+c.cloud+`"}}' ;;
 "account get-access-token --resource https://storage.azure.com/ --output json") echo '{"accessToken": "TOKEN"}' ;;
-esac`)
+esac`, `if "%*"=="cloud show --output json" echo {"name": "Cloud", "suffixes": {"storageEndpoint": "`+c.cloud+`"}}
+if "%*"=="account get-access-token --resource https://storage.azure.com/ --output json" echo {"accessToken": "TOKEN"}`)
 		s := service{answers: []answer{page("a", fleet.Succeeded, "")}}
 		_, err := s.watch(t.Context(), t, "https://"+c.host+"/logs/pool", listing.Watch{})
 		got := err == nil && s.asked[0].Header.Get("Authorization") == "Bearer TOKEN"
@@ -178,7 +181,7 @@ esac`)
 }
 
 func TestWithoutALoginOnlyASASWorks(t *testing.T) {
-	onlyCLI(t, "echo 'Please run az login' >&2; exit 1")
+	onlyCLI(t, "echo 'Please run az login' >&2; exit 1", "echo Please run az login 1>&2\nexit /b 1")
 	s := service{answers: []answer{page("a", fleet.Succeeded, "")}}
 	_, err := s.watch(t.Context(), t, "https://acct.blob.core.windows.net/logs/pool", listing.Watch{})
 	if !failure.Has(err, failure.IdentityUnavailable) || !strings.Contains(err.Error(), "Please run az login") {
