@@ -36,6 +36,7 @@ func (c checker) at(key string) place {
 
 func (c checker) checkSettings() {
 	c.checkWork()
+	c.checkCommand()
 	c.checkMachine()
 	c.checkIdentity()
 	c.checkAccountKey()

@@ -54,6 +54,11 @@ func newClaims(os OS) claims {
 	return claims{os: os, paths: map[string]place{}, folders: map[string]place{}}
 }
 
+func (c claims) has(name string) bool {
+	_, isTaken := c.paths[c.os.Fold(name)]
+	return isTaken
+}
+
 // add says how a clean path collides with an earlier one, or returns "".
 func (c claims) add(at place, name string) (collision string) {
 	name = c.os.Fold(name)
@@ -128,30 +133,6 @@ func (c checker) checkAnonymous(at place, file *File) {
 		at.fail(`is not for an oci:// artifact; give its host "anonymous": true under registries`)
 	case !isVouchedFor:
 		at.fail("needs a sha256, or the file's location in trustedSources, since anyone can publish a public blob")
-	}
-}
-
-func (c checker) checkFileURIs(at place) {
-	if at.given() && (c.at("steps").given() || c.at("stepsFrom").given()) {
-		at.fail("goes with commandToExecute or script; a step lists its own files")
-		return
-	}
-	for i, uri := range c.FileURIs {
-		at := at.item(i)
-		u := webURL(at, uri)
-		if u == nil {
-			continue
-		}
-		if !isFileName(nameFromURL(uri)) {
-			at.fail("must end in a file name")
-		}
-		inAccount := strings.HasPrefix(strings.ToLower(u.Hostname()), c.StorageAccountName+".blob.")
-		if c.StorageAccountKey != "" && accountName.MatchString(c.StorageAccountName) && !inAccount && !c.policy.IsStorageEndpoint(u) {
-			at.failNoBlob(u, "must be a blob in the account that storageAccountName names, since storageAccountKey is set")
-		}
-		if c.IsCustomScript() {
-			c.checkTrust(at, u, false)
-		}
 	}
 }
 

@@ -59,6 +59,9 @@ func (s *Settings) unlistedSecrets(steps []Step) Problems {
 	var problems Problems
 	known := map[string][]string{} // by script, since a YAML alias can repeat a long one in every step
 	for _, step := range steps {
+		if step.os == Windows { // its scripts are not parsed, so it gets only a warning
+			continue
+		}
 		for _, script := range step.scripts() {
 			if _, ok := known[script.text]; !ok {
 				known[script.text] = s.secretsReadBy(script.text)

@@ -160,10 +160,11 @@ func (p place) decodeMap(n document.Node, v reflect.Value, l limits) bool {
 	decoded := reflect.MakeMap(v.Type())
 	for i, member := range n.Members {
 		at, key := p.member(member.Key, i), reflect.ValueOf(member.Key).Convert(v.Type().Key())
-		switch {
-		case isAbsent(member) && member.Value.IsLeftEmpty() && v.Type().Elem() == reflect.TypeFor[WrittenFile]():
+		isFile := v.Type().Elem() == reflect.TypeFor[WrittenFile]()
+		switch absent := isAbsent(member) || (isFile && member.Value.Kind == document.Null && onDrive.MatchString(member.Key)); {
+		case absent && member.Value.IsLeftEmpty() && isFile:
 			at.failIfNew(`has nothing under it; for an empty file, write ""`)
-		case isAbsent(member):
+		case absent:
 		case member.Value.Kind == document.Null:
 			at.fail("has no value; in YAML, put a space after the colon")
 		case decoded.MapIndex(key).IsValid():

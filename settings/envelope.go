@@ -60,6 +60,7 @@ func ParseEnvelope(path string, data []byte) (*Envelope, error) {
 			}
 		}
 	}
+	data = text.Unix(data) // the agent of Windows may start it with a byte order mark
 	switch err := json.Unmarshal(data, &file); {
 	case err == nil, len(data) == 0:
 	case strings.HasSuffix(err.Error(), "exceeded max depth"): // the parser's own limit, which has no type

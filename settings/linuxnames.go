@@ -14,6 +14,9 @@ var bootstrapped = []string{"/etc/kubernetes/kubelet.conf", "/var/lib/kubelet/ku
 // customScriptsFolder is the pattern of where Custom Script for Linux puts its downloads.
 const customScriptsFolder = `waagent/(custom-script|Microsoft\.OSTCExtensions\.CustomScriptForLinux[^/\s]*)/download`
 
+// linuxInterpreter is the pattern of a first line that names a program of Linux.
+const linuxInterpreter = `^\s*#!.*\b((ba|da|z)?sh|python[\d.]*|perl)\b`
+
 // shellKey is the key under which other tools take a script.
 const shellKey = "bash"
 

@@ -29,6 +29,10 @@ const (
 // OS returns the system that the settings have been checked for.
 func (s *Settings) OS() OS { return cmp.Or(s.os, Linux) }
 
+// KeepsFilesAsTheyAre reports whether downloaded scripts keep their byte order marks and line ends.
+// On Windows a signature covers those, and they say how the script is read.
+func (s *Settings) KeepsFilesAsTheyAre() bool { return s.SkipDos2Unix || s.OS() == Windows }
+
 // judgedFor returns the system whose rules a step must meet. That is the target, unless the step is only for the other one.
 func (s Step) judgedFor(target OS) OS {
 	other := Windows

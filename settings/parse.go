@@ -60,22 +60,6 @@ func decodeAndCheck(sections Sections) (*Settings, Problems) {
 	return &s, nil
 }
 
-// IsCustomScript reports whether these are Custom Script's settings rather than steps.
-func (s *Settings) IsCustomScript() bool { return s.CommandToExecute != "" || len(s.Script) > 0 }
-
-// CustomScriptFiles returns fileUris with their names. Of two with one name, the later wins.
-func (s *Settings) CustomScriptFiles() []File {
-	var files []File
-	taken := map[string]bool{}
-	for _, uri := range slices.Backward(s.FileURIs) {
-		if name := nameFromURL(uri); !taken[name] {
-			files, taken[name] = append(files, File{URI: uri, Name: name}), true
-		}
-	}
-	slices.Reverse(files)
-	return files
-}
-
 // IsProtected reports whether a top-level key, such as "steps", came in the protected section.
 func (s *Settings) IsProtected(key string) bool {
 	return slices.ContainsFunc(s.protected, func(name string) bool { return strings.EqualFold(name, key) })

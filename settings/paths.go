@@ -22,6 +22,7 @@ var (
 	}{
 		{lazy.Compile(`^[\\/]{2}[?.][\\/]`), "and not a device path"},
 		{lazy.Compile(`^[\\/]{2}`), "and not on a network share, which only a script can log in to"},
+		{lazy.Compile(`^[A-Za-z]:[[:cntrl:]]`), "with each backslash twice if it is within double quotes"},
 		{lazy.Compile(`^[A-Za-z]:`), "with a backslash after the drive's letter"},
 		{lazy.Compile(`^(%|\$)`), "since no variable is filled in"},
 	}
@@ -84,8 +85,8 @@ func systemOf(name string) OS {
 	return Linux
 }
 
-// IsFileName reports whether a file or a folder can have this name, and is then found under no other.
-func (o OS) IsFileName(name string) bool { return isFileName(name) && o.nameFault(name) == "" }
+// AllowsNamesIn reports whether each part of a relative path with forward slashes can name a file, and that file alone.
+func (o OS) AllowsNamesIn(name string) bool { return o.pathFault(name) == "" }
 
 // nameFault says what this system has against a name that is one part of a path, as a predicate. It is "" if there is nothing.
 func (o OS) nameFault(name string) string {

@@ -61,7 +61,7 @@ func (p place) key(name string) place {
 
 var (
 	plainKey  = lazy.Compile(`^[A-Za-z_$][A-Za-z0-9_.-]{0,63}$`)
-	plainPath = lazy.Compile(`^/[A-Za-z0-9_./@+-]{1,200}$`)
+	plainPath = lazy.Compile(`^(/[A-Za-z0-9_./@+-]{1,200}|[A-Za-z]:[\\/][A-Za-z0-9_./@+\\ ()-]{1,200})$`)
 )
 
 // member is key for a name that came with the settings. One that does not look like a key may be

@@ -93,7 +93,9 @@ func setScalar(text string, v reflect.Value, l limits) error {
 		v.SetString(text)
 	case v.Kind() == reflect.String:
 		i := slices.IndexFunc(l.enum, func(value string) bool { return strings.EqualFold(value, word) })
-		if i < 0 {
+		if i < 0 && v.Type() == reflect.TypeFor[Shell]() { // which in other tools is a script, or its interpreter
+			return fmt.Errorf("must be %s, and is only for Windows; a step's script goes in run", oneOf(l.enum))
+		} else if i < 0 {
 			return fmt.Errorf("must be %s", oneOf(l.enum))
 		}
 		v.SetString(l.enum[i])

@@ -36,8 +36,8 @@ type Settings struct {
 	OnDrift            OnDrift             `json:"onDrift,omitempty" settings:"notEmpty" default:"report" enum:"report,repair" description:"What the timer does about drift."`
 	Timestamp          *int64              `json:"timestamp,omitempty" description:"When this number changes, every step runs again, except those with when: once."`
 
-	CommandToExecute   string   `json:"commandToExecute,omitempty" description:"Custom Script: a command for /bin/sh -c."`
-	Script             Script   `json:"script,omitempty" description:"Custom Script: a script in base64, which may be gzipped first."`
+	CommandToExecute   string   `json:"commandToExecute,omitempty" description:"Custom Script: a command for /bin/sh -c, or for cmd on Windows."`
+	Script             Script   `json:"script,omitempty" description:"Custom Script for Linux: a script in base64, which may be gzipped first."`
 	FileURIs           []string `json:"fileUris,omitempty" description:"Custom Script: URLs to download into the working directory."`
 	SkipDos2Unix       bool     `json:"skipDos2Unix,omitempty" description:"Leave byte order marks, UTF-16 and CRLF in scripts as they are."`
 	StorageAccountName string   `json:"storageAccountName,omitempty" settings:"protected" description:"The storage account that storageAccountKey belongs to."`
@@ -52,7 +52,7 @@ type Settings struct {
 // Step is one entry of the list.
 type Step struct {
 	Name            string                 `json:"name" settings:"required" description:"The step's identity, unique in the list."`
-	Run             string                 `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e -o pipefail, else under sh -e."`
+	Run             string                 `json:"run,omitempty" description:"A script. It runs as its #! line says, else under bash -e -o pipefail, else under sh -e. On Windows, shell says how it runs."`
 	Shell           Shell                  `json:"shell,omitempty" settings:"notEmpty" enum:"powershell,pwsh,cmd" description:"On Windows, what runs the step's scripts. The default is powershell."`
 	Pull            []Image                `json:"pull,omitempty" description:"Images to load into the container runtime, or to copy files out of."`
 	Runtime         Runtime                `json:"runtime,omitempty" enum:"containerd,docker,podman" description:"Where pull loads images. The default is the one that the machine has."`

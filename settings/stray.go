@@ -51,7 +51,7 @@ var mistakes = map[reflect.Type][]mistake{
 		{"timeout", "it belongs in a step; for the whole request, use deadline"},
 	},
 	reflect.TypeFor[Step](): {
-		{"commandToExecute script command commands cmd shell inline " + shellKey, "a step's script goes in run"},
+		{"commandToExecute script command commands cmd inline " + shellKey, "a step's script goes in run"},
 		{"fileUris", "a step's downloads go in files"},
 		{"dependsOn needs after", "steps run in their order; to repeat this one after another, use rerunAfter"},
 		{"creates onlyIf notIf", "use check for a command, and if or unless for facts"},

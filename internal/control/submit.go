@@ -34,7 +34,7 @@ func (c Control) Submit(ctx context.Context, req request.Request) (id int, err e
 	}
 	// Only Custom Script inherits all of the agent's environment, and settings that cannot be opened yet may be its.
 	keyless := why != nil && why.Code == failure.CertificateMissing
-	customScript := opened != nil && opened.Style == request.CustomScriptStyle
+	customScript := opened != nil && opened.Style.IsCustomScript()
 	if req.Agent != nil && (keyless || customScript) {
 		req.Env = req.Env.Inheritable()
 	} else {

@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -16,12 +17,16 @@ import (
 
 // FuzzTitle wants no title in an artifact to name a place outside the step's folder.
 func FuzzTitle(f *testing.F) {
-	mutate.Add(f, 300, "bin/tool", "a/../../b", "/etc/a", `a\..\b`)
+	mutate.Add(f, 300, "bin/tool", "a/../../b", "/etc/a", `a\..\b`, "a.txt:stream", "NUL")
 	f.Fuzz(func(t *testing.T, title []byte) {
-		files, _ := pick(settings.File{}, trust.Image{Repository: "a"}, []Layer{{Title: string(title)}})
-		for _, file := range files {
-			if place := filepath.Join("step", file.Name); !strings.HasPrefix(place, "step"+string(os.PathSeparator)) || filepath.IsAbs(file.Name) {
-				t.Errorf("it goes to %q", place)
+		for _, system := range []settings.OS{settings.OS(runtime.GOOS), settings.Windows} { // what suits Windows suits any system
+			files, _ := pick(system, settings.File{}, trust.Image{Repository: "a"}, []Layer{{Title: string(title)}})
+			for _, file := range files {
+				place := filepath.Join("step", file.Name)
+				if !strings.HasPrefix(place, "step"+string(os.PathSeparator)) || !filepath.IsLocal(file.Name) ||
+					system == settings.Windows && strings.ContainsAny(file.Name, `\:`) {
+					t.Errorf("for %s it goes to %q", system, place)
+				}
 			}
 		}
 	})

@@ -30,7 +30,7 @@ func (f *Fetcher) Place(file settings.File, digest string, dir *os.Root, owner *
 		return nil, cannotPlace(ErrEdited)
 	}
 
-	folder := &archive.Folder{Root: dir, Owner: owner, Verbatim: f.config.Settings.SkipDos2Unix}
+	folder := &archive.Folder{Root: dir, Owner: owner, Verbatim: f.config.Settings.KeepsFilesAsTheyAre()}
 	var lent bool
 	if file.Extract {
 		err = folder.Extract(file.Name, cached, cached.state.Size)
@@ -57,7 +57,7 @@ func (f *Fetcher) put(folder *archive.Folder, name string, cached *entry) (lent 
 		return false, err
 	}
 	mode, extensions := fs.FileMode(0o755), archive.ScriptExtensions()
-	if f.config.Settings.IsCustomScript() {
+	if f.config.Settings.IsLinuxCustomScript() {
 		mode, extensions = 0o500, []string{".sh", ".txt", ".py", ".pl"}
 	}
 	var content io.Reader = cached.File

@@ -112,7 +112,7 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 	asked := f.stampNow()
 	known := f.cache.listing(file)
 	if !recheck || artifact.Digest != "" || file.SHA256 != "" || within(known.Update, asked.update) {
-		if files, err := pick(file, artifact, known.Layers); err == nil {
+		if files, err := pick(f.config.Settings.OS(), file, artifact, known.Layers); err == nil {
 			return files, nil
 		}
 	}
@@ -124,7 +124,7 @@ func (f *Fetcher) Expand(ctx context.Context, file settings.File, recheck bool, 
 	if err != nil {
 		return nil, err
 	}
-	files, err := pick(file, artifact, layers)
+	files, err := pick(f.config.Settings.OS(), file, artifact, layers)
 	isKnown := asked.update == known.Update && slices.Equal(layers, known.Layers)
 	if err != nil || isKnown || f.config.ReadOnly {
 		return files, err
@@ -145,7 +145,7 @@ func (f *Fetcher) artifactOf(file settings.File) (trust.Image, error) {
 }
 
 // pick turns the layers that an entry asks for into files.
-func pick(entry settings.File, artifact trust.Image, layers []Layer) ([]settings.File, error) {
+func pick(os settings.OS, entry settings.File, artifact trust.Image, layers []Layer) ([]settings.File, error) {
 	chosen, err := choose(entry, artifact, layers)
 	if err != nil {
 		return nil, err
@@ -155,7 +155,7 @@ func pick(entry settings.File, artifact trust.Image, layers []Layer) ([]settings
 	spellings := map[string]string{}
 	for _, layer := range chosen {
 		name := cmp.Or(entry.Name, layer.Title, path.Base(artifact.Repository))
-		if name = path.Clean(name); !fs.ValidPath(name) || !filepath.IsLocal(name) || name == "." && !layer.Folder {
+		if name = path.Clean(name); !fs.ValidPath(name) || !os.AllowsNamesIn(name) || name == "." && !layer.Folder {
 			return nil, failure.New(failure.ImageInvalid, "Push it from its own folder with relative paths, or give the entry a name.",
 				"%s has a file titled %.200q, which is not a path inside the step's folder", artifact, layer.Title)
 		}

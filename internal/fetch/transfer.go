@@ -80,7 +80,7 @@ func (f *Fetcher) transferFrom(open source, file settings.File, report func(Prog
 }
 
 // gunzips reports whether a Content-Encoding of gzip is undone, as Custom Script does.
-func (t *transfer) gunzips() bool { return t.fetcher.config.Settings.IsCustomScript() }
+func (t *transfer) gunzips() bool { return t.fetcher.config.Settings.IsLinuxCustomScript() }
 
 // run returns when the whole file has arrived, checked against its pin.
 func (t *transfer) run(ctx context.Context) (version, error) {

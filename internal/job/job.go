@@ -127,6 +127,9 @@ func (j *Job) action(s settings.Step, facts fact.Values) step.Action {
 		}
 	}
 	action := j.commandAction(j.Settings, s)
+	if j.Settings.IsCustomScript() && j.Settings.OS() == settings.Windows {
+		return command.NewWindowsCustomScript(action)
+	}
 	if j.Settings.IsCustomScript() {
 		return command.CustomScript{Action: action, Logs: map[string]string{
 			"stdout": string(output.Stdout(j.Place.StateDir, s.Name)), "stderr": string(output.Stderr(j.Place.StateDir, s.Name)),

@@ -221,7 +221,7 @@ func (e Opened) apply(t *transition) {
 	r.Digest = e.Digest
 	r.Style = e.Style
 	r.Obstacle = nil
-	if e.Style != request.CustomScriptStyle { // only that inherits all of the agent's environment
+	if !e.Style.IsCustomScript() { // only that inherits all of the agent's environment
 		r.Env = r.Env.Essential()
 	}
 	refused := t.Refused

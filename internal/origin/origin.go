@@ -46,7 +46,11 @@ func parse(target settings.OS, sections settings.Sections, label string) (*Setti
 	s := &Settings{written: sections, canonical: canonical}
 	s.Settings = parsed
 	s.Content = fmt.Sprintf("%s\n%s\n%s", label, canonical.Public, canonical.Protected)
-	if parsed.IsCustomScript() {
+	switch {
+	case !parsed.IsCustomScript():
+	case target == settings.Windows:
+		s.Style = request.StreamsStyle
+	default:
 		s.Style = request.CustomScriptStyle
 	}
 	return s, nil

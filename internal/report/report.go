@@ -62,8 +62,10 @@ type Report struct {
 	// SecretsInMemory says that the run cannot go on after a reboot, until `afterboot apply` has been repeated.
 	SecretsInMemory bool `json:"secretsInMemory,omitempty"`
 	// CustomScript says that the settings are Custom Script's, and get its status text.
-	CustomScript bool   `json:"customScript,omitempty"`
-	Steps        []Step `json:"steps"`
+	CustomScript bool `json:"customScript,omitempty"`
+	// Streams says that Custom Script's status has the command's output in two substatuses.
+	Streams bool   `json:"streams,omitempty"`
+	Steps   []Step `json:"steps"`
 	// Earlier is the request before this one, if this one is waiting or was refused.
 	Earlier *Report `json:"earlier,omitempty"`
 }

@@ -42,7 +42,10 @@ func (r Report) Status() status.Status {
 		}
 		s.Substatus = append(s.Substatus, sub)
 	}
-	if r.CustomScript {
+	if r.Streams {
+		s.Message = r.textBesideStreams()
+		s.Substatus = append(r.streams(), s.Substatus...)
+	} else if r.CustomScript {
 		s.Message = r.customScriptText()
 	}
 	if r.Overdue != 0 && !r.State.Final() {
@@ -73,25 +76,4 @@ func onNewLine(output string) string {
 		return "\n" + output
 	}
 	return ""
-}
-
-// customScriptText is Custom Script's own message, to the letter, since tools parse it.
-func (r Report) customScriptText() string {
-	streams := ""
-	if last := len(r.Steps) - 1; last >= 0 && r.Steps[last].Attempt > 0 { // any before it is an undo
-		streams = "\n[stdout]\n" + r.Steps[last].Output + "\n[stderr]\n" + r.Steps[last].Stderr
-	}
-	switch {
-	case r.State == Succeeded:
-		return "Enable succeeded: " + streams
-	case r.State == Failed && r.Failure.Code == failure.CommandFailed:
-		return "Enable failed: " + r.Failure.Cause + streams
-	case r.State == Failed:
-		return "Enable failed: " + Explain(r.Failure) + streams
-	case r.Obstacle != nil:
-		return "Enable in progress: " + causeAndAdvice(r.Obstacle)
-	case r.Node != nil && r.Node.Obstacle != nil:
-		return "Enable in progress: " + causeAndAdvice(r.Node.Obstacle)
-	}
-	return "Enable in progress"
 }

@@ -41,7 +41,7 @@ type Facts struct {
 func (f Facts) Of(record *lifecycle.Record) Report {
 	r := Report{
 		Request: record.ID, State: Running, Steps: []Step{},
-		SuccessAfter: record.EarlySuccess(), CustomScript: record.Style == request.CustomScriptStyle,
+		SuccessAfter: record.EarlySuccess(), CustomScript: record.Style.IsCustomScript(), Streams: record.Style == request.StreamsStyle,
 	}
 	r.SecretsInMemory = record.Keeps(request.InMemory)
 	if sequence, has := record.Sequence(); has {

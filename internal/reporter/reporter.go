@@ -122,7 +122,7 @@ func (r *Reporter) view(q lifecycle.Queue, record *lifecycle.Record, progress re
 func (r *Reporter) addOutput(row *report.Step, style request.Style) {
 	stdout := output.Stdout(r.StateDir, row.Name)
 	switch {
-	case style == request.CustomScriptStyle:
+	case style.IsCustomScript():
 		row.Output = stdout.Tail(longTail)
 		row.Stderr = output.Stderr(r.StateDir, row.Name).Tail(longTail)
 	case row.State == report.Succeeded:

@@ -115,7 +115,12 @@ const (
 	StepsStyle Style = ""
 	// CustomScriptStyle is Custom Script's own text, which tools parse.
 	CustomScriptStyle Style = "customScript"
+	// StreamsStyle is Custom Script's too, with the command's output in the substatuses StdOut and StdErr.
+	StreamsStyle Style = "streams"
 )
+
+// IsCustomScript reports whether the style is one of Custom Script's.
+func (s Style) IsCustomScript() bool { return s == CustomScriptStyle || s == StreamsStyle }
 
 // Opened is a request's settings, in memory only.
 type Opened struct {

@@ -27,7 +27,7 @@ func CustomScriptStep(s *settings.Settings) settings.Step {
 	}
 }
 
-// CustomScript runs its step as the Custom Script extension would.
+// CustomScript runs its step as Custom Script for Linux would.
 type CustomScript struct {
 	*Action
 	// Logs has the paths that stdout and stderr in its folder lead to, by those names.

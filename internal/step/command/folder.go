@@ -66,7 +66,7 @@ func Vacate(m host.Files, parent string) error {
 	for _, entry := range entries {
 		folder := filepath.Join(parent, entry.Name())
 		switch {
-		case isCustomScripts(folder) || entry.Name() == scratchName:
+		case isCustomScripts(folder) || entry.Name() == downloadsParent || entry.Name() == scratchName:
 			err = errors.Join(err, m.RemoveTree(folder))
 		case entry.IsDir():
 			err = errors.Join(err, vacateFolder(m, folder))

@@ -25,6 +25,7 @@ func fileInputs(files []settings.File, digests []string) []string {
 
 func (a *Action) resolveFiles(ctx context.Context, recheck bool, progress func(fetch.Progress)) (err error) {
 	a.files = nil
+	fold := a.Settings.OS().Fold
 	for _, entry := range a.Step.Files {
 		files, err := a.Fetcher.Expand(ctx, entry, recheck, progress)
 		if err != nil {
@@ -32,7 +33,7 @@ func (a *Action) resolveFiles(ctx context.Context, recheck bool, progress func(f
 		}
 		for _, file := range files {
 			// Settings can tell this only of the names that they give.
-			if slices.ContainsFunc(a.files, func(other settings.File) bool { return other.Name == file.Name }) {
+			if slices.ContainsFunc(a.files, func(other settings.File) bool { return fold(other.Name) == fold(file.Name) }) {
 				return failure.New(failure.SettingsInvalid, "Give one of the entries a name.", "two of its files are named %q", file.Name)
 			}
 			a.files = append(a.files, file)
