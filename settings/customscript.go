@@ -7,6 +7,9 @@ import (
 	"unicode/utf16"
 )
 
+// CustomScriptName names the step of Custom Script settings.
+const CustomScriptName = "customScript"
+
 // maxCommandLine is the most characters that cmd takes.
 const maxCommandLine = 8191
 
@@ -15,6 +18,18 @@ func (s *Settings) IsCustomScript() bool { return s.CommandToExecute != "" || le
 
 // IsLinuxCustomScript is [Settings.IsCustomScript] for the ways that only its Linux version has.
 func (s *Settings) IsLinuxCustomScript() bool { return s.IsCustomScript() && s.OS() == Linux }
+
+// CustomScriptStep returns the one step that Custom Script settings stand for.
+func (s *Settings) CustomScriptStep() Step {
+	return Step{
+		Name:        CustomScriptName,
+		Run:         s.CommandToExecute + string(s.Script), // exactly one is set
+		Files:       s.CustomScriptFiles(),
+		When:        EveryUpdate,
+		Reboot:      RebootNever,
+		OnInterrupt: InterruptFail,
+	}
+}
 
 // CustomScriptFiles returns fileUris with their names. Of two with one name, the later wins.
 func (s *Settings) CustomScriptFiles() []File {

@@ -15,12 +15,15 @@ func TestOtherSystemsExplainEveryCommandThatTheyLack(t *testing.T) {
 	a := &cli{stdout: &said, stderr: &said}
 	here, elsewhere := &cobra.Command{}, &cobra.Command{Use: "afterboot", SilenceErrors: true, SilenceUsage: true}
 	a.addMachineCommands(here)
+	addGroup(elsewhere, anywhere, "")
 	a.addAbsent(elsewhere)
-	if elsewhere.HasAvailableSubCommands() {
-		t.Error("help would show a command that cannot run")
+	for _, command := range elsewhere.Commands() {
+		if command.IsAvailableCommand() != (command.Name() == "plan") {
+			t.Errorf("help is wrong about %s", command.Name())
+		}
 	}
 	for _, command := range here.Commands() {
-		if command.Hidden {
+		if command.Hidden || command.Name() == "plan" {
 			continue
 		}
 		said.Reset()

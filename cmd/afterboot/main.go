@@ -22,6 +22,9 @@ import (
 // version is set when the package is built.
 var version string
 
+// anywhere is the group of the commands that need no machine.
+const anywhere = "settings"
+
 // exit is an exit code. As an error it means that all has been said.
 type exit int
 
@@ -75,7 +78,7 @@ Exit codes: 0 success, 1 failure, 2 bad usage or settings, 3 not finished.`,
 		},
 	}
 	cobra.EnableCommandSorting = false
-	addGroup(root, "settings", "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.fleetCommand())
+	addGroup(root, anywhere, "Anywhere:", a.validateCommand(), a.renderCommand(), a.schemaCommand(), a.fleetCommand())
 	a.addMachineCommands(root)
 	a.addCompletion(root)
 	root.SetArgs(args)

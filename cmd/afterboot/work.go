@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -108,14 +107,18 @@ at anew. Steps that name it in rerunAfter follow, as do those that its failure k
 
 func (a *cli) planCommand() *cobra.Command {
 	var given fact.Flag
-	command := a.withJSON(a.withProtected(&cobra.Command{
+	return a.withPlanFlags(&given, "this machine's", &cobra.Command{
 		Use:   "plan FILE",
 		Short: "Show what these settings would run here, and why",
 		Long: `Show what these settings would run on this machine, and why. The sources of unpinned
-files are asked whether they have changed. Nothing is run, not even a check, and nothing is stored.`,
+files are asked whether they have changed. Nothing is run, not even a check, and nothing is stored.
+With another system as --os, the plan is for a new machine, of which only --fact tells more.`,
 		Example: a.asRoot("plan settings.yaml --protected secrets.yaml", "plan settings.yaml --fact vm.size=Standard_NC6s_v3"),
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if a.target.OS != "" && a.target.OS != a.app.Machine.OS() {
+				return a.outline(cmd.Context(), args[0], given.Values)
+			}
 			s, err := a.settingsIn(cmd.Context(), args)
 			if err != nil {
 				return err
@@ -124,15 +127,9 @@ files are asked whether they have changed. Nothing is run, not even a check, and
 			if err != nil {
 				return err
 			}
-			code := exitSuccess
-			if slices.ContainsFunc(forecasts, func(f plan.Forecast) bool { return f.Failure != nil }) {
-				code = exitFailure
-			}
-			return conclude(a, map[string][]plan.Forecast{"steps": forecasts}, code, func() { a.terminal.Plan(forecasts) })
+			return a.showPlan(forecasts, "")
 		},
-	}))
-	command.Flags().Var(&given, "fact", "suppose a fact or an output to have this value; may be repeated")
-	return command
+	})
 }
 
 func (a *cli) signalCommand() *cobra.Command {

@@ -12,7 +12,6 @@ import (
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/retry"
-	"github.com/afterboot/afterboot/internal/step/command"
 	"github.com/afterboot/afterboot/internal/store"
 	"github.com/afterboot/afterboot/settings"
 )
@@ -111,7 +110,7 @@ func (j *Job) List(fetched []byte) (steps []plan.Step, err error) {
 	plain := j.Settings.Steps
 	switch {
 	case j.Settings.IsCustomScript():
-		plain = []settings.Step{command.CustomScriptStep(j.Settings)}
+		plain = []settings.Step{j.Settings.CustomScriptStep()}
 	case j.Settings.StepsFrom != nil:
 		if plain, err = j.Settings.ParseSteps(fetched); err != nil {
 			return nil, err

@@ -18,7 +18,7 @@ const (
 	WillSkip  Outlook = "skip"
 	WillCheck Outlook = "check" // it runs unless its check or its verify passes
 	WillUndo  Outlook = "undo"
-	MayRun    Outlook = "maybe" // that depends on the outputs of a step which is to run first
+	MayRun    Outlook = "maybe" // that depends on the outputs of a step which is to run first, or on a fact that is not known
 	WillFail  Outlook = "fail"
 )
 

@@ -36,7 +36,7 @@ func action(t *testing.T, public, protected string, env ...string) *command.Acti
 		Fetcher: fetch.New(fetch.Config{Machine: linux.New(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Metadata: identity.NewService(host.Env{}.Get)}),
 		Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(host.Env{}.Get)}),
 	}
-	if a.Step = command.CustomScriptStep(s); !s.IsCustomScript() {
+	if a.Step = s.CustomScriptStep(); !s.IsCustomScript() {
 		a.Step = s.Steps[0]
 	}
 	return a

@@ -13,20 +13,6 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-const customScriptName = "customScript"
-
-// CustomScriptStep returns the one step that Custom Script settings stand for.
-func CustomScriptStep(s *settings.Settings) settings.Step {
-	return settings.Step{
-		Name:        customScriptName,
-		Run:         s.CommandToExecute + string(s.Script), // exactly one is set
-		Files:       s.CustomScriptFiles(),
-		When:        settings.EveryUpdate,
-		Reboot:      settings.RebootNever,
-		OnInterrupt: settings.InterruptFail,
-	}
-}
-
 // CustomScript runs its step as Custom Script for Linux would.
 type CustomScript struct {
 	*Action
@@ -37,7 +23,7 @@ type CustomScript struct {
 // isCustomScripts tells Custom Script's folder from that of a step with the same name.
 func isCustomScripts(folder string) bool {
 	_, err := os.Readlink(filepath.Join(folder, "stderr"))
-	return err == nil && filepath.Base(folder) == customScriptName
+	return err == nil && filepath.Base(folder) == settings.CustomScriptName
 }
 
 // Kind implements step.Action. The command is never ended, and never repeated.

@@ -15,7 +15,7 @@ import (
 )
 
 // downloadsParent lies among the steps' folders, under a name that no step can have.
-const downloadsParent = "_" + customScriptName
+const downloadsParent = "_" + settings.CustomScriptName
 
 // WindowsCustomScript runs its step as Custom Script for Windows would.
 //
