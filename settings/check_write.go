@@ -122,6 +122,9 @@ func findRivals(steps []Step) {
 		for _, target := range slices.Sorted(maps.Keys(step.Write)) {
 			file := systemOf(target).Fold(target)
 			for _, rival := range writers[file] {
+				if rival == step { // which checkTarget has said
+					break
+				}
 				if !step.IsConditional() || !rival.IsConditional() {
 					step.at.key("write").entry(target).fail("is written by %s too; give both steps an if or an unless that keeps them apart", rival.at.path)
 					break

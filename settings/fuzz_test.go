@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"unicode"
@@ -49,9 +50,13 @@ func FuzzParse(f *testing.F) {
 
 // FuzzParseSteps wants every name that passes to be one file's, in its own folder.
 func FuzzParseSteps(f *testing.F) {
+	system := settings.Linux
+	if runtime.GOOS == "windows" {
+		system = settings.Windows
+	}
 	mutate.Add(f, 300, listJSON, listYAML, "- {name: a, run: x, files: ["+blob+"a%2Fb, {uri: "+blob+"a, name: c.d}]}", "- {name: a.b, run: x, files: "+blob+"...}")
 	f.Fuzz(func(t *testing.T, list []byte) {
-		steps, _ := mustParse(t, "stepsFrom: "+blob+"a", "").ParseSteps(list)
+		steps, _ := mustParseFor(t, system, "stepsFrom: "+blob+"a", "").ParseSteps(list)
 		for _, step := range steps {
 			names := []string{step.Name}
 			for _, file := range step.Files {
@@ -60,7 +65,7 @@ func FuzzParseSteps(f *testing.F) {
 				}
 			}
 			for _, name := range names {
-				if filepath.Dir(filepath.Join("/folder", name)) != "/folder" || strings.ContainsFunc(name, unicode.IsControl) {
+				if filepath.Dir(filepath.Join("folder", name)) != "folder" || !filepath.IsLocal(name) || strings.ContainsFunc(name, unicode.IsControl) {
 					t.Errorf("%q passes as a name", name)
 				}
 			}

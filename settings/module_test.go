@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -11,6 +12,9 @@ import (
 )
 
 func TestAnotherModuleBuildsAnExtensionFromTheExample(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil && runtime.GOOS == "windows" {
+		t.Skip("Wine has no go command")
+	}
 	checkout, err := filepath.Abs("..")
 	if err != nil {
 		t.Fatal(err)

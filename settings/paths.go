@@ -11,6 +11,9 @@ import (
 
 // This file has the rules for a system's paths and file names. They are the same on whatever system does the checking.
 
+// escaped is the pattern of what JSON or YAML make of a backslash and a letter, as in "\temp" and "\Program Files".
+const escaped = `[\p{Cc}\p{Zl}\p{Zp}]`
+
 var (
 	onDrive = lazy.Compile(`^[A-Za-z]:[\\/]`)
 	// deviceName matches what Windows takes for a device, in any folder and with any extension.
@@ -22,7 +25,7 @@ var (
 	}{
 		{lazy.Compile(`^[\\/]{2}[?.][\\/]`), "and not a device path"},
 		{lazy.Compile(`^[\\/]{2}`), "and not on a network share, which only a script can log in to"},
-		{lazy.Compile(`^[A-Za-z]:[[:cntrl:]]`), "with each backslash twice if it is within double quotes"},
+		{lazy.Compile(`^[A-Za-z]:.*` + escaped), "with each backslash twice if it is within double quotes"},
 		{lazy.Compile(`^[A-Za-z]:`), "with a backslash after the drive's letter"},
 		{lazy.Compile(`^(%|\$)`), "since no variable is filled in"},
 	}
@@ -84,6 +87,9 @@ func systemOf(name string) OS {
 	}
 	return Linux
 }
+
+// IsFileName reports whether a file or a folder can have this name, and is then found under no other.
+func (o OS) IsFileName(name string) bool { return isFileName(name) && o.nameFault(name) == "" }
 
 // AllowsNamesIn reports whether each part of a relative path with forward slashes can name a file, and that file alone.
 func (o OS) AllowsNamesIn(name string) bool { return o.pathFault(name) == "" }

@@ -85,6 +85,9 @@ func object(members ...document.Member) document.Node {
 
 // withoutPath takes the path out of an error, since it may be protected.
 func withoutPath(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return errors.New("no such file or directory") // in the same words on every system
+	}
 	if cause, ok := errors.AsType[*fs.PathError](err); ok {
 		return cause.Err
 	}

@@ -45,7 +45,7 @@ const notOurFolder = "names Custom Script's own download folder, which Afterboot
 // windowsSlips take the place of scriptSlips. PowerShell reads typographic quotes and dashes as they were meant.
 var windowsSlips = []document.Slip{
 	document.NewSlip(linuxInterpreter, "has a #! line, which Windows does not follow"+onlyLinux),
-	document.NewSlip(`\b[A-Za-z]:[\t\a\f\v\x08\x1b]\S`,
+	document.NewSlip(`\b[A-Za-z]:[\t\a\f\v\x08\x1b\x85\p{Zl}\p{Zp}]\S`,
 		"has a control character after a drive's letter; within double quotes, write each backslash twice"),
 	document.NewSlip(windowsCustomScriptsFolder, notOurFolder+`.\NAME`),
 }

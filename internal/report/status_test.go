@@ -26,6 +26,9 @@ func TestStatusText(t *testing.T) {
 	script := report.Step{Name: "customScript", State: report.Succeeded, Reason: "first run", Attempt: 1, Seconds: 0.0123, Output: "out\n", Stderr: "err\n"}
 	failedScript := script
 	failedScript.State, failedScript.Failure = report.Failed, exited
+	returned := &failure.Error{Code: failure.CommandFailed, Step: "customScript", Cause: "it returned a non-zero exit code of: '3'", Advice: "Fix it."}
+	failedLine := failedScript
+	failedLine.Failure = returned
 
 	for name, r := range map[string]report.Report{
 		"running": {State: report.Running, Steps: []report.Step{skipped, {
@@ -43,6 +46,11 @@ func TestStatusText(t *testing.T) {
 		"custom-script-running":   {State: report.Running, CustomScript: true},
 		"custom-script-succeeded": {State: report.Succeeded, CustomScript: true, Steps: []report.Step{script}},
 		"custom-script-failed":    {State: report.Failed, CustomScript: true, Failure: exited, Steps: []report.Step{failedScript}},
+
+		"streams-running":   {State: report.Running, CustomScript: true, Streams: true},
+		"streams-succeeded": {State: report.Succeeded, CustomScript: true, Streams: true, Steps: []report.Step{script}},
+		"streams-failed":    {State: report.Failed, CustomScript: true, Streams: true, Failure: returned, Steps: []report.Step{failedLine}},
+		"streams-denied":    {State: report.Failed, CustomScript: true, Streams: true, Failure: denied},
 	} {
 		s := r.Status()
 		var text strings.Builder

@@ -55,7 +55,7 @@ var yamlComplaints = []Slip{
 	NewSlip("tab character", "indent with spaces, not tabs"),
 	NewSlip("control characters", "it holds a control character"),
 	NewSlip("unexpected end of stream", "a quote is not closed"),
-	NewSlip("unknown escape", "use single quotes around a value that holds a backslash"),
+	NewSlip("unknown escape|expected hexdecimal|invalid Unicode character escape", "use single quotes around a value that holds a backslash"),
 	NewSlip("did not find expected", "check the indentation, quotes and brackets from there on"),
 	NewSlip("could not find expected ':'", "a key has no colon"),
 }
