@@ -14,17 +14,22 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
-const adviceCertificate = "Check the guest agent's log for a failed certificate download, then restart the agent or reapply the VM."
+// PlatformSubject marks the certificate that Azure makes for one VM's protected settings.
+// The others are the owner's, who may share their keys between machines, or take them away.
+const PlatformSubject = "Windows Azure CRP Certificate Generator"
+
+// AdviceCertificate goes with a failure to get a certificate's key.
+const AdviceCertificate = "Check the guest agent's log for a failed certificate download, then restart the agent or reapply the VM."
 
 // ReadKey returns the key of a certificate from the folder in which the guest agent keeps keys as files.
 func ReadKey(certDir, thumbprint string) (crypto.Decrypter, error) {
 	data, err := os.ReadFile(filepath.Join(certDir, thumbprint+".prv"))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
+		return nil, failure.New(failure.CertificateMissing, AdviceCertificate,
 			"the key of certificate %s, which opens the protected settings, is not in %s", thumbprint, certDir)
 	case err != nil:
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
+		return nil, failure.New(failure.CertificateMissing, AdviceCertificate,
 			"cannot read the key of certificate %s: %v", thumbprint, err)
 	}
 	block, rest := pem.Decode(data)
@@ -32,7 +37,7 @@ func ReadKey(certDir, thumbprint string) (crypto.Decrypter, error) {
 		block, rest = pem.Decode(rest)
 	}
 	if block == nil {
-		return nil, failure.New(failure.CertificateMissing, adviceCertificate,
+		return nil, failure.New(failure.CertificateMissing, AdviceCertificate,
 			"the key of certificate %s in %s is empty or half-written", thumbprint, certDir)
 	}
 	if key, err := x509.ParsePKCS1PrivateKey(block.Bytes); err == nil {
@@ -42,6 +47,6 @@ func ReadKey(certDir, thumbprint string) (crypto.Decrypter, error) {
 	if key, ok := parsed.(*rsa.PrivateKey); err == nil && ok {
 		return key, nil
 	}
-	return nil, failure.New(failure.DecryptionFailed, adviceCertificate,
+	return nil, failure.New(failure.DecryptionFailed, AdviceCertificate,
 		"the key of certificate %s in %s is not an unencrypted RSA key", thumbprint, certDir)
 }

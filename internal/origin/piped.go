@@ -1,10 +1,12 @@
 package origin
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
-	"crypto/sha256"
+	_ "crypto/sha1" // the hashes of the padding
+	_ "crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -34,10 +36,30 @@ const adviceRepeat = "Repeat the same `afterboot apply`, or have the carrier cal
 type certificate struct {
 	Dir        string `json:"dir"`
 	Thumbprint string `json:"thumbprint"`
-	public     *rsa.PublicKey
+	// UsesSHA1 says that the key cannot undo OAEP with SHA-256, as those of some providers cannot. OAEP is sound with either hash.
+	UsesSHA1 bool `json:"usesSha1,omitempty"`
+	public   *rsa.PublicKey
 }
 
-// findCertificate returns the best one whose key is there, or nil.
+func (c certificate) padding() *rsa.OAEPOptions {
+	if c.UsesSHA1 {
+		return &rsa.OAEPOptions{Hash: crypto.SHA1}
+	}
+	return &rsa.OAEPOptions{Hash: crypto.SHA256}
+}
+
+// opensWith reports whether the key undoes what is encrypted to the certificate. A reboot is too late to find that out.
+func (c certificate) opensWith(key crypto.Decrypter) bool {
+	sample := vmkey.New()
+	encrypted, err := rsa.EncryptOAEPWithOptions(rand.Reader, c.public, sample, c.padding())
+	if err != nil {
+		return false
+	}
+	decrypted, err := key.Decrypt(rand.Reader, encrypted, c.padding())
+	return err == nil && bytes.Equal(decrypted, sample)
+}
+
+// findCertificate returns the best one whose key is there and works, or nil.
 func (o Origins) findCertificate() *certificate {
 	dir, thumbprints := o.Machine.AgentCertificates()
 	for _, thumbprint := range thumbprints {
@@ -45,8 +67,11 @@ func (o Origins) findCertificate() *certificate {
 		if err != nil {
 			continue
 		}
-		if public, isRSA := key.Public().(*rsa.PublicKey); isRSA {
-			return &certificate{Dir: dir, Thumbprint: thumbprint, public: public}
+		public, isRSA := key.Public().(*rsa.PublicKey)
+		for _, usesSHA1 := range []bool{false, true} {
+			if c := (certificate{Dir: dir, Thumbprint: thumbprint, UsesSHA1: usesSHA1, public: public}); isRSA && c.opensWith(key) {
+				return &c
+			}
 		}
 	}
 	return nil
@@ -62,7 +87,7 @@ type encryptedSection struct {
 
 func (c certificate) encrypt(section []byte) ([]byte, error) {
 	key := vmkey.New()
-	encryptedKey, err := rsa.EncryptOAEP(sha256.New(), rand.Reader, c.public, key, nil)
+	encryptedKey, err := rsa.EncryptOAEPWithOptions(rand.Reader, c.public, key, c.padding())
 	if err != nil {
 		return nil, fmt.Errorf("cannot encrypt the protected settings to certificate %s: %w", c.Thumbprint, err)
 	}
@@ -79,7 +104,7 @@ func (o Origins) decryptSection(stored []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	key, err := private.Decrypt(rand.Reader, encrypted.Key, &rsa.OAEPOptions{Hash: crypto.SHA256})
+	key, err := private.Decrypt(rand.Reader, encrypted.Key, c.padding())
 	if err != nil {
 		return nil, fmt.Errorf("the key of certificate %s is no longer the one that they were encrypted to", c.Thumbprint)
 	}

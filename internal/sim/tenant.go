@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 
 	"github.com/smallstep/pkcs7"
+
+	"github.com/afterboot/afterboot/internal/cms"
 )
 
 // The library takes its cipher from a variable, and its default, single DES, is not one of Azure's.
@@ -29,7 +31,7 @@ func NewTenant() (*Tenant, error) {
 		return nil, fmt.Errorf("cannot make the tenant's key: %w", err)
 	}
 	// Azure's has this as a domain component of its subject.
-	mark := pkix.AttributeTypeAndValue{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: "Windows Azure CRP Certificate Generator"}
+	mark := pkix.AttributeTypeAndValue{Type: asn1.ObjectIdentifier{0, 9, 2342, 19200300, 100, 1, 25}, Value: cms.PlatformSubject}
 	subject := pkix.Name{ExtraNames: []pkix.AttributeTypeAndValue{mark}}
 	pair, err := certify(key, "tenant", &x509.Certificate{Subject: subject, KeyUsage: x509.KeyUsageKeyEncipherment}, nil)
 	return &Tenant{pair}, err

@@ -16,10 +16,6 @@ import (
 	"github.com/afterboot/afterboot/internal/cms"
 )
 
-// platformSubject marks the certificate that Azure makes for one VM's protected settings.
-// The others are the owner's, who may share their keys between machines, or move the files away.
-const platformSubject = "Windows Azure CRP Certificate Generator"
-
 func (*machine) Key(certDir, thumbprint string) (crypto.Decrypter, error) {
 	return cms.ReadKey(certDir, thumbprint)
 }
@@ -51,7 +47,7 @@ func isThumbprint(name string) bool {
 }
 
 func rank(certificate *x509.Certificate) int {
-	if bytes.Contains(certificate.RawSubject, []byte(platformSubject)) {
+	if bytes.Contains(certificate.RawSubject, []byte(cms.PlatformSubject)) {
 		return 0
 	}
 	return 1

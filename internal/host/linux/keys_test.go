@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/cms"
 	"github.com/afterboot/afterboot/internal/host"
 )
 
@@ -45,10 +46,10 @@ func TestAzuresNewestCertificateComesFirstAndTheTransportsNever(t *testing.T) {
 	write("etc/waagent.conf", []byte("Lib.Dir=/data/agent\n"))
 	for name, content := range map[string][]byte{
 		thumbprint("A") + ".crt": certificate("contoso", 2030),
-		thumbprint("B") + ".crt": certificate(platformSubject, 2020),
-		thumbprint("C") + ".crt": certificate(platformSubject, 2021),
+		thumbprint("B") + ".crt": certificate(cms.PlatformSubject, 2020),
+		thumbprint("C") + ".crt": certificate(cms.PlatformSubject, 2021),
 		thumbprint("D") + ".crt": nil,
-		"0.crt":                  certificate(platformSubject, 2030),
+		"0.crt":                  certificate(cms.PlatformSubject, 2030),
 		"TransportCert.pem":      certificate("LinuxTransport", 2030),
 	} {
 		write("data/agent/"+name, content)
