@@ -2,12 +2,16 @@ package redact
 
 import (
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"net/url"
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf16"
+
+	"golang.org/x/text/encoding/charmap"
 )
 
 // The shortest encoded forms that are looked for. Shorter ones would be found in any text.
@@ -30,6 +34,9 @@ func forms(secret string) []string {
 	all := slices.Clone(texts)
 	for _, text := range slices.Concat(texts, inURL(trimmed)) {
 		all = append(all, inBase64(text)...)
+	}
+	for _, text := range texts {
+		all = append(all, onWindows(text)...)
 	}
 	if digits := hex.EncodeToString([]byte(trimmed)); len(digits) >= minHex {
 		all = append(all, digits, strings.ToUpper(digits))
@@ -57,6 +64,28 @@ func parts(secret string) []string {
 		}
 	}
 	return long
+}
+
+// codePages are those in which programs print on a Western installation of Windows, unless they are told otherwise.
+var codePages = []*charmap.Charmap{charmap.CodePage437, charmap.CodePage850, charmap.Windows1252}
+
+// onWindows returns a text in UTF-16, also in base64 and with its zero bytes dropped, and in the code pages.
+func onWindows(text string) []string {
+	var wide []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		wide = binary.LittleEndian.AppendUint16(wide, unit)
+	}
+	// Without the last zero byte, ASCII is found in the other order of bytes too.
+	found := []string{strings.TrimSuffix(string(wide), "\x00"), strings.ReplaceAll(string(wide), "\x00", "")}
+	if len(text) >= MinPart {
+		found = append(found, inBase64(string(wide))...)
+	}
+	for _, page := range codePages {
+		if narrow, err := page.NewEncoder().String(text); err == nil {
+			found = append(found, narrow)
+		}
+	}
+	return slices.DeleteFunc(found, func(form string) bool { return form == "" || form == text })
 }
 
 // inJSON is for a secret inside JSON that is then put in base64, where the search cannot read the escapes.

@@ -24,17 +24,22 @@ func TestMain(m *testing.M) {
 
 func TestSecretsGoInEverySpelling(t *testing.T) {
 	for name, c := range map[string]struct{ secret, text, want string }{
-		"plain":            {"hunter2", "a hunter2 b", "a [redacted] b"},
-		"with its newline": {"hunter2\n", "a hunter2 b", "a [redacted] b"},
-		"in a URL":         {"p@ss w/rd", "u:p%40ss+w%2Frd@h", "u:[redacted]@h"},
-		"in JSON":          {`a"b<c`, `{"k":"a\"b\u003cc"}`, `{"k":"[redacted]"}`},
-		"one of its lines": {"-----\nMIIEvQIBADAN\n-----", "key: MIIEvQIBADAN", "key: [redacted]"},
-		"base64":           {"correct horse", base64.StdEncoding.EncodeToString([]byte("correct horse\n")), "[redacted]"},
-		"overlapping":      {"abab", "xabababx", "x[redacted]x"},
-		"cut off":          {"correct horse battery", "+ login correct hor", "+ login [redacted]"},
-		"an empty one":     {"", "all of it", "all of it"},
-		"unknown SAS":      {"", "/a?sp=r&sig=AbCdEfGh%2BIjKlMnOpQr%3D&se=1", "/a?sp=r&sig=[redacted]&se=1"},
-		"a signal":         {"", "killed sig=15 at once", "killed sig=15 at once"},
+		"plain":                {"hunter2", "a hunter2 b", "a [redacted] b"},
+		"with its newline":     {"hunter2\n", "a hunter2 b", "a [redacted] b"},
+		"in a URL":             {"p@ss w/rd", "u:p%40ss+w%2Frd@h", "u:[redacted]@h"},
+		"in JSON":              {`a"b<c`, `{"k":"a\"b\u003cc"}`, `{"k":"[redacted]"}`},
+		"one of its lines":     {"-----\nMIIEvQIBADAN\n-----", "key: MIIEvQIBADAN", "key: [redacted]"},
+		"base64":               {"correct horse", base64.StdEncoding.EncodeToString([]byte("correct horse\n")), "[redacted]"},
+		"UTF-16":               {"pä世", "a\x00p\x00\xe4\x00\x16\x4eb\x00", "a\x00[redacted]b\x00"},
+		"big-endian UTF-16":    {"pin", "\x00a\x00p\x00i\x00n", "\x00a\x00[redacted]"},
+		"UTF-16 without zeros": {"pä世", "ap\xe4\x16\x4eb", "a[redacted]b"},
+		"an encoded command":   {"hunter22", "-enc aAB1AG4AdABlAHIAMgAyAA==", "-enc [redacted]"},
+		"a code page":          {"pässe", "p\x84sse p\xe4sse", "[redacted] [redacted]"},
+		"overlapping":          {"abab", "xabababx", "x[redacted]x"},
+		"cut off":              {"correct horse battery", "+ login correct hor", "+ login [redacted]"},
+		"an empty one":         {"", "all of it", "all of it"},
+		"unknown SAS":          {"", "/a?sp=r&sig=AbCdEfGh%2BIjKlMnOpQr%3D&se=1", "/a?sp=r&sig=[redacted]&se=1"},
+		"a signal":             {"", "killed sig=15 at once", "killed sig=15 at once"},
 	} {
 		if got := redact.New(c.secret).String(c.text); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
