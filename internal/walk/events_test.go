@@ -34,6 +34,7 @@ const (
 	goesWell
 	scriptFails
 	scriptAsksForReboot
+	scriptNeedsReboot
 	scriptCrashesMachine
 	shutdownInScript
 	shutdownCalledOff
@@ -95,6 +96,7 @@ var eventNames = [eventCount]string{
 	fetchFails:            "fetching fails",
 	allowanceEnds:         "the allowance is used up",
 	pathIsMissing:         "a path in waitFor is missing",
+	scriptNeedsReboot:     "the script exits with 3010",
 	rebootIsRequired:      "the system asks for a reboot",
 	rebootFails:           "no reboot comes",
 	certificateIsMissing:  "the certificate is missing",

@@ -232,7 +232,7 @@ func (v *vm) scriptEndedWell(step plan.Step, rebootRequired bool) {
 	h.ending = endedWell
 	v.hasWorked(step, certain)
 	v.endedInErrand(step)
-	h.needsBoot = alwaysReboots(step) || rebootRequired
+	h.needsBoot = alwaysReboots(step) || (rebootRequired && !isForTermination(step))
 	if h.needsBoot {
 		h.demand = unasked
 	}

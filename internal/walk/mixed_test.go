@@ -286,7 +286,7 @@ func terminations() []scenario {
 		events: notices | setOf(boot, resize), deeper: []eventSet{setOf(factsAreAway)},
 	}, {
 		name: "termination: a reboot that is owed", versions: list(shape{Name: "a", Reboot: settings.RebootAfter}, last).alone(),
-		events: notices | setOf(rebootFails), deeper: []eventSet{setOf(boot, scriptAsksForReboot)},
+		events: notices | setOf(rebootFails, scriptNeedsReboot), deeper: []eventSet{setOf(boot, scriptAsksForReboot)},
 	}}
 }
 

@@ -77,7 +77,7 @@ func (s *scenario) complete() {
 				continue
 			}
 			s.names = append(s.names, step.Name)
-			reboots := step.Reboot != "" || s.events.has(scriptAsksForReboot)
+			reboots := step.Reboot != "" || s.events.has(scriptAsksForReboot) || s.events.has(scriptNeedsReboot)
 			s.reboots = s.reboots || reboots
 			s.mindsBoots = append(s.mindsBoots, reboots || step.When == settings.EveryBoot || hasProbes(step))
 			if producer := producerFor(step); producer != "" {

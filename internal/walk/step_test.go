@@ -276,7 +276,7 @@ func (v *vm) endScript() {
 		v.scriptEnded(step, cutOff)
 		v.yield()
 	default:
-		required := v.requiresReboot(step)
+		required := v.requiresReboot(step) || (isCommand && v.happens(scriptNeedsReboot))
 		v.scriptEndedWell(step, required)
 		v.saveStep(step, w.EndedWell(step, required), true)
 		if v.records[step.Name].Is(plan.AwaitsProof) {

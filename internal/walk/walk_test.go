@@ -157,6 +157,12 @@ func reboots() []scenario {
 	}, {
 		name: "a boot step that exits with 194", versions: list(bootA).alone(),
 		events: life | setOf(scriptAsksForReboot, rebootFails), deeper: mishaps,
+	}, {
+		name: "exit code 3010", versions: guarded.alone(),
+		events: life | setOf(scriptNeedsReboot, probeFails), deeper: mishaps,
+	}, {
+		name: "exit code 3010, in a boot step and an edited step", versions: list(bootA, b).andEdited(),
+		events: setOf(update, boot, scriptNeedsReboot), deeper: []eventSet{setOf(scriptFails, rebootFails)},
 	}}
 }
 
