@@ -29,6 +29,7 @@ type keepsake struct {
 	Vaults       map[string]string  `json:"vaults,omitempty"`
 	Identity     *settings.Identity `json:"identity,omitempty"`
 	User         string             `json:"user,omitempty"`
+	Shell        settings.Shell     `json:"shell,omitempty"`
 	WorkDir      string             `json:"workDir,omitempty"`
 	SkipDos2Unix bool               `json:"skipDos2Unix,omitempty"`
 	// Protected says that the step was in the protected settings.
@@ -51,7 +52,7 @@ func (j *Job) Keepsake(req request.Request, s plan.Step, lastRun *plan.Keepsake)
 	k := keepsake{
 		confidential: confidential{Script: s.Undo, Env: j.filledVariables(s), Secrets: map[string]string{}},
 		SecretNames:  s.Secrets, Vaults: map[string]string{}, Identity: j.Settings.ManagedIdentity,
-		User: s.User, WorkDir: j.Settings.WorkDir, SkipDos2Unix: j.Settings.SkipDos2Unix, Protected: j.hasProtectedSteps(),
+		User: s.User, Shell: s.Shell, WorkDir: j.Settings.WorkDir, SkipDos2Unix: j.Settings.SkipDos2Unix, Protected: j.hasProtectedSteps(),
 	}
 	for _, name := range s.Secrets {
 		if secret := j.Settings.Secrets[name]; secret.KeyVault != "" {
@@ -166,6 +167,7 @@ func (u *undoAction) Resolve(ctx context.Context, recheck bool, progress func(ac
 	s.Env = k.Env
 	s.Secrets = k.SecretNames
 	s.User = k.User
+	s.Shell = k.Shell
 
 	had := k.settings(j.Settings)
 	u.Action = j.commandAction(had, s)

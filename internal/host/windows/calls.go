@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/registry"
 )
 
 // This file has the system calls that package windows lacks.
@@ -68,8 +69,8 @@ func makeVolatileKey(path, class string) error {
 	return windows.RegCloseKey(key)
 }
 
-// flushHive puts the part of the registry that holds a key on the disk. Windows would take up to a minute.
-func flushHive(key windows.Handle) error {
+// flushHive puts the part of the registry that holds a key on the disk.
+func flushHive(key registry.Key) error {
 	if code, _, _ := regFlushKey.Call(uintptr(key)); code != 0 {
 		return windows.Errno(code)
 	}

@@ -26,6 +26,9 @@ type volume string
 // Flush leaves shares alone, where one dead server would block it.
 func (m *machine) Flush() error {
 	defer fault.Around("flush", "")()
+	if err := flushRegistry(); err != nil {
+		return err
+	}
 	volumes, err := allVolumes()
 	if err != nil {
 		return fmt.Errorf("cannot list the disks: %w", err)

@@ -3,6 +3,7 @@
 package windows
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"os/exec"
@@ -18,6 +19,7 @@ type pipes struct{ *machine }
 
 // Copy cancels the read that is under way, since a pipe has no deadlines here.
 func (pipes) Copy(to io.Writer, pipe *os.File, stop <-chan struct{}) (isHeld bool) {
+	to = withoutZeros{to}
 	handle := windows.Handle(pipe.Fd())
 	ended := make(chan error, 1)
 	go func() {
@@ -34,6 +36,14 @@ func (pipes) Copy(to io.Writer, pipe *os.File, stop <-chan struct{}) (isHeld boo
 			time.Sleep(time.Millisecond)
 		}
 	}
+}
+
+// withoutZeros makes English in UTF-16 readable, which some of Windows' own programs print. No other text has zero bytes.
+type withoutZeros struct{ io.Writer }
+
+func (w withoutZeros) Write(p []byte) (int, error) {
+	_, err := w.Writer.Write(bytes.ReplaceAll(p, []byte{0}, nil))
+	return len(p), err
 }
 
 // stoppable begins no read once stop is closed.

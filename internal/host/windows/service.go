@@ -12,7 +12,6 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/windows"
-	"golang.org/x/sys/windows/registry"
 	"golang.org/x/sys/windows/svc"
 	"golang.org/x/sys/windows/svc/mgr"
 
@@ -68,7 +67,7 @@ func (m *machine) installService() error {
 		return nil
 	}
 	defer fault.Around("call", "create service")()
-	if err := errors.Join(m.createService(), withService(configureService), flushServices()); err != nil {
+	if err := errors.Join(m.createService(), withService(configureService), flushRegistry()); err != nil {
 		return fmt.Errorf("cannot install the service %s: %w", serviceName, err)
 	}
 	return nil
@@ -110,16 +109,6 @@ func configureService(service *mgr.Service) error {
 		return err
 	}
 	return windows.ChangeServiceConfig2(service.Handle, windows.SERVICE_CONFIG_DESCRIPTION, (*byte)(unsafe.Pointer(&description)))
-}
-
-// flushServices keeps a power cut from taking the service away from steps that have begun.
-func flushServices() error {
-	key, err := registry.OpenKey(registry.LOCAL_MACHINE, serviceKey, registry.QUERY_VALUE)
-	if err != nil {
-		return err
-	}
-	defer key.Close()
-	return flushHive(windows.Handle(key))
 }
 
 // removeService returns once its processes have ended. It is marked first, so that nothing starts it again.
