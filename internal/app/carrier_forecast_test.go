@@ -1,7 +1,6 @@
 package app_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +12,7 @@ import (
 // refusal is why a carrier of this kind is refused these settings, or "".
 func (m *vm) refusal(kind host.CarrierKind, public string) string {
 	files := &request.Files{Public: m.Path("forecast.json")}
-	m.must(os.WriteFile(files.Public, []byte(public), 0o600))
+	m.writeSettings(files.Public, public)
 	req := request.Request{Files: files, Carrier: &host.Carrier{Kind: kind}}
 	_, err := m.app().Origins.Read(m.t.Context(), req)
 	m.must(err)

@@ -34,8 +34,8 @@ func (m *vm) submitFrom(kind host.CarrierKind, dir, public, protected string) (i
 	}
 	files := &request.Files{Public: m.Path(dir + "/public"), Protected: m.Path(dir + "/protected")}
 	m.must(os.MkdirAll(m.Path(dir), 0o700))
-	m.must(os.WriteFile(files.Public, []byte(public), 0o600))
-	m.must(os.WriteFile(files.Protected, []byte(protected), 0o600))
+	m.writeSettings(files.Public, public)
+	m.writeSettings(files.Protected, protected)
 	id, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: &c})
 	return id, c, err
 }

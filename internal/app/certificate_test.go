@@ -15,7 +15,7 @@ import (
 func (m *vm) sendSealed(public, protected string) *sim.Tenant {
 	tenant, err := sim.NewTenant()
 	m.must(err)
-	file, err := tenant.SettingsFile([]byte(public), []byte(protected))
+	file, err := tenant.SettingsFile([]byte(m.forThisSystem(public)), []byte(protected))
 	m.must(err)
 	m.sendFile(file)
 	return tenant

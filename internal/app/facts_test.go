@@ -1,19 +1,24 @@
 package app_test
 
 import (
-	"os"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/internal/fact"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
 // These tests are about what facts mean for a machine that takes turns.
 
-func (m *vm) setVersion(version string) {
-	m.must(os.MkdirAll(m.Path("etc"), 0o755))
-	m.must(os.WriteFile(m.Path("etc/os-release"), []byte("ID=ubuntu\nVERSION_ID="+version+"\n"), 0o644))
+func (m *vm) setVersion(version string) { m.set(func() { m.version = version }) }
+
+func (m *vm) System() fact.Values {
+	facts := m.Machine.System()
+	if version := get(m, func() string { return m.version }); version != "" {
+		facts[fact.OSVersion] = version
+	}
+	return facts
 }
 
 func TestWhatFollowsFromChangedFactsAtABootWaitsForItsTurn(t *testing.T) {

@@ -30,7 +30,7 @@ import (
 	"github.com/afterboot/afterboot/status"
 )
 
-// vm is a machine with systemd, in a synctest bubble. Its state is real files; its scripts are only acted out:
+// vm is a machine with a service manager, in a synctest bubble. Its state is real files; its scripts are only acted out:
 //
 //	exit N [on ATTEMPT]   sleep DURATION   echo TEXT   reboot   touch NAME   test NAME
 //	say TEXT, which is noted among what ran   output KEY, whose value is the boot's number   hang if NAME
@@ -42,6 +42,7 @@ type vm struct {
 
 	mu           sync.Mutex
 	id           string
+	version      string // of the system, if a test has set it
 	boots        int
 	runners      []context.CancelFunc
 	running      sync.WaitGroup
@@ -142,7 +143,7 @@ func (m *vm) RemoveTree(dir string) error {
 	if m.has("mount") && strings.HasPrefix(m.Path("state/work/a"), dir) {
 		return errors.New("something is mounted there")
 	}
-	return os.RemoveAll(dir)
+	return m.Machine.RemoveTree(dir)
 }
 
 func (m *vm) LookupUser(name string) (host.User, error) {
@@ -169,6 +170,7 @@ func (m *vm) FindRuntime(settings.Runtime, bool, host.Env) (host.Runtime, error)
 }
 
 func (m *vm) Awaited(condition string) string {
+	condition = asInTests(condition)
 	if m.has(condition) {
 		return ""
 	}
@@ -301,7 +303,7 @@ func (m *vm) agent(sequence int) *request.Agent {
 // send delivers public settings under the next sequence number.
 func (m *vm) send(public string) {
 	m.t.Helper()
-	m.sendFile([]byte(`{"runtimeSettings":[{"handlerSettings":{"publicSettings":` + public + `}}]}`))
+	m.sendFile([]byte(`{"runtimeSettings":[{"handlerSettings":{"publicSettings":` + m.forThisSystem(public) + `}}]}`))
 }
 
 func (m *vm) sendFile(content []byte) {
@@ -323,11 +325,16 @@ func (m *vm) enable() {
 func (m *vm) apply(public, protected string) int {
 	m.t.Helper()
 	files := &request.Files{Public: m.Path("public.json"), Protected: m.Path("protected.json")}
-	m.must(os.WriteFile(files.Public, []byte(public), 0o600))
-	m.must(os.WriteFile(files.Protected, []byte(protected), 0o600))
+	m.writeSettings(files.Public, public)
+	m.writeSettings(files.Protected, protected)
 	id, err := m.app().Submit(m.t.Context(), request.Request{Files: files})
 	m.must(err)
 	return id
+}
+
+func (m *vm) writeSettings(path, settings string) {
+	m.t.Helper()
+	m.must(native.WritePrivate(path, []byte(m.forThisSystem(settings))))
 }
 
 // pauseAndEnable is what the agent does around an upgrade.

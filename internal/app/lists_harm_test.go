@@ -3,7 +3,6 @@ package app_test
 import (
 	"context"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -162,7 +161,7 @@ func TestARefusalKeepsNoPipedSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(m *vm) {
 				files := &request.Files{Public: m.Path("p.json"), Protected: request.StandardInput, Input: input}
-				m.must(os.WriteFile(files.Public, []byte(with(reporting("logs", "v1"), "a"+useToken)), 0o600))
+				m.writeSettings(files.Public, with(reporting("logs", "v1"), "a"+useToken))
 				_, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: &host.Carrier{Kind: host.Pod}})
 				m.settle()
 				cause := m.entry("logs", listname.Default).Cause

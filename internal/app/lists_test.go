@@ -23,7 +23,7 @@ func (m *vm) applyTo(list listname.Name, public string) { m.t.Helper(); m.carryT
 func (m *vm) carryTo(list listname.Name, public string, carrier *host.Carrier) {
 	m.t.Helper()
 	files := &request.Files{Public: m.Path(string(list) + ".json")}
-	m.must(os.WriteFile(files.Public, []byte(public), 0o600))
+	m.writeSettings(files.Public, public)
 	_, err := m.app().For(list).Submit(m.t.Context(), request.Request{Files: files, Carrier: carrier})
 	m.must(err)
 	time.Sleep(time.Second)
@@ -261,7 +261,7 @@ func TestACarrierThatComesBackToASuccessStartsNoUpdate(t *testing.T) {
 func TestOneListsVersionDoesNotReplaceANewerRunnerThatAnotherHas(t *testing.T) {
 	test(t, func(m *vm) {
 		files := &request.Files{Public: m.Path("settings.json")}
-		m.must(os.WriteFile(files.Public, []byte(steps("a")), 0o600))
+		m.writeSettings(files.Public, steps("a"))
 		installs := func(list listname.Name, version string) bool {
 			m.put("installed", false)
 			a := m.app().For(list)

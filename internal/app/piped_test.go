@@ -67,7 +67,7 @@ func (p piped) submit(m *vm) (id int, carrier *host.Carrier, err error) {
 		carrier.Deployment = fmt.Sprintf("%x", sha256.Sum256([]byte(p.public+p.token)))
 	}
 	files := &request.Files{Public: m.Path("piped.json"), Protected: request.StandardInput, Input: "secrets: {TOKEN: " + p.token + "}"}
-	m.must(os.WriteFile(files.Public, []byte(p.public), 0o600))
+	m.writeSettings(files.Public, p.public)
 	defer os.Remove(files.Public)
 	env := host.Env{"AFTERBOOT_PROTECTED=" + files.Input, "PROTECTED=" + files.Input}
 	id, err = m.app().For(p.list).Submit(m.t.Context(), request.Request{Files: files, Carrier: carrier, Env: env})
@@ -301,7 +301,7 @@ func TestSecretsThatABootWouldMissAreRefused(t *testing.T) {
 func TestAProtectedCommandNeedsNoCertificate(t *testing.T) {
 	test(t, func(m *vm) {
 		files := &request.Files{Public: m.Path("public.json"), Protected: request.StandardInput, Input: `{"commandToExecute": "touch done"}`}
-		m.must(os.WriteFile(files.Public, []byte("{}"), 0o600))
+		m.writeSettings(files.Public, "{}")
 		_, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: &host.Carrier{Kind: host.Extension}})
 		m.must(err)
 		m.settle()
@@ -318,7 +318,7 @@ func TestOnlyReferencesAreKeptOnADiskWithoutACertificate(t *testing.T) {
 		p := newPiped(byPerson, steps("a when=everyBoot"))
 		p.expectRefusal(m, failure.SettingsUnreadable, "is on a disk, not in memory")
 		files := &request.Files{Public: m.Path("public.json"), Protected: request.StandardInput, Input: "managedIdentity: {}"}
-		m.must(os.WriteFile(files.Public, []byte(p.public), 0o600))
+		m.writeSettings(files.Public, p.public)
 		_, err := m.app().Submit(m.t.Context(), request.Request{Files: files})
 		m.must(err)
 		m.settle()

@@ -79,7 +79,7 @@ func (m *vm) runnerIsUp() (up bool) {
 func (m *vm) carryRefused(public string, carrier *host.Carrier) {
 	m.t.Helper()
 	files := &request.Files{Public: m.Path("carried.json")}
-	m.must(os.WriteFile(files.Public, []byte(public), 0o600))
+	m.writeSettings(files.Public, public)
 	if _, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: carrier}); !failure.Has(err, failure.SettingsInvalid) {
 		m.t.Fatalf("want a refusal, got %v", err)
 	}

@@ -2,7 +2,6 @@ package app_test
 
 import (
 	"encoding/json"
-	"os"
 	"testing"
 	"time"
 
@@ -224,7 +223,7 @@ func TestATypoInTheKubernetesKeyHoldsNothing(t *testing.T) {
 func TestACarriersTypoHoldsANewNodeAndAPersonsDoesNot(t *testing.T) {
 	test(t, func(m *vm) {
 		files := &request.Files{Public: m.Path("public.json")}
-		m.must(os.WriteFile(files.Public, []byte(with(cordon, "a rebot=after")), 0o600))
+		m.writeSettings(files.Public, with(cordon, "a rebot=after"))
 		apply := func(carrier *host.Carrier) {
 			_, err := m.app().Submit(m.t.Context(), request.Request{Files: files, Carrier: carrier})
 			if !failure.Has(err, failure.SettingsInvalid) {

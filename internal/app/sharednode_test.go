@@ -2,7 +2,6 @@ package app_test
 
 import (
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +31,8 @@ func byTaint(key string) string {
 func (m *vm) give(list listname.Name, keys string, steps ...string) {
 	m.t.Helper()
 	files := &request.Files{Public: m.Path(string(list) + ".json"), Protected: m.Path("protected.json")}
-	m.must(os.WriteFile(files.Public, []byte(with(keys, steps...)), 0o600))
-	m.must(os.WriteFile(files.Protected, []byte(`{"secrets":{"SECOND":"a kubeconfig"}}`), 0o600))
+	m.writeSettings(files.Public, with(keys, steps...))
+	m.writeSettings(files.Protected, `{"secrets":{"SECOND":"a kubeconfig"}}`)
 	_, err := m.app().For(list).Submit(m.t.Context(), request.Request{Files: files})
 	m.must(err)
 	time.Sleep(time.Second)

@@ -273,7 +273,7 @@ func TestRerunGoesByTheSettingsAsTheyWereApplied(t *testing.T) {
 	test(t, func(m *vm) {
 		m.apply(steps("a"), "")
 		m.settle()
-		m.must(os.WriteFile(m.Path("public.json"), []byte(steps("b")), 0o600))
+		m.writeSettings(m.Path("public.json"), steps("b"))
 		m.rerun("a")
 		m.settle()
 		m.expectRan("a", "a")
@@ -284,7 +284,7 @@ func TestRerunOfSecretsThatWereEditedSinceChangesNothing(t *testing.T) {
 	test(t, func(m *vm) {
 		m.apply(steps("a"), `{"secrets":{"TOKEN":"the-first-value"}}`)
 		m.settle()
-		m.must(os.WriteFile(m.Path("protected.json"), []byte(`{"secrets":{"TOKEN":"another-value"}}`), 0o600))
+		m.writeSettings(m.Path("protected.json"), `{"secrets":{"TOKEN":"another-value"}}`)
 		_, err := m.app().Rerun(m.t.Context(), "a")
 		if r, _ := m.app().Observe(); !failure.Has(err, failure.SettingsUnreadable) || r.Failure != nil {
 			t.Errorf("got %v, and then %+v", err, r)

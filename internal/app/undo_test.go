@@ -44,8 +44,8 @@ func TestTheAgentsRemovalEndsInTimeThoughAnUndoHangs(t *testing.T) {
 func TestAnUndosSecretsThatWereInMemoryEndWithTheBoot(t *testing.T) {
 	apply := func(m *vm, public, protected string) {
 		files := &request.Files{Public: m.Path("public.json"), Protected: m.Path("protected.json")}
-		m.must(os.WriteFile(files.Public, []byte(public), 0o600))
-		m.must(os.WriteFile(files.Protected, []byte(protected), 0o600))
+		m.writeSettings(files.Public, public)
+		m.writeSettings(files.Protected, protected)
 		_, err := m.app().Submit(m.t.Context(), request.Request{Files: files})
 		m.must(err)
 		m.settle()

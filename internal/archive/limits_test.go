@@ -20,7 +20,12 @@ func TestAZipPastALimitLeavesNothing(t *testing.T) {
 }
 
 func TestFoldersNestOnlySoDeep(t *testing.T) {
-	check(extract(newFolder(t), tarOf(file(strings.Repeat("d/", maxDepth)+"a", 0o644, ""))))
+	deepest := strings.Repeat("d/", maxDepth) + "a"
+	if native.IsWindows { // Wine takes half a minute for such a tree
+		must(localName(deepest))
+	} else {
+		check(extract(newFolder(t), tarOf(file(deepest, 0o644, ""))))
+	}
 	wantInvalid(t, extract(newFolder(t), tarOf(file(strings.Repeat("d/", maxDepth+1)+"a", 0o644, ""))), "more than 128 folders deep")
 }
 

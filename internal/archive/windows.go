@@ -74,11 +74,15 @@ func (f *Folder) isShortName(name string) bool {
 // It then counts as placed, and so goes when the step's files are next taken out.
 func (f *Folder) unlink(name string) error {
 	err := f.Root.Remove(name)
-	if aside := name + ".old-" + rand.Text()[:8]; onWindows && errors.Is(err, fs.ErrPermission) && f.Root.Rename(name, aside) == nil {
-		f.note(aside, regular)
-		return nil
+	if !onWindows || !errors.Is(err, fs.ErrPermission) {
+		return err
 	}
-	return err
+	aside := name + ".old-" + rand.Text()[:8]
+	if old, statErr := f.Root.Lstat(name); statErr != nil || !old.Mode().IsRegular() || f.Root.Rename(name, aside) != nil {
+		return err
+	}
+	f.note(aside, regular)
+	return nil
 }
 
 // symlink makes sure of the link: a file system without them may report success.

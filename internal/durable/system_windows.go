@@ -111,8 +111,11 @@ func checkFolder(dir string, mode fs.FileMode) error {
 	if !isPrivate(mode) {
 		return nil
 	}
+	if info, err := os.Lstat(dir); err == nil && !info.IsDir() {
+		return fmt.Errorf("cannot trust %s: it is a link, and not a folder", dir)
+	}
 	if err := acl.CheckOwner(dir); err != nil {
-		return fmt.Errorf("cannot use the folder %s: %w", dir, err)
+		return fmt.Errorf("cannot trust %s: %w", dir, err)
 	}
 	return nil
 }

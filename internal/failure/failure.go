@@ -68,7 +68,7 @@ func DiskAdvice(err error) string {
 	}
 	switch {
 	case reserve.Full(err):
-		return "Free space on " + disk + " (it may be out of blocks or of inodes), then deploy again."
+		return "Free space on " + disk + reserve.WhatRunsOut + ", then deploy again."
 	case reserve.ReadOnly(err):
 		return "Make " + disk + " writable, then deploy again."
 	}

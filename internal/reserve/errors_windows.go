@@ -13,3 +13,6 @@ var (
 	}
 	readOnlyErrors = []error{windows.ERROR_WRITE_PROTECT, syscall.EROFS}
 )
+
+// WhatRunsOut follows the name of a full disk in a message.
+const WhatRunsOut = ""

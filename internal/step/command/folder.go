@@ -93,12 +93,13 @@ func vacateFolder(m host.Files, folder string) error {
 
 // openFolder opens a folder. If there is none, it makes one for the step's user.
 func (a *Action) openFolder(path string) (*os.Root, error) {
-	if dir, err := os.OpenRoot(path); !errors.Is(err, fs.ErrNotExist) {
-		return dir, err
-	}
 	// Others may pass through the parent, to reach a folder of their own, but not list it.
+	// This comes first, since on Windows it refuses a parent that a user has prepared.
 	if err := durable.MkdirAll(filepath.Dir(path), 0o711); err != nil {
 		return nil, err
+	}
+	if dir, err := os.OpenRoot(path); !errors.Is(err, fs.ErrNotExist) {
+		return dir, err
 	}
 	// The flush that follows the step's work covers the folder too.
 	if err := durable.MkdirUnsynced(path, 0o700); err != nil {
