@@ -59,6 +59,9 @@ func rawSMBIOS() []byte {
 
 // makeVolatileKey makes a key under HKEY_LOCAL_MACHINE that no boot outlasts, with a text as its class. One that exists keeps its own.
 func makeVolatileKey(path, class string) error {
+	if hasKey(path) { // Wine would replace the class
+		return nil
+	}
 	const volatile = 1
 	var key windows.Handle
 	code, _, _ := regCreateKeyEx.Call(windows.HKEY_LOCAL_MACHINE, uintptr(unsafe.Pointer(windows.StringToUTF16Ptr(path))), 0,
