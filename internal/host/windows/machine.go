@@ -19,8 +19,6 @@ const rootVariable = "AFTERBOOT_ROOT"
 
 // machine implements every part of host.Machine. The interfaces say what its methods do; the comments here say how.
 type machine struct {
-	host.Machine
-
 	root string
 	env  host.Env
 	// bootID asks the registry once.

@@ -36,8 +36,10 @@ func (m *machine) BootID() (string, error) {
 }
 
 func readBootID() (string, error) {
-	if err := makeVolatileKey(bootKey, uuid.NewString()); err != nil {
-		return "", err
+	if !hasKey(bootKey) {
+		if err := makeVolatileKey(bootKey, uuid.NewString()); err != nil {
+			return "", err
+		}
 	}
 	key, err := registry.OpenKey(registry.LOCAL_MACHINE, bootKey, registry.QUERY_VALUE)
 	if err != nil {

@@ -65,6 +65,9 @@ func Serve(env host.Env) error {
 		machine: newMachine(env),
 		due:     map[task]time.Time{}, every: map[task]time.Duration{}, running: map[task]io.Closer{}, ended: make(chan ending),
 	}
+	if _, err := s.machine.BootID(); err != nil { // without which no child could work
+		return err
+	}
 	if err := svc.Run(serviceName, s); err != nil {
 		return fmt.Errorf("this command is for the service %s: %w", serviceName, err)
 	}
