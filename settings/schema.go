@@ -105,6 +105,9 @@ func scalarSchema(t reflect.Type, l limits) *jsonschema.Schema {
 			schema.Enum = append(schema.Enum, value)
 		}
 		return schema
+	case l.isCode:
+		l.isCode = false
+		return anyOf(scalarSchema(t, l), &jsonschema.Schema{Type: "string", Pattern: hexCode().String()})
 	case l.ranged:
 		return &jsonschema.Schema{Type: "integer", Minimum: new(float64(l.low)), Maximum: new(float64(l.high))}
 	case reflect.Zero(t).CanInt():

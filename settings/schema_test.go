@@ -143,6 +143,7 @@ func TestTheSchemaAndTheDecoderAgree(t *testing.T) {
 		command + "deadline: -1":           false,
 		step("pull: x"):                    false,
 		step("when: always"):               false,
+		step("successCodes: ['0x10']"):     true,
 		step("successCodes: [4294967296]"): false,
 		step("continueOnError: 1"):         false,
 		step("env: {A: [b]}"):              false,
