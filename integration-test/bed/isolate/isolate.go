@@ -27,14 +27,19 @@ const (
 const exitRefused = 77
 
 // Run runs the tests in new namespaces and returns the exit code for TestMain.
-func Run(m *testing.M) int {
+func Run(m *testing.M) int { return run(m, os.Geteuid() != 0) }
+
+// RunInUserNamespace is Run with a user namespace even for root.
+func RunInUserNamespace(m *testing.M) int { return run(m, true) }
+
+func run(m *testing.M, ownUsers bool) int {
 	switch stage := os.Getenv(stageVariable); {
 	case stage == stageTests && os.Getppid() == 1:
 		return m.Run()
 	case stage == stageInit && os.Getpid() == 1:
 		return runInit()
 	default:
-		return runOutside()
+		return runOutside(ownUsers)
 	}
 }
 
@@ -50,14 +55,14 @@ func RealRoot() bool {
 	return err == nil && outside == 0 && count > 1
 }
 
-func runOutside() int {
+func runOutside(ownUsers bool) int {
 	cmd := self(stageInit)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWNET |
 			unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWCGROUP,
 		Pdeathsig: unix.SIGKILL,
 	}
-	if os.Geteuid() != 0 {
+	if ownUsers {
 		cmd.SysProcAttr.Cloneflags |= unix.CLONE_NEWUSER
 		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: os.Geteuid(), Size: 1}}
 		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: os.Getegid(), Size: 1}}

@@ -118,7 +118,13 @@ func (m *machine) startDetached(args ...string) error {
 }
 
 func (m *machine) Replaced() bool {
-	mine, err := os.Stat("/proc/self/exe")
+	// Under qemu-user, a Stat of this path would find the emulator, and the runner would start itself again without end.
+	self, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return false
+	}
+	defer self.Close()
+	mine, err := self.Stat()
 	if err != nil {
 		return false
 	}
