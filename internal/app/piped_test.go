@@ -16,10 +16,13 @@ import (
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/internal/sim"
 )
 
 // The folder run is memory, unless a test says "run-on-disk". A reboot takes the copies of settings from there.
+func (*vm) RunDirKey() (vmkey.Key, error) { return nil, nil }
+
 func (m *vm) InMemory(string) bool { return !m.has("run-on-disk") }
 
 func (m *vm) forgetMemory() {

@@ -136,7 +136,7 @@ func (c Control) enqueue(s *state, req request.Request, opened *origin.Settings,
 	if err := c.install(); err != nil {
 		return err
 	}
-	if req, err = origin.Keep(s.Store, req, opened); err != nil {
+	if req, err = c.Origins.Keep(s.Store, req, opened); err != nil {
 		return err
 	}
 	arrived := lifecycle.Arrived{Request: req, Boot: s.boot, Why: why}
@@ -164,7 +164,7 @@ func (c Control) KeepSettings() error {
 	}
 	return s.WithQueue(func(q lifecycle.Queue) (err error) {
 		if q.Current != nil && q.Current.Agent != nil {
-			_, err = origin.Keep(s.Store, q.Current.Request, nil)
+			_, err = c.Origins.Keep(s.Store, q.Current.Request, nil)
 		}
 		return err
 	})

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/fact"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -44,6 +45,9 @@ type Places interface {
 	StateDir() string
 	// RunDir is the folder that ends with the boot.
 	RunDir() string
+	// RunDirKey returns a key that is on no disk and ends with the boot, for a system whose RunDir is always on a disk.
+	// On any other it is nil.
+	RunDirKey() (vmkey.Key, error)
 	// LogDir takes the runner's log when no guest agent names a folder for it.
 	LogDir() string
 	// Lasts reports whether a file is in a folder that neither a reboot nor a carrier clears.

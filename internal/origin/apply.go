@@ -98,7 +98,7 @@ func (o Origins) CheckFiles(req request.Request, s *Settings) error {
 }
 
 // keepFiles copies each section that holds no secret or has no file, and returns where the settings are read from after that.
-func keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.Files, error) {
+func (o Origins) keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.Files, error) {
 	keep := func(content []byte) (string, error) { return s.KeepCopy(s.Key().Sum(string(content)), content) }
 	var publicErr, protectedErr error
 	public, protected := opened.Settings.Confidential(opened.canonical)
@@ -109,7 +109,7 @@ func keepFiles(s *store.Store, files request.Files, opened *Settings) (*request.
 	files.Keeping = opened.Keeping
 	switch {
 	case opened.Keeping != "":
-		files.Protected, protectedErr = keepPiped(s, opened)
+		files.Protected, protectedErr = o.keepPiped(s, opened)
 	case protected == nil && files.Protected != "":
 		files.Protected, protectedErr = keep(opened.canonical.Protected) // without its comments, which could say anything
 	}

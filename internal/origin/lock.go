@@ -32,12 +32,12 @@ func (o Origins) Lock(req request.Request, secrets []byte) (locked Locked, err e
 	if req.Files != nil && req.Files.Keeping == "" && !o.Machine.InMemory(req.Files.Protected) {
 		return Locked{AsGiven: secrets}, nil
 	}
-	key, err := durable.ReadFile(o.memoryKeyFile())
+	key, err := o.readMemoryKey()
 	if errors.Is(err, fs.ErrNotExist) {
 		key = vmkey.New()
-		err = durable.WriteFile(o.memoryKeyFile(), key, 0o600)
+		err = o.writeMemoryKey(key)
 	}
-	return Locked{ToMemory: vmkey.Key(key).Encrypt("", secrets)}, err
+	return Locked{ToMemory: key.Encrypt("", secrets)}, err
 }
 
 // Unlock undoes Lock, unless the key has gone.
@@ -48,8 +48,8 @@ func (o Origins) Unlock(locked Locked) ([]byte, error) {
 	case locked.ToMemory == nil:
 		return locked.AsGiven, nil
 	}
-	key, _ := durable.ReadFile(o.memoryKeyFile()) // without it, nothing decrypts
-	secrets, err := vmkey.Key(key).Decrypt("", locked.ToMemory)
+	key, _ := o.readMemoryKey() // without it, nothing decrypts
+	secrets, err := key.Decrypt("", locked.ToMemory)
 	if err != nil {
 		return nil, errors.New("their key was in memory only, and has gone with a reboot")
 	}
@@ -57,3 +57,19 @@ func (o Origins) Unlock(locked Locked) ([]byte, error) {
 }
 
 func (o Origins) memoryKeyFile() string { return filepath.Join(o.Place.RunDir, "undo.key") }
+
+func (o Origins) readMemoryKey() (vmkey.Key, error) {
+	sealed, err := durable.ReadFile(o.memoryKeyFile())
+	if err != nil {
+		return nil, err
+	}
+	return o.unseal(sealed)
+}
+
+func (o Origins) writeMemoryKey(key vmkey.Key) error {
+	sealed, err := o.seal(key)
+	if err != nil {
+		return err
+	}
+	return durable.WriteFile(o.memoryKeyFile(), sealed, 0o600)
+}

@@ -120,9 +120,9 @@ func (o Origins) CheckNew(opened *request.Opened) error {
 
 // Keep stores Afterboot's own copies of a request's settings, and returns the request with their paths. No secret is
 // copied in plain text. Opened is nil if the guest agent's cannot be opened. The caller must have the store's lock.
-func Keep(s *store.Store, req request.Request, opened *Settings) (_ request.Request, err error) {
+func (o Origins) Keep(s *store.Store, req request.Request, opened *Settings) (_ request.Request, err error) {
 	if req.Files != nil {
-		req.Files, err = keepFiles(s, *req.Files, opened)
+		req.Files, err = o.keepFiles(s, *req.Files, opened)
 		return req, err
 	}
 	envelope, _ := settings.ReadEnvelopeFile(req.Agent.SettingsFile) // Read says what is wrong with it

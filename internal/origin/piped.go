@@ -134,19 +134,26 @@ func (o Origins) readInput(files request.Files) (*Settings, error) {
 
 // checkMemory refuses a section that would end up on a disk.
 func (o Origins) checkMemory(s *Settings) error {
-	if s.Keeping != request.InMemory || o.Machine.InMemory(o.Place.RunDir) {
+	if s.Keeping != request.InMemory {
 		return nil
+	}
+	if key, err := o.Machine.RunDirKey(); err != nil || key != nil || o.Machine.InMemory(o.Place.RunDir) {
+		return err
 	}
 	return failure.New(failure.SettingsUnreadable, OtherWaysForSecrets(o.Machine.Words().LastingPlace),
 		"the protected settings cannot be kept: the guest agent has no certificate to encrypt them to, and %s is on a disk, not in memory", o.Place.Home.RunDir)
 }
 
 // keepPiped names the copy after the section alone. So all requests with that section get it back when one of them is repeated.
-func keepPiped(s *store.Store, opened *Settings) (path string, err error) {
+func (o Origins) keepPiped(s *store.Store, opened *Settings) (path string, err error) {
 	section := opened.canonical.Protected
 	name := s.Key().Sum(request.StandardInput, string(section))
 	if opened.Keeping == request.InMemory {
-		return s.KeepCopyInMemory(name, section)
+		sealed, err := o.seal(section)
+		if err != nil {
+			return "", err
+		}
+		return s.KeepCopyInMemory(name, sealed)
 	}
 	encrypted, err := opened.certificate.encrypt(section)
 	if err != nil {
@@ -158,7 +165,11 @@ func keepPiped(s *store.Store, opened *Settings) (path string, err error) {
 // readPiped looks in both places, since a later request may have kept the same section in the other way.
 func (o Origins) readPiped(path string) ([]byte, error) {
 	if inMemory := o.Place.InMemory(path); durable.Exists(inMemory) {
-		return o.Place.ReadCopy(inMemory)
+		sealed, err := o.Place.ReadCopy(inMemory)
+		if err != nil {
+			return nil, err
+		}
+		return o.unseal(sealed)
 	}
 	if !durable.Exists(path) {
 		return nil, failure.New(failure.SecretsGone, adviceRepeat,

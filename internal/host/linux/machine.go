@@ -16,6 +16,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
+	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -64,6 +65,8 @@ const stateDir = "/var/lib/afterboot"
 func (m *machine) StateDir() string { return m.Path(stateDir) }
 
 func (m *machine) RunDir() string { return m.Path("/run/afterboot") }
+
+func (*machine) RunDirKey() (vmkey.Key, error) { return nil, nil }
 
 func (m *machine) LogDir() string { return m.Path("/var/log/afterboot") }
 

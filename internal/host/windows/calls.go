@@ -58,14 +58,15 @@ func rawSMBIOS() []byte {
 }
 
 // makeVolatileKey makes a key under HKEY_LOCAL_MACHINE that no boot outlasts, with a text as its class. One that exists keeps its own.
-func makeVolatileKey(path, class string) error {
+// With nil attributes it inherits its access list.
+func makeVolatileKey(path, class string, attributes *windows.SecurityAttributes) error {
 	if hasKey(path) { // Wine would replace the class
 		return nil
 	}
 	const volatile = 1
 	var key windows.Handle
 	code, _, _ := regCreateKeyEx.Call(windows.HKEY_LOCAL_MACHINE, uintptr(unsafe.Pointer(windows.StringToUTF16Ptr(path))), 0,
-		uintptr(unsafe.Pointer(windows.StringToUTF16Ptr(class))), volatile, windows.KEY_READ, 0, uintptr(unsafe.Pointer(&key)), 0)
+		uintptr(unsafe.Pointer(windows.StringToUTF16Ptr(class))), volatile, windows.KEY_READ, uintptr(unsafe.Pointer(attributes)), uintptr(unsafe.Pointer(&key)), 0)
 	if code != 0 {
 		return windows.Errno(code)
 	}

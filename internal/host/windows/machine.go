@@ -70,7 +70,7 @@ func (m *machine) Words() host.Words {
 		ServiceManager:      "the service " + serviceName,
 		ShowServiceLog:      "Get-Content " + filepath.Join(m.runDirs(), "*", serviceLogName),
 		ShowKubelet:         "sc.exe query kubelet",
-		LastingPlace:        "in a folder that stays, and that only SYSTEM and administrators can read",
+		LastingPlace:        "under " + programData() + " or " + programFiles() + ", where only SYSTEM and administrators can read it",
 		Administrator:       "an administrator",
 		BecomeAdministrator: "an administrator's rights; try it in a prompt that is run as administrator",
 		Deprovision:         "sysprep /generalize /oobe /shutdown",

@@ -36,26 +36,30 @@ func (m *machine) BootID() (string, error) {
 }
 
 func readBootID() (string, error) {
-	if !hasKey(bootKey) {
-		if err := makeVolatileKey(bootKey, uuid.NewString()); err != nil {
-			return "", err
-		}
-	}
-	key, err := registry.OpenKey(registry.LOCAL_MACHINE, bootKey, registry.QUERY_VALUE)
+	id, err := textOfThisBoot(bootKey, uuid.NewString())
 	if err != nil {
 		return "", err
 	}
-	defer key.Close()
-	class := make([]uint16, 64)
-	size := uint32(len(class))
-	if err := windows.RegQueryInfoKey(windows.Handle(key), &class[0], &size, nil, nil, nil, nil, nil, nil, nil, nil, nil); err != nil {
-		return "", err
-	}
-	id := windows.UTF16ToString(class)
 	if uuid.Validate(id) != nil {
 		return "", fmt.Errorf(`the key HKLM\%s is not Afterboot's; delete it`, bootKey)
 	}
 	return id, nil
+}
+
+// textOfThisBoot returns the text that the first caller in this boot has offered for a volatile key.
+func textOfThisBoot(path, offered string) (string, error) {
+	if err := makeVolatileKey(path, offered, nil); err != nil {
+		return "", err
+	}
+	key, err := registry.OpenKey(registry.LOCAL_MACHINE, path, registry.QUERY_VALUE)
+	if err != nil {
+		return "", err
+	}
+	defer key.Close()
+	class := make([]uint16, 128)
+	size := uint32(len(class))
+	err = windows.RegQueryInfoKey(windows.Handle(key), &class[0], &size, nil, nil, nil, nil, nil, nil, nil, nil, nil)
+	return windows.UTF16ToString(class), err
 }
 
 func (*machine) Uptime() time.Duration { return windows.DurationSinceBoot() }
@@ -75,7 +79,7 @@ func (m *machine) Reboot(host.Env) error {
 
 func (m *machine) FlagReboot() error {
 	_, err := m.BootID() // which makes the key above
-	return cmp.Or(err, makeVolatileKey(rebootFlagKey, ""))
+	return cmp.Or(err, makeVolatileKey(rebootFlagKey, "", nil))
 }
 
 // rebootKeys exist while a reboot is pending.
