@@ -8,6 +8,9 @@ param application string
 @description('The object id of the user or the pipeline that uploads.')
 param publisherId string
 
+@allowed(['Linux', 'Windows'])
+param os string = 'Linux'
+
 param galleryName string = 'afterboot'
 param location string = resourceGroup().location
 
@@ -79,7 +82,7 @@ resource definition 'Microsoft.Compute/galleries/applications@2024-03-03' = {
   parent: gallery
   name: application
   location: location
-  properties: { supportedOSType: 'Linux' }
+  properties: { supportedOSType: os }
 }
 
 output containerUrl string = '${account.properties.primaryEndpoints.blob}${account::blobs::container.name}'

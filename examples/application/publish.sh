@@ -4,6 +4,7 @@
 #   ./publish.sh GROUP APPLICATION VERSION release/afterboot-linux-amd64 settings.yaml [protected.yaml]
 #
 # It first deploys gallery.bicep into GROUP, so you need the right to assign roles there.
+# With afterboot-windows-amd64.exe, the application is for Windows.
 # Nothing is published if the settings hold a secret: refer to Key Vault instead.
 #
 #   GALLERY=NAME             another gallery than "afterboot"
@@ -18,6 +19,10 @@ fi
 group=$1 application=$2 version=$3 binary=$4 settings=$5 protected=${6:-}
 gallery=${GALLERY:-afterboot}
 here=$(dirname "$0")
+os=Linux program=afterboot
+if [[ $binary == *.exe ]]; then
+	os=Windows program=afterboot.exe
+fi
 
 refuse() {
 	echo "$1" >&2
@@ -28,7 +33,7 @@ refuse() {
 deploy() {
 	az deployment group create --resource-group "$group" --name "afterboot-$1-$$" --template-file "$here/$1.bicep" \
 		--query "properties.outputs.$2.value" --output tsv \
-		--parameters galleryName="$gallery" application="$application" "${@:3}"
+		--parameters galleryName="$gallery" application="$application" os="$os" "${@:3}"
 }
 
 [[ $application =~ ^[A-Za-z0-9]([A-Za-z0-9._-]{0,78}[A-Za-z0-9])?$ ]] ||
@@ -39,8 +44,8 @@ deploy() {
 
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
-cp "$binary" "$folder/afterboot"
-afterboot render "$settings" --format application --out "$folder/settings.json" ${protected:+--protected "$protected"}
+cp "$binary" "$folder/$program"
+afterboot render "$settings" --os "$os" --format application --out "$folder/settings.json" ${protected:+--protected "$protected"}
 
 foreign=$(az sig list --resource-group "$group" --query "[?name=='$gallery' && tags.madeFor!='afterboot'].name" --output tsv)
 [[ ! $foreign ]] || refuse "The gallery $gallery was not made by this script, which would replace its identity and tags. Name another in GALLERY."

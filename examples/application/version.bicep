@@ -5,18 +5,26 @@ param application string
 @description('Three numbers, such as 1.0.0.')
 param version string
 
-@description('The folder that has afterboot, and the settings.json of `afterboot render --format application`.')
+@description('The folder that has afterboot or afterboot.exe, and the settings.json of `afterboot render --format application`.')
 param folderUrl string
 
 @description('Other regions that have VMs.')
 param moreRegions array = []
 
+@allowed(['Linux', 'Windows'])
+param os string = 'Linux'
+
 param galleryName string = 'afterboot'
 param location string = resourceGroup().location
 
-// With exec the manager waits for Afterboot itself. A shell would end at a shutdown, and pass for a failure.
-var apply = 'exec ./afterboot apply settings.json --name ${application}'
-var remove = 'exec ./afterboot remove --name ${application}'
+// With exec the manager waits for Afterboot itself. A shell would end at a shutdown, and pass for a failure. Windows has no exec.
+var systems = {
+  Linux: { program: 'afterboot', start: 'exec ./afterboot' }
+  Windows: { program: 'afterboot.exe', start: '.\\afterboot.exe' }
+}
+var program = systems[os].program
+var apply = '${systems[os].start} apply settings.json --name ${application}'
+var remove = '${systems[os].start} remove --name ${application}'
 
 // scriptBehaviorAfterReboot needs this API version. An older Bicep has no types for it.
 #disable-next-line BCP081
@@ -26,7 +34,7 @@ resource published 'Microsoft.Compute/galleries/applications/versions@2024-03-03
   properties: {
     publishingProfile: {
       source: {
-        mediaLink: '${folderUrl}/afterboot'
+        mediaLink: '${folderUrl}/${program}'
         defaultConfigurationLink: '${folderUrl}/settings.json'
       }
       manageActions: {
@@ -36,7 +44,7 @@ resource published 'Microsoft.Compute/galleries/applications/versions@2024-03-03
         remove: remove
       }
       settings: {
-        packageFileName: 'afterboot'
+        packageFileName: program
         configFileName: 'settings.json'
         scriptBehaviorAfterReboot: 'Rerun'
       }

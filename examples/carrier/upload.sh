@@ -8,6 +8,7 @@
 # or say --protected-out: the protected settings then go to FILE, for the carrier to bring, and not into storage.
 # --blobs pins the steps' files to their copies in DIR, and uploads those of this container under their hashes.
 # So no upload replaces a file that older settings pin.
+# With afterboot-windows-amd64.exe, the settings are checked for Windows.
 # You need Storage Blob Data Contributor there, which setup.sh assigns.
 set -euo pipefail
 
@@ -30,7 +31,14 @@ if [[ $container != https://* ]]; then
 	echo "$usage" >&2
 	exit 2
 fi
-binary=$1 settings=$2
+binary=$1 settings=$2 os=linux
+if [[ $binary == *.exe ]]; then
+	os=windows
+fi
+if [[ $os = windows && $protected_out ]]; then
+	echo "On Windows a carrier would put the secrets on a command line. Leave --protected-out out, and refer to Key Vault." >&2
+	exit 2
+fi
 
 if ! (cd "$(dirname "$binary")" && grep " $(basename "$binary")\$" SHA256SUMS | sha256sum --check --quiet) >&2; then
 	echo "$binary does not match the SHA256SUMS beside it." >&2
@@ -42,7 +50,7 @@ trap 'rm -rf "$temporary"' EXIT
 dir=$temporary/folder files=$temporary/files
 mkdir "$dir"
 cp "$binary" "$dir/afterboot"
-render=(afterboot render "$settings" --out "$dir/settings.json" ${protected:+--protected "$protected"}
+render=(afterboot render "$settings" --os "$os" --out "$dir/settings.json" ${protected:+--protected "$protected"}
 	${blobs:+--blobs "$blobs" --container "$container" --container-out "$files"})
 if [[ $protected_out ]]; then
 	: >"$dir/protected.json"

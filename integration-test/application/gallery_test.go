@@ -7,9 +7,6 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"regexp"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -29,22 +26,12 @@ type version struct {
 // published returns a version with these settings as they are, and the commands and names of the example's template.
 func published(t *testing.T, application, number, config string) version {
 	t.Helper()
-	template := bed.ReadText(t, filepath.Join(bed.Checkout(t), "examples/application/version.bicep"))
-	find := func(pattern string) string {
-		match := regexp.MustCompile(`(?m)^ *` + pattern + `$`).FindStringSubmatch(template)
-		if match == nil {
-			t.Fatalf("version.bicep has no %s", pattern)
-		}
-		return match[1]
-	}
-	command := func(action string) string {
-		return strings.ReplaceAll(find("var "+find(action+`: (\w+)`)+" = '(.*)'"), "${application}", application)
-	}
+	example := bed.ExampleApplication(t, "Linux", application)
 	return version{config: config, metadata: metadata{
 		Name: application, Version: number, Config: "config",
-		Install: command("install"), Update: command("update"), Remove: command("remove"),
-		PackageFileName: find("packageFileName: '(.*)'"), ConfigFileName: find("configFileName: '(.*)'"),
-		AfterReboot: find("scriptBehaviorAfterReboot: '(.*)'"),
+		Install: example.Install, Update: example.Update, Remove: example.Remove,
+		PackageFileName: example.Program, ConfigFileName: example.Settings,
+		AfterReboot: example.AfterReboot,
 	}}
 }
 

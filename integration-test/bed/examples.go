@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -16,6 +17,33 @@ func ImageExample(t *testing.T, name string) string {
 	text, err := os.ReadFile(filepath.Join(Checkout(t), "examples", "image", name))
 	Must(t, err)
 	return string(text)
+}
+
+// Application is a version of a VM Application: its commands, the names of its two files, and what follows a reboot.
+type Application struct {
+	Install, Update, Remove string
+	Program, Settings       string
+	AfterReboot             string
+}
+
+// ExampleApplication returns what the example's template publishes for "Linux" or "Windows".
+func ExampleApplication(t *testing.T, system, name string) Application {
+	t.Helper()
+	template := ReadText(t, filepath.Join(Checkout(t), "examples/application/version.bicep"))
+	find := func(pattern string) string {
+		match := regexp.MustCompile(`(?m)^ *` + pattern + `$`).FindStringSubmatch(template)
+		if match == nil {
+			t.Fatalf("version.bicep has no %s", pattern)
+		}
+		return strings.ReplaceAll(match[1], `\\`, `\`)
+	}
+	fill := strings.NewReplacer("${application}", name, "${systems[os].start}", find(system+`: .* start: '(.*)' }`)).Replace
+	command := func(action string) string { return fill(find("var " + find(action+`: (\w+)`) + " = '(.*)'")) }
+	return Application{
+		Install: command("install"), Update: command("update"), Remove: command("remove"),
+		Program: find(system + `: { program: '(.*?)',.*`), Settings: find("configFileName: '(.*)'"),
+		AfterReboot: find("scriptBehaviorAfterReboot: '(.*)'"),
+	}
 }
 
 // ExampleClientID is the user-assigned identity that the jobs name.

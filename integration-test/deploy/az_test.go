@@ -57,11 +57,15 @@ func (s shell) run(env []string, script string, args ...string) (outcome, [][]st
 const hooksURL = "https://acct.blob.core.windows.net/hooks"
 
 // releaseOf returns the path of a small binary that has its checksum beside it.
-func releaseOf(t *testing.T) string {
+func releaseOf(t *testing.T) string { return releaseNamed(t, "afterboot-linux-amd64") }
+
+func windowsReleaseOf(t *testing.T) string { return releaseNamed(t, "afterboot-windows-amd64.exe") }
+
+func releaseNamed(t *testing.T, name string) string {
 	t.Helper()
 	dir := t.TempDir()
-	write(t, dir, "SHA256SUMS", fmt.Sprintf("%x  afterboot-linux-amd64\n", sha256.Sum256([]byte("binary"))))
-	return write(t, dir, "afterboot-linux-amd64", "binary")
+	write(t, dir, "SHA256SUMS", fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte("binary")), name))
+	return write(t, dir, name, "binary")
 }
 
 // plainly joins a call's arguments, with names for those that are long or differ from run to run.
@@ -123,6 +127,9 @@ func scriptCases(t *testing.T) []scriptCase {
 		}},
 		{"carrier/custom-script.sh", nil, []string{"group", "web", parameter(t, "folderUrl"), protected}, []string{
 			"vm|extension|set|--resource-group|group|--vm-name|web|--publisher|Microsoft.Azure.Extensions|--name|CustomScript|--version|2.1|--settings|{}|--protected-settings|@-|--force-update",
+		}},
+		{"carrier/custom-script-windows.sh", nil, []string{"group", "web", parameter(t, "folderUrl")}, []string{
+			"vm|extension|set|--resource-group|group|--vm-name|web|--publisher|Microsoft.Compute|--name|CustomScriptExtension|--version|1.10|--settings|{}|--protected-settings|@-|--force-update",
 		}},
 	}
 }

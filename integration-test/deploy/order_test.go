@@ -22,7 +22,7 @@ func checkAfterbootIsLast(extensions []extension) error {
 			}
 		}
 		ordered = ordered || len(earlier) > 0
-		if e.Type == "Afterboot" {
+		if strings.HasPrefix(e.Type, "Afterboot") {
 			followed = earlier
 		} else {
 			others = append(others, e.Name)

@@ -4,6 +4,7 @@ package deploy
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -124,15 +125,46 @@ func settingsIn(t *testing.T, page string) []sections {
 	return found
 }
 
+// checkPage checks the settings under each of a page's main headings for the system that the heading names.
+func (v validator) checkPage(t *testing.T, page string) (count int, problems error) {
+	t.Helper()
+	for part := range strings.SplitSeq(page, "\n## ") {
+		heading, _, _ := strings.Cut(part, "\n")
+		for _, s := range settingsIn(t, part) {
+			count++
+			if err := v.forName(heading).check(t, s); err != nil {
+				problems = errors.Join(problems, fmt.Errorf("%w\n%s\n%s", err, s.public, s.protected))
+			}
+		}
+	}
+	return count, problems
+}
+
+func TestSettingsAreCheckedForTheSystemThatTheirPageOrHeadingNames(t *testing.T) {
+	t.Parallel()
+	const linuxOnly = "\n```yaml\nsteps: [{name: a, run: b, user: nobody}]\n```\n"
+	for _, c := range []struct {
+		path, page string
+		isValid    bool
+	}{
+		{"docs/steps.md", "# Steps\n## For Windows\n## Users" + linuxOnly, true},
+		{"docs/steps.md", "# Steps\n## For Windows" + linuxOnly, false},
+		{"docs/windows.md", "# Steps\n## Users" + linuxOnly, false},
+	} {
+		if count, problems := newValidator(t).forName(c.path).checkPage(t, c.page); count != 1 || (problems == nil) != c.isValid {
+			t.Errorf("%+v: got %d settings and %v", c, count, problems)
+		}
+	}
+}
+
 func TestTheSettingsInEveryPageAreValid(t *testing.T) {
 	t.Parallel()
 	v, count := newValidator(t), 0
 	for _, page := range find(t, ".", ".md") {
-		for _, s := range settingsIn(t, read(t, inCheckout(t, page))) {
-			count++
-			if err := v.check(t, s); err != nil {
-				t.Errorf("%s: %v\n%s\n%s\nIf these are not settings, add one of their keys to foreignKeys.", page, err, s.public, s.protected)
-			}
+		checked, problems := v.forName(page).checkPage(t, read(t, inCheckout(t, page)))
+		count += checked
+		if problems != nil {
+			t.Errorf("%s: %v\nIf these are not settings, add one of their keys to foreignKeys.", page, problems)
 		}
 	}
 	if count == 0 {
@@ -189,6 +221,7 @@ func TestEverySettingsFileInTheExamplesIsValid(t *testing.T) {
 			continue
 		}
 		count++
+		v := v.forName(path)
 		protected := protectedBeside(t, inCheckout(t, path))
 		s := sections{text, read(t, protected)}
 		var err error

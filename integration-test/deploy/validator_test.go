@@ -22,6 +22,15 @@ type sections struct{ public, protected string }
 type validator struct {
 	binary string
 	schema *jsonschema.Resolved
+	system settings.OS
+}
+
+// forName returns the validator for what has this path, heading or type. All that is for Windows says so there.
+func (v validator) forName(name string) validator {
+	if strings.Contains(strings.ToLower(name), "windows") {
+		v.system = settings.Windows
+	}
+	return v
 }
 
 func newValidator(t *testing.T) validator {
@@ -31,7 +40,7 @@ func newValidator(t *testing.T) validator {
 	bed.Must(t, json.Unmarshal([]byte(run(t, nil, binary, "schema").must(t)), &schema))
 	resolved, err := schema.Resolve(nil)
 	bed.Must(t, err)
-	return validator{binary, resolved}
+	return validator{binary, resolved, settings.Linux}
 }
 
 // check returns what either of the two has against the settings.
@@ -48,7 +57,7 @@ func (v validator) byCommand(t *testing.T, s sections) error {
 
 func (v validator) byCommandOnFiles(t *testing.T, public, protected string) error {
 	t.Helper()
-	if o := run(t, nil, v.binary, "validate", public, "--protected", protected); o.err != nil {
+	if o := run(t, nil, v.binary, "validate", public, "--protected", protected, "--os", string(v.system)); o.err != nil {
 		return fmt.Errorf("afterboot validate: %w: %s", o.err, o.stderr)
 	}
 	return nil
@@ -118,13 +127,13 @@ func (v validator) checkDeployment(t *testing.T, path string, d deployment) {
 	var afterboot []extension
 	for _, e := range d.Extensions {
 		switch e.Type {
-		case "Afterboot":
+		case "Afterboot", "AfterbootWindows":
 			afterboot = append(afterboot, e)
 		case "CustomScript":
 		default:
 			continue
 		}
-		if err := v.check(t, sections{string(e.Settings), string(e.ProtectedSettings)}); err != nil {
+		if err := v.forName(e.Type).check(t, sections{string(e.Settings), string(e.ProtectedSettings)}); err != nil {
 			t.Errorf("%s: %s: %v", path, e.Type, err)
 		}
 		d.Exposed = append(d.Exposed, e.Settings)
@@ -133,6 +142,10 @@ func (v validator) checkDeployment(t *testing.T, path string, d deployment) {
 		t.Errorf("%s: the secret is in the public settings, or in a parameter that is not secure: %s", path, exposed)
 	}
 	switch {
+	case path == "examples/carrier/run-command-windows.bicep":
+		if given := string(d.ProtectedParameters); given != "" && given != "null" {
+			t.Errorf("%s: Run Command would put these on a command line: %s", path, given)
+		}
 	case strings.HasPrefix(path, "examples/carrier/"):
 		var given []struct {
 			Name  string

@@ -1,4 +1,4 @@
-// A module that adds Afterboot to a Linux VM, and lets the VM's identity read one blob container.
+// A module that adds Afterboot to a VM, and lets the VM's identity read one blob container.
 // The VM and the storage account are in the deployment's resource group.
 
 param vmName string
@@ -6,6 +6,8 @@ param location string = resourceGroup().location
 
 @description('The name under which Afterboot was published.')
 param publisher string
+
+@description('For a Windows VM, AfterbootWindows.')
 param extensionType string = 'Afterboot'
 
 @description('Major and minor version.')

@@ -1,5 +1,6 @@
 # What the tests give to a template's or a script's parameter that has no default. Case and
 # underscores do not count, so subnetId is also subnet_id and SUBNET_ID.
+adminPassword: only-for-the-tests
 clusterName: cluster
 enrolToken: canary-that-must-stay-secret
 folderUrl: https://acct.blob.core.windows.net/hooks/9f86d081884c7d659a2feaa0c55ad015a3bf4f1b2b0b822cd15d6c15b0f00a08
