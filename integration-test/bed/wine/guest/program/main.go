@@ -1,7 +1,8 @@
 //go:build windows
 
 // Program is the tests' own program on a Windows VM. The name of its file says what it does:
-// bed serves the tests' calls, shutdown stands in for the system's, and mark, hold and works are the probe's.
+// bed serves the tests' calls, shutdown stands in for the system's, handler for that of an extension,
+// and mark, hold and works are the probe's.
 package main
 
 import (
@@ -11,9 +12,11 @@ import (
 	"net"
 	"net/rpc"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/afterboot/afterboot/integration-test/bed/wine/guest"
@@ -34,6 +37,8 @@ func run(name string, args []string) error {
 		return serve(args[0])
 	case "shutdown":
 		return shutdown(args)
+	case "handler":
+		return handle(args[0], args[1])
 	case "mark":
 		return mark(cmp.Or(strings.Join(args, " "), os.Getenv("AFTERBOOT_STEP")))
 	case "hold":
@@ -78,6 +83,18 @@ func shutdown(args []string) error {
 		os.Exit(1190)
 	}
 	return os.WriteFile(probeDir+guest.RebootAsked, []byte(strings.Join(args, " ")), 0o644)
+}
+
+// handle runs a line for cmd in a folder, as Azure's library for handlers does, and ends with its exit code.
+func handle(dir, line string) error {
+	cmd := exec.Command("cmd")
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{CmdLine: "cmd /C " + line}
+	if err := cmd.Run(); cmd.ProcessState == nil {
+		return err
+	}
+	os.Exit(cmd.ProcessState.ExitCode())
+	return nil
 }
 
 // lifeline ends the program when the tests hang up. The server alone would wait for the programs that it has started.
