@@ -58,7 +58,7 @@ func TestWithoutACertificateAPipedSecretEndsWithTheBootThoughItsFileStays(t *tes
 	theCopy := func() string {
 		copies, err := filepath.Glob(v.Path(wine.Home + `\run\*\lists\default\settings\*`))
 		if err != nil || len(copies) != 1 {
-			t.Fatalf("want one copy, got %q and %v", copies, err)
+			t.Fatalf("want one copy, got %v among %q", err, bed.FilesUnder(t, v.Path(wine.Home)))
 		}
 		return copies[0]
 	}
