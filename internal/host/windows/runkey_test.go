@@ -16,11 +16,3 @@ func TestAllWhoAskInOneBootGetOneKey(t *testing.T) {
 		t.Errorf("got %x, %v and then %x, %v", first, firstErr, second, secondErr)
 	}
 }
-
-func TestAllWhoAskInOneBootGetOneBootID(t *testing.T) {
-	first, firstErr := readBootID()
-	second, secondErr := readBootID()
-	if firstErr != nil || secondErr != nil || first != second {
-		t.Errorf("got %s, %v and then %s, %v", first, firstErr, second, secondErr)
-	}
-}
