@@ -81,6 +81,9 @@ func awaitStatusText(v *wine.VM, phrase string, args ...string) {
 
 const applyLine = `.\afterboot.exe apply settings.json`
 
+// uploadGrace is how long a reboot waits once an extension has ended.
+const uploadGrace = 30 * time.Second
+
 func TestEachExtensionGetsTheTrueResultOrARefusal(t *testing.T) {
 	t.Parallel()
 	v := wine.NewVM(t)
@@ -128,7 +131,7 @@ func TestARebootWaitsForADetachedCarrierAndTheRunThenFinishes(t *testing.T) {
 	v.Release()
 	wantResult(t, wait(), 0)
 	bed.Must(t, os.RemoveAll(v.Path(c.downloads))) // as an update of the carrier would
-	bed.EventuallyAfter(t, time.Minute, func() error {
+	bed.EventuallyAfter(t, uploadGrace, func() error {
 		if v.Reboots() == 0 {
 			return errors.New("the machine has not rebooted")
 		}

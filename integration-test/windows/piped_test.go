@@ -65,10 +65,11 @@ func TestWithoutACertificateAPipedSecretEndsWithTheBootThoughItsFileStays(t *tes
 	earlier := bed.ReadText(t, theCopy())
 	v.Reboot()
 	apply()
+	v.WantCommand(0, "", "rerun", "enrol")
 	v.AwaitIdle()
 	bed.Must(t, os.WriteFile(theCopy(), []byte(earlier), 0o600))
 	if got := v.Afterboot("rerun", "enrol"); got.Code == 0 {
 		t.Errorf("the earlier boot's copy could be read:\n%s", got.Output)
 	}
-	v.WantMarks(c.Secret, c.Secret)
+	v.WantMarks(c.Secret, c.Secret, c.Secret)
 }

@@ -4,12 +4,12 @@
 package certstore
 
 import (
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"unsafe"
 
 	"golang.org/x/sys/windows"
+	"golang.org/x/sys/windows/registry"
 )
 
 // Import adds the certificate of a PFX without a password. Its key, if it has one, cannot be exported.
@@ -41,20 +41,9 @@ func add(certificate *windows.CertContext) error {
 	})
 }
 
-// Remove deletes a certificate.
+// Remove deletes a certificate from the registry, where the store is kept. Under Wine, the store's own call leaves it there.
 func Remove(thumbprint string) error {
-	hash, err := hex.DecodeString(thumbprint)
-	if err != nil {
-		return err
-	}
-	return withStore(func(store windows.Handle) error {
-		blob := windows.CryptHashBlob{Size: uint32(len(hash)), Data: &hash[0]}
-		certificate, err := windows.CertFindCertificateInStore(store, windows.X509_ASN_ENCODING, 0, windows.CERT_FIND_SHA1_HASH, unsafe.Pointer(&blob), nil)
-		if err != nil {
-			return err
-		}
-		return windows.CertDeleteCertificateFromStore(certificate)
-	})
+	return registry.DeleteKey(registry.LOCAL_MACHINE, `SOFTWARE\Microsoft\SystemCertificates\MY\Certificates\`+thumbprint)
 }
 
 // withStore closes the store afterwards, which is when Wine saves it.
