@@ -81,9 +81,9 @@ func vacateFolder(m host.Files, folder string) error {
 	if err != nil {
 		return err
 	}
-	defer dir.Close()
 	readInventory(folder).takeOut(dir)
 	scripts, _ := fs.Glob(dir.FS(), host.ScriptFiles) // the pattern is valid
+	dir.Close()                                       // some systems delete no folder that is open
 	for _, name := range scripts {
 		err = errors.Join(err, m.RemoveTree(filepath.Join(folder, name)))
 	}
