@@ -4,7 +4,6 @@ package windows
 
 import (
 	"context"
-	"io"
 	"os"
 )
 
@@ -24,7 +23,8 @@ const (
 var isSupervised = os.Getenv(supervisedVariable) != ""
 
 // AsProcess calls main, and returns the process's exit code. If the service has started the
-// process, main's context ends when that stops or dies, as it would at a signal on another system.
+// process, main's context ends when that stops, as it would at a signal on another system.
+// If the service dies, so does the process. Or the next service's runner would find this one up, and leave the work to it.
 func AsProcess(ctx context.Context, main func(context.Context) int) int {
 	if !isSupervised {
 		return main(ctx)
@@ -33,7 +33,9 @@ func AsProcess(ctx context.Context, main func(context.Context) int) int {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
+		if ordered, _ := os.Stdin.Read(make([]byte, 1)); ordered == 0 {
+			os.Exit(exitFailure)
+		}
 		stop()
 	}()
 	if code := main(ctx); code != exitFailure {

@@ -46,8 +46,8 @@ type supervisor struct {
 	due map[task]time.Time
 	// every has the interval of each timer.
 	every map[task]time.Duration
-	// running has the standard input of each child, whose end tells it to stop.
-	running map[task]io.Closer
+	// running has the standard input of each child, for askToStop.
+	running map[task]io.Writer
 	ended   chan ending
 	// wantsPoller is as the duties have it.
 	wantsPoller bool
@@ -63,7 +63,7 @@ type ending struct {
 func Serve(env host.Env) error {
 	s := &supervisor{
 		machine: newMachine(env),
-		due:     map[task]time.Time{}, every: map[task]time.Duration{}, running: map[task]io.Closer{}, ended: make(chan ending),
+		due:     map[task]time.Time{}, every: map[task]time.Duration{}, running: map[task]io.Writer{}, ended: make(chan ending),
 	}
 	if _, err := s.machine.BootID(); err != nil { // without which no child could work
 		return err
@@ -123,7 +123,7 @@ func (s *supervisor) readDuties() {
 	if s.wantsPoller = d.Poller; s.wantsPoller {
 		s.due[pollerTask] = time.Now()
 	} else if poller := s.running[pollerTask]; poller != nil {
-		poller.Close()
+		askToStop(poller)
 	}
 }
 
@@ -193,10 +193,13 @@ func (s *supervisor) follow(end ending) {
 	}
 }
 
+// askToStop writes to a child's input. The end of that would tell it that the service has died.
+func askToStop(input io.Writer) { _, _ = input.Write([]byte{0}) } // the child may have ended
+
 // stopChildren takes the requests that still come, since their senders wait for that.
 func (s *supervisor) stopChildren(requests <-chan svc.ChangeRequest) {
 	for _, input := range s.running {
-		input.Close()
+		askToStop(input)
 	}
 	for timeUp := time.After(stopPatience); len(s.running) > 0; {
 		select {
