@@ -3,6 +3,7 @@
 package windows
 
 import (
+	"errors"
 	"strings"
 	"testing"
 
@@ -21,6 +22,12 @@ func TestTheVMIsShutInAndARebootEndsItsProcessesButKeepsItsRegistry(t *testing.T
 
 	held := v.Start(wine.CmdLine("mark before && hold"))
 	v.AwaitMarks("before")
+	bed.Eventually(t, func() error {
+		if v.Processes("hold") == nil {
+			return errors.New("the program is not among the processes")
+		}
+		return nil
+	})
 	v.SetValue(`Software\Contoso`, "Colour", "blue")
 	v.RefuseReboots()
 	if got := v.Run("shutdown", "/r"); got.Code != 5 || v.RebootAsked() {

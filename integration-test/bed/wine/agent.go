@@ -3,7 +3,6 @@
 package wine
 
 import (
-	"archive/zip"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -29,8 +28,8 @@ const (
 	LogDir        = `C:\WindowsAzure\Logs\Plugins\` + ExtensionName
 )
 
-// slowness is what reboots and starts of PowerShell may add to a wait.
-const slowness = time.Minute
+// Slowness is what reboots and starts of PowerShell may add to a wait.
+const Slowness = time.Minute
 
 // agent is what the stand-in for the guest agent knows.
 type agent struct {
@@ -38,7 +37,9 @@ type agent struct {
 	Version string
 	// Sequence is the number of the latest settings.
 	Sequence int
-	settings []byte
+	// StartOver, if it is set, is asked when a command has failed. If it agrees, the agent repeats that part of its work.
+	StartOver func() bool
+	settings  []byte
 }
 
 // HandlerDir is where the agent unpacks a version.
@@ -81,33 +82,31 @@ func (v *VM) Deliver(s bed.Settings) {
 	}
 	v.Version, v.Sequence = "1.0.0", 0
 	v.Unpack(v.Package, v.Version)
-	v.mustHandle(v.Version, "install")
+	v.carryOut(order{v.Version, "install"})
 }
 
 // Enable repeats the latest settings, as the agent does whenever it starts.
 func (v *VM) Enable() {
 	v.T.Helper()
-	v.mustHandle(v.Version, "enable")
+	v.carryOut(order{v.Version, "enable"})
 }
 
 // Disable runs the handler's disable command.
 func (v *VM) Disable() {
 	v.T.Helper()
-	v.mustHandle(v.Version, "disable")
+	v.carryOut(order{v.Version, "disable"})
 }
 
-// Upgrade moves to the version in another zip, with the same settings. It takes the order of the Linux agent,
+// Upgrade moves to the version in another package, with the same settings. It takes the order of the Linux agent,
 // as that of the Windows agent is not known. No status is carried over.
-func (v *VM) Upgrade(zipPath, version string) {
+func (v *VM) Upgrade(source, version string) {
 	v.T.Helper()
 	old := v.Version
-	v.Unpack(zipPath, version)
-	v.Disable()
-	v.mustHandle(version, "update")
-	v.mustHandle(old, "uninstall")
+	v.Unpack(source, version)
+	v.carryOut(order{old, "disable"}, order{version, "update"}, order{old, "uninstall"})
 	v.Version = version
 	v.DeleteHandler(old)
-	v.mustHandle(version, "install")
+	v.carryOut(order{version, "install"})
 	v.Enable()
 }
 
@@ -115,7 +114,7 @@ func (v *VM) Upgrade(zipPath, version string) {
 func (v *VM) Remove() {
 	v.T.Helper()
 	v.Disable()
-	v.mustHandle(v.Version, "uninstall")
+	v.carryOut(order{v.Version, "uninstall"})
 	v.DeleteHandler(v.Version)
 	v.Version = ""
 }
@@ -127,10 +126,10 @@ func (v *VM) DeleteHandler(version string) {
 }
 
 // Unpack lays out a version's folder with the latest settings, and runs nothing.
-func (v *VM) Unpack(zipPath, version string) {
+func (v *VM) Unpack(source, version string) {
 	v.T.Helper()
 	dir, logs := HandlerDir(version), LogDir+`\`+version
-	v.unzip(zipPath, dir)
+	copyPackage(v.T, source, v.Path(dir))
 	folders := map[string]string{
 		"logFolder": logs, "configFolder": dir + `\RuntimeSettings`, "statusFolder": dir + `\Status`, "eventsFolder": logs + `\Events`,
 	}
@@ -142,14 +141,6 @@ func (v *VM) Unpack(zipPath, version string) {
 	bed.Must(v.T, err)
 	v.WriteFile(dir+`\HandlerEnvironment.json`, fmt.Sprintf(`[{"version": 1, "handlerEnvironment": %s}]`, environment))
 	v.writeSettings(version)
-}
-
-func (v *VM) unzip(zipPath, dir string) {
-	v.T.Helper()
-	archive, err := zip.OpenReader(zipPath)
-	bed.Must(v.T, err)
-	defer archive.Close()
-	bed.Must(v.T, os.CopyFS(v.Path(dir), archive))
 }
 
 func (v *VM) writeSettings(version string) {
@@ -168,16 +159,33 @@ func (v *VM) Handle(version, command string) Result {
 	return call[Result](v, "Run", c)
 }
 
-func (v *VM) mustHandle(version, command string) {
+// order is a command for one version's handler.
+type order struct{ version, command string }
+
+// carryOut ends the test if a command fails, unless StartOver has them all repeated.
+func (v *VM) carryOut(orders ...order) {
 	v.T.Helper()
-	if result := v.Handle(version, command); result.Code != 0 {
-		v.T.Fatalf("%s of %s ended with exit code %d: %s", command, version, result.Code, result.Output)
+	for _, o := range orders {
+		result := v.Handle(o.version, o.command)
+		if result.Code == 0 {
+			continue
+		}
+		if v.StartOver == nil || !v.StartOver() {
+			v.T.Fatalf("%s of %s ended with exit code %d: %s", o.command, o.version, result.Code, result.Output)
+		}
+		v.carryOut(orders...)
+		return
 	}
+}
+
+// StatusPath is where this computer has the status of a sequence number.
+func (v *VM) StatusPath(sequence int) string {
+	return status.Path(v.Path(HandlerDir(v.Version)+`\Status`), sequence)
 }
 
 // Status is what the agent would upload now. With no file yet, that is transitioning.
 func (v *VM) Status() (status.Status, error) {
-	current, err := status.Read(status.Path(v.Path(HandlerDir(v.Version)+`\Status`), v.Sequence))
+	current, err := status.Read(v.StatusPath(v.Sequence))
 	if errors.Is(err, fs.ErrNotExist) {
 		return status.Status{State: status.Transitioning}, nil
 	}
@@ -187,7 +195,7 @@ func (v *VM) Status() (status.Status, error) {
 // Await reads the status until accept takes it.
 func (v *VM) Await(accept func(status.Status) bool) status.Status {
 	v.T.Helper()
-	return bed.AwaitStatusAfter(v.T, slowness, v.Status, accept)
+	return bed.AwaitStatusAfter(v.T, Slowness, v.Status, accept)
 }
 
 // Finish returns the status once the runner has nothing left to do.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/rpc"
+	"slices"
 	"strings"
 
 	"github.com/afterboot/afterboot/integration-test/bed"
@@ -77,7 +78,7 @@ func (v *VM) Download() string {
 	v.T.Helper()
 	const dir = `C:\My Downloads`
 	if !v.Exists(dir) {
-		v.unzip(v.Package, dir)
+		copyPackage(v.T, v.Package, v.Path(dir))
 	}
 	return dir + `\bin\afterboot.exe`
 }
@@ -120,8 +121,21 @@ func (v *VM) Service() guest.Service {
 	return call[guest.Service](v, "Service", ServiceName)
 }
 
-// KillRunner ends the service's process with no warning. Wine starts no service again, so see StartService.
+// KillRunner ends, with no warning, each process that the service has started. The service starts the runner again.
 func (v *VM) KillRunner() {
+	v.T.Helper()
+	service := v.Service().Process
+	children := slices.DeleteFunc(call[[]guest.Process](v, "Processes", guest.None(false)), func(p guest.Process) bool { return p.Parent != service })
+	if service == 0 || len(children) == 0 {
+		v.T.Fatal("there is no runner to kill")
+	}
+	for _, child := range children {
+		call[guest.None](v, "Kill", child.ID)
+	}
+}
+
+// KillService ends the service's own process with no warning. Wine starts no service again, so see StartService.
+func (v *VM) KillService() {
 	v.T.Helper()
 	call[guest.None](v, "Kill", v.Service().Process)
 }
@@ -157,5 +171,23 @@ func (v *VM) Idle() error {
 // AwaitIdle waits for Idle. Then no step can start, so the ledger is complete.
 func (v *VM) AwaitIdle() {
 	v.T.Helper()
-	bed.EventuallyAfter(v.T, slowness, v.Idle)
+	bed.EventuallyAfter(v.T, Slowness, v.Idle)
+}
+
+// Removed returns nil if nothing of Afterboot is left: no process, service, entry of the PATH, program or state.
+func (v *VM) Removed() error {
+	v.T.Helper()
+	left := v.Idle()
+	if v.Service().Exists {
+		left = errors.Join(left, errors.New("the service is left"))
+	}
+	if path, _ := v.Value(EnvironmentKey, "Path"); strings.Contains(path, "Afterboot") {
+		left = errors.Join(left, fmt.Errorf("the PATH is %s", path))
+	}
+	for _, dir := range []string{ProgramDir, Home} {
+		if v.Exists(dir) {
+			left = errors.Join(left, fmt.Errorf("%s is left, with %q", dir, bed.FilesUnder(v.T, v.Path(dir))))
+		}
+	}
+	return left
 }

@@ -92,6 +92,9 @@ func (v *VM) restart() error {
 	if err := os.Remove(v.ProbeFile(guest.RebootAsked)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if v.BetweenBoots != nil {
+		v.BetweenBoots()
+	}
 	return v.boot()
 }
 

@@ -38,7 +38,8 @@ import (
 // Where Afterboot puts itself.
 const (
 	ServiceName = "Afterboot"
-	Program     = `C:\Program Files\Afterboot\afterboot.exe`
+	ProgramDir  = `C:\Program Files\Afterboot`
+	Program     = ProgramDir + `\afterboot.exe`
 	Home        = `C:\ProgramData\Afterboot`
 	StateDir    = Home + `\state`
 )
@@ -55,8 +56,10 @@ type VM struct {
 	Metadata *sim.Metadata
 	// Tenant is the certificate of the protected settings. It is in LocalMachine\My from the start.
 	Tenant *sim.Tenant
-	// Package is the zip that the first Send installs: bed.WindowsPackage, unless a test changes it.
+	// Package is what the first Send installs: bed.WindowsPackage, unless a test changes it.
 	Package string
+	// BetweenBoots, if it is set, is called in each reboot while no process is running.
+	BetweenBoots func()
 
 	agent
 
@@ -92,7 +95,7 @@ func NewVM(t *testing.T, variables ...string) *VM {
 	for _, endpoint := range []string{"METADATA", "WIRESERVER", "HOSTPLUGIN"} { // the last two find no goal state there
 		variables = append(variables, "AFTERBOOT_"+endpoint+"_ENDPOINT="+server.URL)
 	}
-	v.presetVariables(append(variables, "POWERSHELL_TELEMETRY_OPTOUT=1"))
+	v.preset("system.reg", EnvironmentKey, append(variables, "POWERSHELL_TELEMETRY_OPTOUT=1")...)
 
 	t.Cleanup(func() {
 		v.pullPlug()
@@ -141,22 +144,22 @@ const system32 = `C:\Windows\System32\`
 func (v *VM) installStandIns() {
 	program, err := guestProgram()
 	bed.Must(v.T, err)
-	v.WriteFile(system32+"bed.exe", string(program))
-	bed.Must(v.T, os.Remove(v.Path(system32+"shutdown.exe")))
-	for _, name := range []string{"shutdown", "mark", "hold", "works"} {
-		bed.Must(v.T, os.Link(v.Path(system32+"bed.exe"), v.Path(system32+name+".exe")))
+	// Not as hard links, whose processes Wine would all list under one name.
+	for _, name := range []string{"bed", "shutdown", "mark", "hold", "works"} {
+		bed.Must(v.T, os.WriteFile(v.Path(system32+name+".exe"), program, 0o755))
 	}
+	v.preset("user.reg", `Software\Wine\DllOverrides`, "shutdown.exe=native") // or Wine would run its own all the same
 }
 
-// presetVariables adds to the registry's file before the first boot, so that no process is ever without the endpoints.
-func (v *VM) presetVariables(variables []string) {
+// preset adds strings, as NAME=value, to a file of the registry before the first boot. So no process is ever without them.
+func (v *VM) preset(file, key string, values ...string) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
-	text := "\n[" + escape(EnvironmentKey) + "]\n"
-	for _, variable := range variables {
-		name, value, _ := strings.Cut(variable, "=")
+	text := "\n[" + escape(key) + "]\n"
+	for _, pair := range values {
+		name, value, _ := strings.Cut(pair, "=")
 		text += `"` + escape(name) + `"="` + escape(value) + "\"\n"
 	}
-	path := filepath.Join(v.prefix, "system.reg")
+	path := filepath.Join(v.prefix, file)
 	bed.Must(v.T, os.WriteFile(path, []byte(bed.ReadText(v.T, path)+text), 0o644))
 }
 

@@ -36,8 +36,8 @@ type Value struct {
 
 // Process is one that is running.
 type Process struct {
-	ID   int
-	Name string // of its file, such as afterboot.exe
+	ID, Parent int
+	Name       string // of its file, such as afterboot.exe
 }
 
 // Service is how a service stands.

@@ -35,22 +35,17 @@ func ImportWithoutKey(der []byte) error {
 	return errors.Join(add(certificate), windows.CertFreeCertificateContext(certificate))
 }
 
+// add closes the store afterwards, which is when Wine saves it.
 func add(certificate *windows.CertContext) error {
-	return withStore(func(store windows.Handle) error {
-		return windows.CertAddCertificateContextToStore(store, certificate, windows.CERT_STORE_ADD_REPLACE_EXISTING, nil)
-	})
-}
-
-// Remove deletes a certificate from the registry, where the store is kept. Under Wine, the store's own call leaves it there.
-func Remove(thumbprint string) error {
-	return registry.DeleteKey(registry.LOCAL_MACHINE, `SOFTWARE\Microsoft\SystemCertificates\MY\Certificates\`+thumbprint)
-}
-
-// withStore closes the store afterwards, which is when Wine saves it.
-func withStore(use func(windows.Handle) error) error {
 	store, err := windows.CertOpenStore(windows.CERT_STORE_PROV_SYSTEM, 0, 0, windows.CERT_SYSTEM_STORE_LOCAL_MACHINE, uintptr(unsafe.Pointer(windows.StringToUTF16Ptr("MY"))))
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(store), windows.CertCloseStore(store, 0))
+	err = windows.CertAddCertificateContextToStore(store, certificate, windows.CERT_STORE_ADD_REPLACE_EXISTING, nil)
+	return errors.Join(err, windows.CertCloseStore(store, 0))
+}
+
+// Remove deletes a certificate where the store keeps it, since Wine does not save a deletion through the store.
+func Remove(thumbprint string) error {
+	return registry.DeleteKey(registry.LOCAL_MACHINE, `Software\Microsoft\SystemCertificates\MY\Certificates\`+thumbprint)
 }

@@ -75,7 +75,7 @@ func (Guest) Processes(_ guest.None, found *[]guest.Process) error {
 	}
 	entry := windows.ProcessEntry32{Size: uint32(unsafe.Sizeof(windows.ProcessEntry32{}))}
 	for err := windows.Process32First(snapshot, &entry); err == nil; err = windows.Process32Next(snapshot, &entry) {
-		*found = append(*found, guest.Process{ID: int(entry.ProcessID), Name: windows.UTF16ToString(entry.ExeFile[:])})
+		*found = append(*found, guest.Process{ID: int(entry.ProcessID), Parent: int(entry.ParentProcessID), Name: windows.UTF16ToString(entry.ExeFile[:])})
 	}
 	return windows.CloseHandle(snapshot)
 }
