@@ -20,7 +20,7 @@ BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
 export CGO_ENABLED := 0
 export GOFLAGS     := $(shell go env GOFLAGS) -trimpath -buildvcs=false
 
-.PHONY: build bin/afterboot-faults package release demo test test-faults test-stress test-power fuzz bench bench-fleet bench-turns lint clean
+.PHONY: build bin/afterboot-faults package release demo test test-faults test-faults-windows test-stress test-power fuzz bench bench-fleet bench-turns lint clean
 
 # bin/afterboot and bin/afterboot-sim, for this machine.
 build:
@@ -79,6 +79,11 @@ test-faults: bin/afterboot-faults
 	go test -count=1 -timeout 1h -v ./internal/walk -deep
 	integration-test/components.sh
 	$(BLACK_BOX) -tags integration -timeout 1h -v -run 'FaultPoint|Model' ./integration-test/faults/ -both-sides -all-stories -lives $(LIVES)
+
+# A kill at each fault point of the build for Windows, under Wine. `make test` has a sample.
+test-faults-windows: package bin/afterboot-faults
+	integration-test/components.sh wine
+	$(BLACK_BOX) -tags integration -timeout 3h -v -run UnderWine ./integration-test/faults/ -all-under-wine
 
 # What takes too long for `make test`.
 test-stress: package bin/afterboot-faults bin/afterboot-0.1.0

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
@@ -125,13 +126,16 @@ func (c *trial) wantRan(want ...string) {
 // wantMarked is wantRan for marks of the form STEP or STEP:WORD, which tell a step's runs and its undo apart.
 func (c *trial) wantMarked(want ...string) {
 	c.t.Helper()
-	bySteps, byMarks := cutOff(c.trace()), map[string]int{}
+	bed.Must(c.t, markedAsPromised(c.Marks(), want, c.trace()))
+}
+
+func markedAsPromised(got, want, trace []string) error {
+	bySteps, byMarks := cutOff(trace), map[string]int{}
 	for _, mark := range want {
 		step, _, _ := strings.Cut(mark, ":")
 		byMarks[mark] = bySteps[step]
 	}
-	bed.Must(c.t, ranAsPromised(c.Marks(), want, byMarks))
-	bed.Must(c.t, ranOneAtATime(c.trace()))
+	return errors.Join(ranAsPromised(got, want, byMarks), ranOneAtATime(trace))
 }
 
 // settle is wantMarked, and then starts the ledger anew.
@@ -165,14 +169,22 @@ type tally struct {
 	missed int
 }
 
-func (y *tally) add(c *trial) {
+func (y *tally) add(at point, killed bool) {
 	y.Lock()
 	defer y.Unlock()
-	if c.kills == 0 {
+	if !killed {
 		y.missed++ // how often a status is written depends on the clock
 	} else {
-		y.kills[strings.Fields(c.kill.name)[1]]++
+		y.kills[strings.Fields(at.name)[1]]++
 	}
+}
+
+func (y *tally) String() string {
+	total := 0
+	for _, count := range y.kills {
+		total += count
+	}
+	return fmt.Sprintf("survived %d kills, %v; %d more trials did not pass their point", total, y.kills, y.missed)
 }
 
 func TestAKillAtEachFaultPointKeepsThePromise(t *testing.T) {
@@ -183,12 +195,8 @@ func TestAKillAtEachFaultPointKeepsThePromise(t *testing.T) {
 	}
 	all, told := &tally{kills: map[string]int{}}, 0
 	t.Cleanup(func() {
-		total := 0
-		for _, count := range all.kills {
-			total += count
-		}
-		t.Logf("survived %d kills, %v; %d more trials did not pass their point", total, all.kills, all.missed)
-		if diff := cmp.Diff(verbsInSource(t), slices.Sorted(maps.Keys(all.kills))); told == len(stories) && !t.Failed() && diff != "" {
+		t.Log(all)
+		if diff := cmp.Diff(verbsInSource(t, "internal/host/windows"), slices.Sorted(maps.Keys(all.kills))); told == len(stories) && !t.Failed() && diff != "" {
 			t.Errorf("each kind of fault point needs a story (-source +killed):\n%s", diff)
 		}
 	})
@@ -208,7 +216,7 @@ func TestAKillAtEachFaultPointKeepsThePromise(t *testing.T) {
 						t.Parallel()
 						c := &trial{t: t, kill: at, reboot: then == "reboot"}
 						tell(c)
-						all.add(c)
+						all.add(at, c.kills > 0)
 					})
 				}
 			}
@@ -216,10 +224,13 @@ func TestAKillAtEachFaultPointKeepsThePromise(t *testing.T) {
 	}
 }
 
-// verbsInSource lists the kinds of fault point that the product has.
-func verbsInSource(t *testing.T) (verbs []string) {
+// verbsInSource lists the kinds of fault point that the product has, outside the folder for another system.
+func verbsInSource(t *testing.T, otherHost string) (verbs []string) {
 	call, source := regexp.MustCompile(`\tfault\.At\("\w+", "(\w+)"|\tdefer fault\.Around\("(\w+)"`), os.DirFS(bed.Checkout(t))
 	bed.Must(t, fs.WalkDir(source, "internal", func(path string, _ fs.DirEntry, err error) error {
+		if path == otherHost {
+			return fs.SkipDir
+		}
 		if err != nil || !strings.HasSuffix(path, ".go") {
 			return err
 		}

@@ -93,7 +93,7 @@ func pointsIn(trace []string, bothSides bool) (points []point) {
 }
 
 // commandLine starts the trace's line for a step's script or probe. Its groups are the list, unless that is the default one, and the step.
-var commandLine = regexp.MustCompile(`^before run /var/lib/afterboot/(?:lists/([^/]+)/)?work/(.+)`)
+var commandLine = regexp.MustCompile(`^before run (?:/var/lib/afterboot|C:/ProgramData/Afterboot/state)/(?:lists/([^/]+)/)?work/(.+)`)
 
 // cutOff counts, by step, the runs in a trace that a kill or a boot ended before their outcome was on disk.
 // A step of a named list is LIST/STEP. Once any list has started another command, that outcome must be on disk.

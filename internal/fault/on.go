@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,14 +22,14 @@ var unstable = regexp.MustCompile(`[0-9a-f]{32,}|[0-9a-f]{8}-[0-9a-f-]{27}`)
 // removes that file, adds "killed COMMAND PID" to the trace, and kills the process.
 func At(when, verb, object string) {
 	root := os.Getenv("AFTERBOOT_ROOT")
-	dir := filepath.Join("/", root, "faults")
+	dir := filepath.Join(cmp.Or(root, "/"), "faults")
 	lock := flock.New(filepath.Join(dir, "lock"))
 	if lock.Lock() != nil {
 		return
 	}
 	defer lock.Close()
 
-	name := strings.TrimSpace(when + " " + verb + " " + unstable.ReplaceAllString(strings.TrimPrefix(object, root), "*"))
+	name := strings.TrimSpace(when + " " + verb + " " + unstable.ReplaceAllString(filepath.ToSlash(strings.TrimPrefix(object, root)), "*"))
 	trace, err := os.OpenFile(filepath.Join(dir, "trace"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o644)
 	must(err)
 	defer trace.Close()
