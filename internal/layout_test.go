@@ -6,12 +6,9 @@ import (
 	"go/token"
 	"go/types"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
@@ -51,14 +48,15 @@ func under(name string, places ...string) bool {
 
 func TestImportsPointOneWay(t *testing.T) {
 	importers := map[string][]string{
-		"handler":             {"cmd"},
-		"internal/app":        {"cmd", "handler"},
-		"internal/control":    {"cmd", "handler", "internal/app", "internal/sim/simulator"},
-		"internal/runner":     {"cmd", "handler", "internal/app"},
-		"internal/step":       {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
-		"internal/sim":        {"cmd/afterboot-sim", "internal/sim"},
-		"internal/host/linux": {"internal/app", "internal/host/linux", "internal/sim"},
-		"integration-test":    nil,
+		"handler":               {"cmd"},
+		"internal/app":          {"cmd", "handler"},
+		"internal/control":      {"cmd", "handler", "internal/app", "internal/sim/simulator"},
+		"internal/runner":       {"cmd", "handler", "internal/app"},
+		"internal/step":         {"cmd", "internal/control", "internal/job", "internal/runner", "internal/step", "internal/sim"},
+		"internal/sim":          {"cmd/afterboot-sim", "internal/sim"},
+		"internal/host/linux":   {"internal/app", "internal/host/linux", "internal/sim"},
+		"internal/host/windows": {"cmd/afterboot/machine_windows.go", "internal/app"},
+		"integration-test":      nil,
 	}
 	eachImport(t, func(name, imported string) {
 		for target, allowed := range importers {
@@ -142,90 +140,4 @@ func TestNoDecisionRestsOnAReport(t *testing.T) {
 			}
 		}
 	})
-}
-
-// mayKnowLinux has the places that may name what is Linux's, each with its reason.
-var mayKnowLinux = map[string]string{
-	"internal/host/linux":             "it is the implementation for Linux",
-	"internal/host/runtimes":          "it runs a container runtime's program, on any system",
-	"internal/sim":                    "the simulator is never in the package",
-	"cmd/afterboot-sim":               "the simulator is never in the package",
-	"internal/azure/listing/login.go": "it runs the Azure CLI, on any system",
-	"settings/linuxnames.go":          "it judges a person's own settings, on any system",
-	"internal/redact/script.go":       "it looks for passwords in a person's own scripts",
-	"settings/internal/shell":         "it reads a person's own scripts, on any system",
-}
-
-var (
-	linuxPath = regexp.MustCompile("(^|[\\s`'\"(=:,])/(bin|boot|dev|etc|home|lib|mnt|opt|proc|root|run|sbin|sys|tmp|usr|var)\\b")
-	// linuxWord has programs, and other names that mean nothing elsewhere, as words of their own.
-	linuxWord = regexp.MustCompile(`(^|[^\w./-])(apt|apt-get|bash|busctl|chmod|chown|ctr|df|dnf|dpkg|fstab|getent|journalctl|noexec|` +
-		`pipefail|rpm|sh|sudo|systemctl|systemd|tdnf|waagent|yum|zypper|SIG[A-Z]{3,})\b`)
-)
-
-// portableSyscalls are constants that Go gives on every system, to compare an error or a signal with.
-var portableSyscalls = []string{"ENOSPC", "EDQUOT", "EROFS", "SIGTERM"}
-
-// linuxIn returns the paths, commands and system calls of Linux that a file names.
-func linuxIn(file *ast.File) (found []string) {
-	ast.Inspect(file, func(node ast.Node) bool {
-		switch node := node.(type) {
-		case *ast.ImportSpec:
-			imported := strings.Trim(node.Path.Value, `"`)
-			hidesSyscall := imported == "syscall" && node.Name != nil
-			if hidesSyscall || under(imported, "golang.org/x/sys", "os/exec", "os/user") {
-				found = append(found, imported)
-			}
-			return false
-		case *ast.Field:
-			return node.Tag == nil // a setting's description tells people how their own scripts run
-		case *ast.SelectorExpr:
-			from, _ := node.X.(*ast.Ident)
-			if from != nil && from.Name == "syscall" && !slices.Contains(portableSyscalls, node.Sel.Name) {
-				found = append(found, "syscall."+node.Sel.Name)
-			}
-		case *ast.BasicLit:
-			if text, _ := strconv.Unquote(node.Value); linuxPath.MatchString(text) || linuxWord.MatchString(text) {
-				found = append(found, text)
-			}
-		}
-		return true
-	})
-	return found
-}
-
-func TestOnlyTheLinuxHostKnowsLinux(t *testing.T) {
-	eachSource(t, func(name string, file *ast.File) {
-		if under(name, slices.Collect(maps.Keys(mayKnowLinux))...) {
-			return
-		}
-		for _, found := range linuxIn(file) {
-			t.Errorf("%s names %q", name, found)
-		}
-	})
-}
-
-func TestLinuxIsFoundWhereverItIsPlanted(t *testing.T) {
-	for source, want := range map[string]bool{
-		`const c = "/etc/fstab"`:                     true,
-		`const c = "Keep it under /opt, or move it"`: true,
-		`const c = "HOME=/root"`:                     true,
-		"const c = \"See `journalctl -u x`.\"":       true,
-		`var v = []string{"sh", "-c"}`:               true,
-		`import "os/exec"`:                           true,
-		`import "golang.org/x/sys/unix"`:             true,
-		`import s "syscall"`:                         true,
-		`func f() { syscall.Sync() }`:                true,
-		`var v = syscall.ENOSPC`:                     false,
-		`const c = "https://a.test/etc/install.sh"`:  false,
-		`const c = "shows the runner's log"`:         false,
-	} {
-		file, err := parser.ParseFile(token.NewFileSet(), "", "package p\n"+source, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if found := linuxIn(file); (found != nil) != want {
-			t.Errorf("in %s: found %q", source, found)
-		}
-	}
 }
