@@ -4,10 +4,10 @@
 package acl
 
 import (
-	"strings"
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/windows"

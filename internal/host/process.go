@@ -3,10 +3,11 @@ package host
 import (
 	"context"
 	"errors"
-	"github.com/afterboot/afterboot/settings"
 	"io"
 	"os"
 	"time"
+
+	"github.com/afterboot/afterboot/settings"
 )
 
 // Processes runs commands and ends them.
@@ -65,6 +66,8 @@ type Command struct {
 	Style  Style
 	// Shell is "" for the system's usual one.
 	Shell settings.Shell
+	// SuccessCodes are those that the step takes for success. A shell that can goes on after a program that ends with one.
+	SuccessCodes []int
 	// Arguments, if set, are a program and its arguments, which are started in place of a script.
 	Arguments []string
 	// Protected keeps Script off the disk or, where the system has no files in memory, takes it off as soon as it has run.

@@ -5,6 +5,7 @@ package windows
 import (
 	"bytes"
 	_ "embed"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,6 +43,9 @@ func (m *machine) interpreter(c host.Command) (*exec.Cmd, error) {
 	args := []string{"-NoProfile", "-NonInteractive", "-InputFormat", "None", "-ExecutionPolicy", "Bypass", "-File", wrapperFile, scriptName(c)}
 	if c.Style == host.Probe {
 		args = append(args, "-IsProbe")
+	}
+	if len(c.SuccessCodes) > 0 {
+		args = append(args, "-SuccessCodes", fmt.Sprint(c.SuccessCodes))
 	}
 	return program(powerShell, args...), err
 }

@@ -5,7 +5,6 @@ package windows
 import (
 	"errors"
 	"os"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/windows"
@@ -23,14 +22,9 @@ func (*machine) LookupUser(name string) (host.User, error) {
 // LoginEnv reads the account's variables from the registry anew, so that a step finds what an earlier one has added to PATH.
 // They win over those that env has, which may be from another account's session, but for the proxy and Afterboot's own.
 func (m *machine) LoginEnv(env host.Env, _ host.User) host.Env {
-	token, err := windows.OpenCurrentProcessToken() //nolint:staticcheck // the pseudo handle cannot be used for this
+	login, err := loginVariables()
 	if err != nil {
-		return slices.Concat(m.env.Inheritable(), env)
-	}
-	defer token.Close()
-	login, err := token.Environ(false)
-	if err != nil {
-		return slices.Concat(m.env.Inheritable(), env)
+		login = m.env.Inheritable()
 	}
 	for _, pair := range login {
 		name, value, _ := strings.Cut(pair, "=")
@@ -40,4 +34,14 @@ func (m *machine) LoginEnv(env host.Env, _ host.User) host.Env {
 		}
 	}
 	return env
+}
+
+func loginVariables() (host.Env, error) {
+	var token windows.Token
+	const access = windows.TOKEN_QUERY | windows.TOKEN_DUPLICATE | windows.TOKEN_IMPERSONATE
+	if err := windows.OpenProcessToken(windows.CurrentProcess(), access, &token); err != nil {
+		return nil, err
+	}
+	defer token.Close()
+	return token.Environ(false)
 }

@@ -106,7 +106,7 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 }
 
 func (a *Action) work(ctx context.Context, outputFile string, attempt step.Attempt) error {
-	c := host.Command{Script: a.script(a.Step.Run), Style: host.Work, Env: a.Env.With(host.OutputVariable, outputFile)}
+	c := host.Command{Script: a.script(a.Step.Run), Style: host.Work, SuccessCodes: a.Step.SuccessCodes, Env: a.Env.With(host.OutputVariable, outputFile)}
 	exit, err := a.execute(ctx, c, attempt)
 	switch {
 	case err != nil:
