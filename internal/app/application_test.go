@@ -9,6 +9,7 @@ import (
 	"github.com/afterboot/afterboot/internal/control"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
 )
 
@@ -132,7 +133,7 @@ func TestApplyGivesAManagerNoExitCodeWhileTheMachineGoesDown(t *testing.T) {
 			t.Error("it has left before the manager")
 		}
 		m.touch("gone-manager")
-		time.Sleep(time.Second)
+		time.Sleep(time.Second + poll.Slowest)
 		if !hasLeft() {
 			t.Error("it holds up the shutdown")
 		}

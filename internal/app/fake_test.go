@@ -114,6 +114,7 @@ func (m *vm) ShuttingDown() bool           { return get(m, func() bool { return 
 func (m *vm) CloudInitFinished() bool      { return true }
 func (m *vm) CloudInitAtWork() bool        { return m.has("cloud-init-at-work") }
 func (m *vm) Uninstall() error             { m.stop(); return nil }
+func (m *vm) ResumesAtBoot() bool          { return m.has("service-manager") }
 func (m *vm) Replaced() bool               { return false }
 func (m *vm) CanRunPrograms() error        { return nil }
 func (m *vm) EndLeftovers()                {}

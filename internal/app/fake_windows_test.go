@@ -5,9 +5,14 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/afterboot/afterboot/internal/cms"
+	"github.com/afterboot/afterboot/internal/poll"
 )
+
+// At five looks a second, the days that these tests simulate would take Wine hours.
+func init() { poll.Slowest = 10 * time.Second }
 
 var (
 	absolutePath = regexp.MustCompile(`("(waitFor|kubeconfig)":\[?")/`)

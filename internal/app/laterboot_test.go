@@ -229,7 +229,7 @@ func TestBootStepsAreAwaitedOnlyIfARunnerWillComeToThem(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(m *vm) {
 				if c.systemd {
-					m.must(os.MkdirAll(m.Path("run/systemd/system"), 0o755))
+					m.put("service-manager", true)
 				}
 				m.update(steps(c.step), "a")
 				m.set(func() { m.boots++ })

@@ -97,9 +97,9 @@ func KeepOnly(dir string, keep func(name string) bool) error {
 	return err
 }
 
-// Unchanged reports whether two calls of Stat have found the same file, with the same size and time. Either may be nil.
+// Unchanged reports whether two looks have found the same file, with the same size and time. Either may be nil.
 func Unchanged(now, then fs.FileInfo) bool {
-	return os.SameFile(now, then) && now.Size() == then.Size() && now.ModTime().Equal(then.ModTime())
+	return now != nil && then != nil && sameFile(now, then) && now.Size() == then.Size() && now.ModTime().Equal(then.ModTime())
 }
 
 // Exists reports whether a path leads to anything.

@@ -6,10 +6,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func check(t *testing.T, err error) {
@@ -83,15 +85,20 @@ func TestAnErrorNamesTheWholePath(t *testing.T) {
 	}
 }
 
-func TestAReplacedFileHasChangedThoughItsSizeAndTimeHaveNot(t *testing.T) {
+func TestEachReplacementIsAChangeThoughTheSizeStays(t *testing.T) {
 	path := newFile(t)
-	then, err := Stat(path)
-	check(t, err)
-	check(t, WriteFile(path, []byte("new"), 0o600))
-	check(t, os.Chtimes(path, then.ModTime(), then.ModTime()))
-	now, _ := Stat(path)
-	again, _ := Stat(path)
-	if Unchanged(now, then) || !Unchanged(again, now) {
-		t.Errorf("as before: %t; as just now: %t", Unchanged(now, then), Unchanged(again, now))
+	soon := time.Now().Add(500 * time.Millisecond) // as if all of this fell into one tick of the clock
+	check(t, os.Chtimes(path, soon, soon))
+	for range 3 {
+		then, _ := os.Stat(path)
+		check(t, WriteFile(path, []byte("new"), 0o600))
+		now, _ := os.Stat(path)
+		again, _ := os.Stat(path)
+		if Unchanged(now, then) || Unchanged(nil, then) || !Unchanged(again, now) {
+			t.Errorf("as before: %t; as just now: %t", Unchanged(now, then), Unchanged(again, now))
+		}
+		if runtime.GOOS == "windows" && !now.ModTime().After(then.ModTime()) {
+			t.Errorf("its time went from %v to %v", then.ModTime(), now.ModTime())
+		}
 	}
 }

@@ -41,6 +41,7 @@ func retry(try func() error, limit func(error) time.Duration) error {
 }
 
 // OpenFile is os.OpenFile for a file that may be renamed or deleted while it is open.
+// It takes O_APPEND, O_CREATE, O_EXCL and O_TRUNC.
 func OpenFile(path string, flag int, mode fs.FileMode) (file *os.File, err error) {
 	open := func() (err error) {
 		file, err = openFile(path, flag, mode)
@@ -92,11 +93,4 @@ func RemoveAll(path string) error {
 		}
 		return patienceFor(err)
 	})
-}
-
-// Stat is os.Stat for Unchanged.
-func Stat(path string) (fs.FileInfo, error) {
-	info, err := os.Stat(path)
-	os.SameFile(info, info) // on Windows, the first comparison is what asks which file has the name
-	return info, err
 }

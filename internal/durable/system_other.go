@@ -19,6 +19,8 @@ func openFile(path string, flag int, mode fs.FileMode) (*os.File, error) {
 	return os.OpenFile(path, flag, mode)
 }
 
+func sameFile(a, b fs.FileInfo) bool { return os.SameFile(a, b) }
+
 func rename(from, to string) error { return os.Rename(from, to) }
 
 func unlink(path string) error { return os.Remove(path) }

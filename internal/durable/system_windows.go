@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
+	"time"
 
 	"golang.org/x/sys/windows"
 
@@ -21,8 +23,52 @@ func isInUse(err error) bool {
 // isStillEmptying reports whether a folder may have only files left whose deletion waits for someone to close them.
 func isStillEmptying(err error) bool { return errors.Is(err, windows.ERROR_DIR_NOT_EMPTY) }
 
+const anySharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
+
+// openFile knows the flags that OpenFile names. It differs from os.OpenFile in FILE_SHARE_DELETE.
+func openFile(path string, flag int, _ fs.FileMode) (*os.File, error) {
+	access, creation := uint32(windows.GENERIC_READ), uint32(windows.OPEN_EXISTING)
+	if flag&os.O_APPEND != 0 {
+		access |= windows.FILE_APPEND_DATA
+	} else if flag&(os.O_WRONLY|os.O_RDWR) != 0 {
+		access |= windows.GENERIC_WRITE
+	}
+	if flag&os.O_EXCL != 0 {
+		creation = windows.CREATE_NEW
+	} else if flag&os.O_CREATE != 0 {
+		creation = windows.OPEN_ALWAYS
+	}
+	handle, err := openHandle(path, access, creation, windows.FILE_ATTRIBUTE_NORMAL)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(handle), path)
+	if flag&os.O_TRUNC == 0 {
+		return file, nil
+	}
+	if err := file.Truncate(0); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func openHandle(path string, access, creation, flags uint32) (windows.Handle, error) {
+	name, err := windows.UTF16PtrFromString(path)
+	if err != nil {
+		return 0, err
+	}
+	return windows.CreateFile(name, access, anySharing, nil, creation, flags, 0)
+}
+
+// sameFile goes by the time of creation: os.SameFile would open whatever has the name by now. See also outdate.
+func sameFile(a, b fs.FileInfo) bool {
+	first, isKnown := a.Sys().(*syscall.Win32FileAttributeData)
+	second, isKnownToo := b.Sys().(*syscall.Win32FileAttributeData)
+	return isKnown && isKnownToo && first.CreationTime == second.CreationTime
+}
+
 // inFolder calls fn with a path's folder and its name there. Unlike the rest of package os, an os.Root
-// opens files with FILE_SHARE_DELETE, and frees the name of such a file at once when it deletes or replaces it.
+// frees the name of an open file at once when it deletes or replaces it, if the file's readers allow that.
 func inFolder(op, path string, fn func(folder *os.Root, name string) error) error {
 	folder, err := os.OpenRoot(filepath.Dir(path))
 	if err == nil {
@@ -33,14 +79,6 @@ func inFolder(op, path string, fn func(folder *os.Root, name string) error) erro
 		return &fs.PathError{Op: op, Path: path, Err: at.Err}
 	}
 	return err
-}
-
-func openFile(path string, flag int, mode fs.FileMode) (file *os.File, err error) {
-	err = inFolder("open", path, func(folder *os.Root, name string) (err error) {
-		file, err = folder.OpenFile(name, flag, mode)
-		return err
-	})
-	return file, err
 }
 
 func unlink(path string) error { return inFolder("remove", path, (*os.Root).Remove) }
@@ -73,7 +111,8 @@ func moveThrough(from, to string) error {
 
 // replace has no use for a mode: a file has the access list of its folder.
 func replace(path string, data []byte, _ fs.FileMode) error {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+	old, _ := os.Lstat(path) // there need be none
+	if old != nil && !old.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a plain file", path)
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), leftoverPrefix+filepath.Base(path))
@@ -83,13 +122,26 @@ func replace(path string, data []byte, _ fs.FileMode) error {
 	if _, err = file.Write(data); err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	if err = errors.Join(err, file.Close(), outdate(old, file.Name())); err == nil {
 		err = Rename(file.Name(), path)
 	}
 	if err != nil {
 		_ = Unlink(file.Name()) // or RemoveLeftovers does
 	}
 	return err
+}
+
+// outdate gives a new file a later time than the one that it replaces, for Unchanged.
+// Files of one tick of the clock have the same time, and a new one inherits the old one's time of creation.
+func outdate(old fs.FileInfo, path string) error {
+	now, err := os.Stat(path)
+	if old == nil || err != nil {
+		return err
+	}
+	if ahead := old.ModTime().Sub(now.ModTime()); ahead < 0 || ahead > time.Second { // more means that the clock has been set
+		return nil
+	}
+	return WhileInUse(func() error { return os.Chtimes(path, time.Time{}, old.ModTime().Add(time.Microsecond)) })
 }
 
 // isPrivate holds for 0711 too. That lets a step's user pass, and on Windows no step has a user of its own.
@@ -121,12 +173,7 @@ func checkFolder(dir string, mode fs.FileMode) error {
 }
 
 func syncDir(dir string) error {
-	name, err := windows.UTF16PtrFromString(dir)
-	if err != nil {
-		return err
-	}
-	const anySharing = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
-	folder, err := windows.CreateFile(name, windows.FILE_APPEND_DATA, anySharing, nil, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS, 0)
+	folder, err := openHandle(dir, windows.FILE_APPEND_DATA, windows.OPEN_EXISTING, windows.FILE_FLAG_BACKUP_SEMANTICS)
 	if err == nil {
 		err = errors.Join(windows.FlushFileBuffers(folder), windows.CloseHandle(folder))
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/internal/store"
 )
@@ -27,6 +28,7 @@ type admission struct {
 	*worker
 	// fetched wakes a runner that has nothing to do but to wait for the list.
 	fetched chan struct{}
+	began   time.Time
 
 	mu   sync.Mutex
 	next opener
@@ -50,7 +52,7 @@ func (a *admission) wait(ctx context.Context) {
 	select {
 	case <-ctx.Done():
 	case <-a.fetched:
-	case <-time.After(tick):
+	case <-time.After(poll.Interval(tick, a.began)):
 	}
 }
 

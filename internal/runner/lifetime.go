@@ -10,6 +10,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/plan"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/retry"
 )
 
@@ -56,8 +57,9 @@ func (p *pass) watched(signals context.Context, walk func() error) error {
 func (p *pass) watch(ctx context.Context, yield, halt context.CancelCauseFunc) {
 	// A status costs in proportion to the list, so a long list gets fewer.
 	const stepsPerTick = 100
-	saved := time.Now()
-	for ticks := 1; retry.Sleep(ctx, tick) == nil; ticks++ {
+	start := time.Now()
+	saved := start
+	for ticks := 1; retry.Sleep(ctx, poll.Interval(tick, start)) == nil; ticks++ {
 		p.answerInTime()
 		called, err := p.calledAway(ctx)
 		if called || p.holdRefused() != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/store"
 )
 
@@ -56,9 +57,9 @@ func Run(ctx context.Context, m host.Machine, partsFor func(store.Place) Parts) 
 		return err
 	}
 	home.EndLeftovers(m)
-	for {
+	for start := time.Now(); ; {
 		r.startWorkers(ctx)
-		r.awaitNews()
+		r.awaitNews(poll.Interval(tick, start))
 		if over, err := r.takeCalls(ctx); over {
 			return err
 		}
@@ -95,8 +96,8 @@ func (r *runner) startWorkers(ctx context.Context) {
 	}
 }
 
-// awaitNews returns when a worker has ended, or after a tick.
-func (r *runner) awaitNews() {
+// awaitNews returns when a worker has ended, or after a pause.
+func (r *runner) awaitNews(pause time.Duration) {
 	select {
 	case end := <-r.ended:
 		r.working[end.list]()
@@ -106,7 +107,7 @@ func (r *runner) awaitNews() {
 		} else {
 			r.faults = errors.Join(r.faults, end.err)
 		}
-	case <-time.After(tick):
+	case <-time.After(pause):
 	}
 }
 

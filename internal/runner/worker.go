@@ -88,7 +88,7 @@ func (w *worker) begin() (sole bool, err error) {
 			return err
 		}
 		w.state = reporter.New(s, w.Origins.Deliver)
-		w.admission = &admission{worker: w, fetched: make(chan struct{}, 1)}
+		w.admission = &admission{worker: w, fetched: make(chan struct{}, 1), began: time.Now()}
 		_, noneDied := w.lock.Holder()
 		if sole, err = w.lock.Take(); !sole || err != nil {
 			return err

@@ -16,7 +16,11 @@ import (
 )
 
 func (h Home) lockFile(name string) (*filelock.Lock, error) {
-	return filelock.New(filepath.Join(h.RunDir, name)), durable.MkdirUnsynced(h.RunDir, 0o711)
+	lock := filelock.New(filepath.Join(h.RunDir, name))
+	if durable.Exists(lock.Path()) { // which spares Windows a look at the folder's owner five times a second
+		return lock, nil
+	}
+	return lock, durable.MkdirUnsynced(h.RunDir, 0o711)
 }
 
 // Locked calls fn while no other process changes a record or writes a status, of any list. The lock is never held for long.

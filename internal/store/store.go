@@ -82,7 +82,7 @@ func (p Place) journalFile() string { return filepath.Join(p.Checkpoint(), "jour
 
 // Stamp changes with the records, as durable.Unchanged tells. It is nil if there are none.
 func (p Place) Stamp() fs.FileInfo {
-	info, _ := durable.Stat(p.journalFile())
+	info, _ := os.Stat(p.journalFile())
 	return info
 }
 

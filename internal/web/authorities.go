@@ -79,7 +79,7 @@ func (a *authorities) files() []string {
 // look returns the state of each file that is there.
 func (a *authorities) look() (states []fs.FileInfo) {
 	for _, file := range append(a.files(), a.listed...) { // PEM text names no file
-		if state, err := durable.Stat(file); err == nil {
+		if state, err := os.Stat(file); err == nil {
 			states = append(states, state)
 		}
 	}

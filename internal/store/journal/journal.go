@@ -56,7 +56,7 @@ func New(path string, key vmkey.Key) *Journal {
 
 // Read returns the records as they are now. The map is the journal's own, and is valid until its next call.
 func (j *Journal) Read() (Records, error) {
-	now, err := durable.Stat(j.path)
+	now, err := os.Stat(j.path)
 	if err == nil && j.isAsSeen(now) {
 		return j.records, nil
 	}
@@ -172,7 +172,7 @@ func (j *Journal) Write(change Records) error {
 	}
 	j.take(change, j.number+1, batch)
 	j.writeWitness()
-	j.seen, _ = durable.Stat(j.path) // without it the next Read is only slower
+	j.seen, _ = os.Stat(j.path) // without it the next Read is only slower
 
 	// The slack keeps the cost of compaction for each write constant, however many records there are.
 	const slack = 1 << 20
