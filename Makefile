@@ -16,11 +16,14 @@ CHECKSUMS := cd $(RELEASE) && rm -f SHA256SUMS && export LC_ALL=C && sha256sum -
 # Each folder of tests runs enough at once to use every core, so a second only fills the first one's pauses.
 BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
 
+# What the linters check for Windows too. The integration tests run on Linux.
+PORTABLE := ./cmd/... ./handler/... ./internal/... ./settings/... ./status/... ./integration-test/bed/native
+
 # Static, reproducible binaries. The linters and tests use the same flags, and so the same build cache.
 export CGO_ENABLED := 0
 export GOFLAGS     := $(shell go env GOFLAGS) -trimpath -buildvcs=false
 
-.PHONY: build bin/afterboot-faults package release demo test test-faults test-faults-windows test-stress test-power fuzz bench bench-fleet bench-turns lint clean
+.PHONY: build bin/afterboot-faults package release demo test test-windows test-faults test-faults-windows test-stress test-power fuzz bench bench-fleet bench-turns lint clean
 
 # bin/afterboot and bin/afterboot-sim, for this machine.
 build:
@@ -70,8 +73,14 @@ demo: build
 test:
 	integration-test/components.sh
 	CGO_ENABLED=1 go test -race -count=1 ./...
+	integration-test/wine-units.sh --own
 	$(MAKE) package bin/afterboot-faults
 	$(BLACK_BOX) -tags integration -timeout 15m ./integration-test/...
+
+# The unit tests of every package in the program for Windows, under Wine. `make test` has those with code of their own for it.
+test-windows:
+	integration-test/components.sh wine
+	integration-test/wine-units.sh -timeout 1h
 
 # The walk, the fault points and the model, at more length than in `make test`.
 test-faults: LIVES ?= 200
@@ -122,6 +131,8 @@ lint:
 	GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/golangci-lint golangci-lint run
 	go vet -tags integration,slow ./...
 	go build ./...
+	GOOS=windows GOLANGCI_LINT_CACHE=$(CURDIR)/.cache/golangci-lint golangci-lint run $(PORTABLE)
+	GOOS=windows go vet $(PORTABLE)
 	GOOS=windows go build -o /dev/null ./cmd/afterboot
 	shellcheck .ci/run $$(git ls-files '*.sh')
 

@@ -16,7 +16,7 @@ func init() { poll.Slowest = 10 * time.Second }
 
 var (
 	absolutePath = regexp.MustCompile(`("(waitFor|kubeconfig)":\[?")/`)
-	onlyForLinux = regexp.MustCompile(`"hold":"kubelet"|"user":`)
+	onlyForLinux = regexp.MustCompile(`"hold":"kubelet"|"user":|"waitFor":"cloud-init"`)
 )
 
 // forThisSystem puts the paths in a test's settings on a drive. It skips the rest of a test that asks for what Windows refuses.

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/afterboot/afterboot/settings"
 )
 
 const (
@@ -210,7 +212,7 @@ func (t *tree) makeHardLink(name, target string) error {
 	if err != nil {
 		return fmt.Errorf("it links to %.200q, outside the folder", target)
 	}
-	if first, isKnown := t.spellings[Fold(old)]; isKnown {
+	if first, isKnown := t.spellings[settings.Windows.Fold(old)]; isKnown {
 		old = first
 	}
 	if to, isSymlink := t.links[old]; isSymlink {

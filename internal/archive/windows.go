@@ -30,9 +30,6 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Fold returns one spelling for all those of a clean path that mean the same file on this system.
-func Fold(name string) string { return settings.OS(runtime.GOOS).Fold(name) }
-
 // respell returns a name with each folder as the archive first wrote it. Two files whose names differ only in case are an error.
 func (t *tree) respell(name string) (string, error) {
 	if !onWindows || name == "." {
@@ -43,13 +40,13 @@ func (t *tree) respell(name string) (string, error) {
 		return "", err
 	}
 	name = path.Join(parent, path.Base(name))
-	first, isKnown := t.spellings[Fold(name)]
+	first, isKnown := t.spellings[settings.Windows.Fold(name)]
 	_, isDir := t.dirs[first]
 	switch {
 	case !isKnown && t.folder.isShortName(name):
 		return "", fmt.Errorf("on Windows, %.200q is short for another name in its folder", name)
 	case !isKnown:
-		t.spellings[Fold(name)] = name
+		t.spellings[settings.Windows.Fold(name)] = name
 		return name, nil
 	case first != name && !isDir:
 		return "", fmt.Errorf("its name differs only in case from %.200q, which is the same file on Windows", first)

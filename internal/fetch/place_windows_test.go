@@ -49,10 +49,10 @@ func TestNoFileIsPlacedUnderANameThatWindowsWouldChange(t *testing.T) {
 		}
 	}
 	for cause, layers := range map[string][]Layer{
-		"on Windows a name must":  {{Title: "a."}},
-		"one file on this system": {{Title: "bin/a"}, {Title: "Bin/A"}},
+		"not a path inside":   {{Title: "a."}},
+		"one file on Windows": {{Title: "bin/a"}, {Title: "Bin/A"}},
 	} {
-		_, err := pick(settings.File{}, trust.Image{Host: "r.test", Repository: "a"}, layers)
+		_, err := pick(settings.Windows, settings.File{}, trust.Image{Host: "r.test", Repository: "a"}, layers)
 		if !failure.Has(err, failure.ImageInvalid) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
 		}

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/retry"
@@ -150,7 +149,6 @@ func pick(os settings.OS, entry settings.File, artifact trust.Image, layers []La
 	if err != nil {
 		return nil, err
 	}
-	const adviceRetitle = "Push the file under another name, or pick one file with the entry's name."
 	var files []settings.File
 	spellings := map[string]string{}
 	for _, layer := range chosen {
@@ -159,14 +157,11 @@ func pick(os settings.OS, entry settings.File, artifact trust.Image, layers []La
 			return nil, failure.New(failure.ImageInvalid, "Push it from its own folder with relative paths, or give the entry a name.",
 				"%s has a file titled %.200q, which is not a path inside the step's folder", artifact, layer.Title)
 		}
-		if err := archive.CheckName(name); err != nil {
-			return nil, failure.New(failure.ImageInvalid, adviceRetitle, "%s has a file titled %.200q, but %v", artifact, layer.Title, err)
+		if other, isTaken := spellings[os.Fold(name)]; isTaken && other != name {
+			return nil, failure.New(failure.ImageInvalid, "Push one of them under another name, or pick one with the entry's name.",
+				"%s has files titled %.200q and %.200q, which are one file on Windows", artifact, other, name)
 		}
-		if other, isTaken := spellings[archive.Fold(name)]; isTaken && other != name {
-			return nil, failure.New(failure.ImageInvalid, adviceRetitle,
-				"%s has files titled %.200q and %.200q, which are one file on this system", artifact, other, name)
-		}
-		spellings[archive.Fold(name)] = name
+		spellings[os.Fold(name)] = name
 		files = append(files, settings.File{URI: entry.URI, Name: name, SHA256: layer.SHA256, Extract: entry.Extract || layer.Folder})
 	}
 	return files, nil

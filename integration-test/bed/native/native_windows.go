@@ -1,6 +1,7 @@
 package native
 
 import (
+	"errors"
 	"os"
 
 	win "golang.org/x/sys/windows"
@@ -15,18 +16,18 @@ func Machine(env host.Env) host.Machine { return windows.New(env) }
 
 // WritePrivate writes a file that other users may not read.
 func WritePrivate(path string, content []byte) error {
-	if err := os.WriteFile(path, content, 0o600); err != nil {
-		return err
-	}
-	descriptor, err := win.SecurityDescriptorFromString(acl.Private)
+	private, err := acl.Attributes(acl.Private)
 	if err != nil {
 		return err
 	}
-	list, _, err := descriptor.DACL()
+	if err := os.RemoveAll(path); err != nil { // only a new file takes the access list
+		return err
+	}
+	file, err := win.CreateFile(win.StringToUTF16Ptr(path), win.GENERIC_WRITE, 0, private, win.CREATE_NEW, 0, 0)
 	if err != nil {
 		return err
 	}
-	return win.SetNamedSecurityInfo(path, win.SE_FILE_OBJECT, win.DACL_SECURITY_INFORMATION|win.PROTECTED_DACL_SECURITY_INFORMATION, nil, nil, list, nil)
+	return errors.Join(win.CloseHandle(file), os.WriteFile(path, content, 0o600))
 }
 
 // FullDevice is a file to which every write fails as on a full disk. Only Wine has it.
