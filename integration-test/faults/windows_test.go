@@ -65,6 +65,8 @@ func (c *wineTrial) tend() bool {
 	c.told, _ = c.Status()
 	if c.reboot {
 		c.Reset()
+	} else if strings.HasSuffix(trace[at], "[service]") {
+		c.StartService() // as its recovery action would
 	}
 	return true
 }

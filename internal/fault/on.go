@@ -19,7 +19,7 @@ var unstable = regexp.MustCompile(`[0-9a-f]{32,}|[0-9a-f]{8}-[0-9a-f-]{27}`)
 
 // At marks one point. On a machine that has the folder /faults it adds the point's name to the file
 // trace there. If the file armed holds "N START", the Nth point from then on whose name has this start
-// removes that file, adds "killed COMMAND PID" to the trace, and kills the process.
+// removes that file, adds "killed COMMAND PID [ARGUMENTS]" to the trace, and kills the process.
 func At(when, verb, object string) {
 	root := os.Getenv("AFTERBOOT_ROOT")
 	dir := filepath.Join(cmp.Or(root, "/"), "faults")
@@ -37,7 +37,7 @@ func At(when, verb, object string) {
 	if !isDue(filepath.Join(dir, "armed"), name) {
 		return
 	}
-	fmt.Fprintln(trace, "killed", os.Args[1], os.Getpid())
+	fmt.Fprintln(trace, "killed", os.Args[1], os.Getpid(), os.Args[2:])
 	self, err := os.FindProcess(os.Getpid())
 	must(err)
 	must(self.Kill())

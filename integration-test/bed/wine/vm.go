@@ -154,13 +154,13 @@ func (v *VM) installStandIns() {
 // preset adds strings, as NAME=value, to a file of the registry before the first boot. So no process is ever without them.
 func (v *VM) preset(file, key string, values ...string) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace
-	text := "\n[" + escape(key) + "]\n"
+	lines := []string{"", "[" + escape(key) + "]"}
 	for _, pair := range values {
 		name, value, _ := strings.Cut(pair, "=")
-		text += `"` + escape(name) + `"="` + escape(value) + "\"\n"
+		lines = append(lines, `"`+escape(name)+`"="`+escape(value)+`"`)
 	}
 	path := filepath.Join(v.prefix, file)
-	bed.Must(v.T, os.WriteFile(path, []byte(bed.ReadText(v.T, path)+text), 0o644))
+	bed.Must(v.T, os.WriteFile(path, []byte(bed.ReadText(v.T, path)+strings.Join(lines, "\n")+"\n"), 0o644))
 }
 
 func (v *VM) showLogs() {
