@@ -3,11 +3,11 @@
 package windows
 
 import (
-	"path/filepath"
 	"bytes"
-	"os"
 	"encoding/binary"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf16"
@@ -15,15 +15,13 @@ import (
 	"github.com/afterboot/afterboot/integration-test/bed"
 	"github.com/afterboot/afterboot/integration-test/bed/wine"
 	"github.com/afterboot/afterboot/internal/failure"
-	"github.com/afterboot/afterboot/status"
+	"github.com/afterboot/afterboot/internal/sim"
 )
 
 // logOf returns a step's output as `afterboot logs` prints it.
 func logOf(v *wine.VM, step string) string {
 	return strings.TrimSpace(strings.ReplaceAll(v.Afterboot("logs", step).Output, "\r\n", "\n"))
 }
-
-func isFinal(s status.Status) bool { return s.State == status.Success || s.State == status.Error }
 
 func TestAFailingScriptStopsWhereItFailsAndSaysWhy(t *testing.T) {
 	t.Parallel()
@@ -86,7 +84,7 @@ func TestATimeoutEndsGrandchildrenButADaemonLivesOnAndKeepsItsLog(t *testing.T) 
 	daemon := `{name: daemon, secrets: [TOKEN], run: 'Start-Process cmd "/c C:\daemon.cmd" -NoNewWindow; "early"'}`
 	const protected = `secrets: {TOKEN: open-sesame}`
 	v.Send(bed.Settings{Public: "steps: [" + daemon + "]", Protected: protected})
-	bed.WantSuccess(t, v.Await(isFinal))
+	bed.WantSuccess(t, v.Await(sim.Final))
 	var daemons []int
 	bed.Eventually(t, func() error {
 		if daemons = v.Processes("hold"); daemons == nil || v.Service().Running {
@@ -98,7 +96,7 @@ func TestATimeoutEndsGrandchildrenButADaemonLivesOnAndKeepsItsLog(t *testing.T) 
 	// The middle one of three generations ends at once, so no tree of processes leads to the last.
 	const hangs = `{name: hangs, shell: cmd, timeout: 10s, run: "cmd /c start /b hold\nmark started\nhold"}`
 	v.Send(bed.Settings{Public: "steps: [" + daemon + ", " + hangs + "]", Protected: protected})
-	bed.WantFailure(t, v.Await(isFinal), failure.TimedOut)
+	bed.WantFailure(t, v.Await(sim.Final), failure.TimedOut)
 	v.WantMarks("started")
 	if left := v.Processes("hold"); len(daemons) != 1 || len(left) != 1 || left[0] != daemons[0] {
 		t.Errorf("the daemon was %v, and now there are %v", daemons, left)
@@ -202,7 +200,7 @@ func TestAProtectedScriptThatAResetCutsOffIsGoneAfterTheBoot(t *testing.T) {
 	v.AwaitMarks("cut")
 	wasThere := v.Exists(script)
 	v.Reset()
-	bed.WantFailure(t, v.Await(isFinal), failure.Interrupted)
+	bed.WantFailure(t, v.Await(sim.Final), failure.Interrupted)
 	if !wasThere || v.Exists(script) {
 		t.Errorf("the script was there before the reset: %t, and after it: %t", wasThere, v.Exists(script))
 	}

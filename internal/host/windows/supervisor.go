@@ -59,12 +59,16 @@ type ending struct {
 	code int
 }
 
-// Serve is the service. It returns when that has nothing left to do, or has been stopped.
-func Serve(env host.Env) error {
-	s := &supervisor{
+func newSupervisor(env host.Env) *supervisor {
+	return &supervisor{
 		machine: newMachine(env),
 		due:     map[task]time.Time{}, every: map[task]time.Duration{}, running: map[task]io.Writer{}, ended: make(chan ending),
 	}
+}
+
+// Serve is the service. It returns when that has nothing left to do, or has been stopped.
+func Serve(env host.Env) error {
+	s := newSupervisor(env)
 	if _, err := s.machine.BootID(); err != nil { // without which no child could work
 		return err
 	}
