@@ -11,11 +11,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/activity"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/lifecycle"
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/node/kube"
@@ -30,7 +30,7 @@ func TestANodeIsReleasedWhenAllItsHoldersAreDoneAndNoSooner(t *testing.T) {
 		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				n := &sharedNode{t: t, machine: linux.New(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()}), marks: map[string]bool{}}
+				n := &sharedNode{t: t, machine: native.Machine(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()}), marks: map[string]bool{}}
 				for i := range uint64(3) {
 					n.addOwner(rand.New(rand.NewPCG(seed, i)))
 				}

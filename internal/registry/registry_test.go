@@ -129,7 +129,7 @@ func (b *bed) resolve(name string) (*Image, error) {
 
 func (b *bed) download(dir string, blobs ...v1.Descriptor) (last fetch.Progress, err error) {
 	layers := Image{Layers: blobs}.DistinctLayers()
-	fetcher := fetch.New(fetch.Config{Machine: native.Machine(nil), Settings: b.config.Settings, Registry: b.Client, Metadata: b.config.Metadata})
+	fetcher := fetch.New(fetch.Config{Machine: native.Machine(nil), Settings: b.config.Settings, Registry: b.Client, Web: b.config.Web, Metadata: b.config.Metadata})
 	err = fetcher.EnsureLayers(b.t.Context(), must(trust.ParseImage(other+"/app")), layers, dir, func(p fetch.Progress) { last = p })
 	return last, err
 }

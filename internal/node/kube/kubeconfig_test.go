@@ -11,20 +11,22 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 )
 
-const (
-	aks     = "/var/lib/kubelet/kubeconfig"
-	kubeadm = "/etc/kubernetes/kubelet.conf"
-	// nowhere is never dialled.
-	nowhere = "server: 'https://127.0.0.1:1'"
+var (
+	aks     = native.Pick("/var/lib/kubelet/kubeconfig", `C:\k\config`)
+	kubeadm = native.Pick("/etc/kubernetes/kubelet.conf", `C:\etc\kubernetes\kubelet.conf`)
 )
+
+// nowhere is never dialled.
+const nowhere = "server: 'https://127.0.0.1:1'"
 
 func kubeconfig(cluster, user string) string {
 	return fmt.Sprintf("current-context: x\ncontexts: [{name: x, context: {cluster: x, user: x}}]\n"+
@@ -78,6 +80,24 @@ func TestTheKubeconfigIsFoundWhereTheKubeletHasIt(t *testing.T) {
 	}
 }
 
+// planted is a machine on which anyone could have made any kubeconfig.
+type planted struct{ host.KubeletSetup }
+
+func (planted) CheckKubeconfig(string) error { return errors.New("anyone could have made it") }
+
+func TestAKubeconfigThatAnyoneCouldHavePlantedIsUsedOnlyIfItIsNamed(t *testing.T) {
+	config := disk{aks: kubeconfig(nowhere, "token: t")}.config(t)
+	config.Kubelet = planted{config.Kubelet}
+	_, err := config.open()
+	if wantFailure(t, err, failure.KubernetesUnavailable, aks+" is not used: anyone"); New(config).HasKubelet() {
+		t.Error("the machine counts as a node")
+	}
+	config.Settings.Kubeconfig = aks
+	if _, err := config.open(); err != nil {
+		t.Error(err)
+	}
+}
+
 // usualPlace is a machine whose kubelet keeps its kubeconfig at this path, and is told so by its flag.
 type usualPlace string
 
@@ -99,7 +119,7 @@ func TestAKubeconfigThatNoSettingNamesIsFoundOnlyUnderTheRoot(t *testing.T) {
 }
 
 func BenchmarkFindingThatAMachineIsNoNode(b *testing.B) {
-	machine := linux.New(host.Env{"AFTERBOOT_ROOT=" + b.TempDir()})
+	machine := native.Machine(host.Env{"AFTERBOOT_ROOT=" + b.TempDir()})
 	n := New(Config{Path: machine.Path, Kubelet: machine})
 	for b.Loop() {
 		if n.HasKubelet() {
@@ -114,7 +134,7 @@ func TestTheNodeHasTheNameThatTheKubeletGoesBy(t *testing.T) {
 		t.Fatal(err)
 	}
 	byToken, byCertificate := kubeconfig(nowhere, "token: t"), kubeconfig(nowhere, "client-certificate: pki/c.pem, client-key: pki/c.pem")
-	const certificate = "/var/lib/kubelet/pki/c.pem"
+	certificate := filepath.Join(filepath.Dir(aks), "pki", "c.pem")
 	override := starting("--hostname-override=Flag")
 	for name, c := range map[string]struct {
 		disk        disk
@@ -135,15 +155,16 @@ func TestTheNodeHasTheNameThatTheKubeletGoesBy(t *testing.T) {
 }
 
 func TestAKubeconfigThatIsNotCompleteIsWaitedFor(t *testing.T) {
-	const files = "client-certificate: /c.pem, client-key: /c.pem"
+	pair := native.Pick("/c.pem", `C:\c.pem`)
+	files := fmt.Sprintf("client-certificate: '%s', client-key: '%[1]s'", pair)
 	for name, c := range map[string]struct {
 		disk      disk
 		phrase    string
 		removable bool
 	}{
-		"none":                    {disk{}, "no kubeconfig yet at " + aks + " or " + kubeadm, true},
-		"no certificate":          {disk{aks: kubeconfig(nowhere, files)}, "/c.pem, which is not there yet", true},
-		"half of the certificate": {disk{aks: kubeconfig(nowhere, files), "/c.pem": "-----BEGIN"}, "not a kubeconfig", false},
+		"none":                    {disk{}, "no kubeconfig yet at " + native.Pick(aks+" or "+kubeadm, kubeadm+" or "), true},
+		"no certificate":          {disk{aks: kubeconfig(nowhere, files)}, pair + ", which is not there yet", true},
+		"half of the certificate": {disk{aks: kubeconfig(nowhere, files), pair: "-----BEGIN"}, "not a kubeconfig", false},
 		"empty":                   {disk{aks: ""}, "not a kubeconfig", false},
 		"half-written":            {disk{aks: kubeconfig(nowhere, "")[:40]}, "not a kubeconfig", false},
 		"a folder":                {disk{aks + "/file": ""}, "cannot read", false},

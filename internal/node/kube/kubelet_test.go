@@ -8,8 +8,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 )
 
 const unitPath = "/etc/systemd/system/kubelet.service"
@@ -20,18 +20,22 @@ type disk map[string]string
 // config writes the files under a new root.
 func (d disk) config(t *testing.T) Config {
 	t.Helper()
-	root := t.TempDir()
+	m := native.Machine(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()})
 	for path, content := range d {
-		if err := os.MkdirAll(filepath.Dir(root+path), 0o755); err != nil {
+		if err := os.MkdirAll(filepath.Dir(m.Path(path)), 0o755); err != nil {
 			t.Fatal(err)
 		}
-		if err := os.WriteFile(root+path, []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(m.Path(path), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
-	m := linux.New(host.Env{"AFTERBOOT_ROOT=" + root})
-	return Config{Kubelet: m, Path: func(path string) string { return root + path }, Getenv: m.Env().Get, Authorities: m.Authorities}
+	return Config{Kubelet: native.Pick[host.KubeletSetup](m, withUnit{m}), Path: m.Path, Getenv: m.Env().Get, Authorities: m.Authorities}
 }
+
+// withUnit lets the same files give the kubelet's command on Windows.
+type withUnit struct{ host.Machine }
+
+func (w withUnit) KubeletCommand() []string { return unitFiles(w.Path).KubeletCommand() }
 
 func starting(args string) string { return "[Service]\nExecStart=/usr/bin/kubelet " + args + "\n" }
 

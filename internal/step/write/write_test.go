@@ -1,5 +1,3 @@
-//go:build linux
-
 package write_test
 
 import (
@@ -12,6 +10,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +24,7 @@ import (
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/write"
@@ -39,6 +39,14 @@ func must(t *testing.T, err error) {
 	}
 }
 
+// top is what the tests' paths, which start with a slash, have before that on this system.
+var top = native.Pick("", "C:")
+
+var paths = regexp.MustCompile(`(^|[\s{])(/\w)`)
+
+// onSystem puts top before each path in a text.
+func onSystem(text string) string { return paths.ReplaceAllString(text, "${1}"+top+"$2") }
+
 // bench is a step on a machine of its own.
 type bench struct {
 	*write.Action
@@ -49,11 +57,13 @@ type bench struct {
 func newBench(t *testing.T, files, token string) bench {
 	t.Helper()
 	s, err := settings.Parse(settings.Sections{
-		Public: []byte("steps: [{name: conf, write: " + files + "}]"), Protected: fmt.Appendf(nil, "secrets: {TOKEN: %q}", token),
+		Public: []byte("steps: [{name: conf, write: " + onSystem(files) + "}]"), OS: settings.OS(runtime.GOOS),
+		Protected: fmt.Appendf(nil, "secrets: {TOKEN: %q}", token),
 	})
 	must(t, err)
-	b := bench{t: t, root: t.TempDir(), cache: t.TempDir()}
-	machine, metadata := linux.New(host.Env{"AFTERBOOT_ROOT=" + b.root}), identity.NewService(host.Env{}.Get)
+	machine, metadata := native.Machine(host.Env{"AFTERBOOT_ROOT=" + t.TempDir()}), identity.NewService(host.Env{}.Get)
+	b := bench{t: t, root: machine.Path(top + "/"), cache: t.TempDir()}
+	must(t, os.MkdirAll(b.root, 0o755))
 	client := web.Outside(s, host.Env{}.Get, machine.Authorities)
 	t.Cleanup(client.Close)
 	b.Action = &write.Action{
@@ -87,7 +97,7 @@ func (b bench) run(ctx context.Context) (log string, err error) {
 
 func (b bench) wantRun(want string) {
 	b.t.Helper()
-	if log, err := b.run(b.t.Context()); err != nil || log != want {
+	if log, err := b.run(b.t.Context()); err != nil || log != onSystem(want) {
 		b.t.Fatalf("Run logged %q and gave %v, want %q", log, err, want)
 	}
 	must(b.t, b.probe())
@@ -99,7 +109,7 @@ func (b bench) probe() error {
 
 func (b bench) wantAmiss(cause string) {
 	b.t.Helper()
-	if err := b.probe(); !failure.Has(err, failure.CheckFailed) || err.Error() != cause {
+	if err := b.probe(); !failure.Has(err, failure.CheckFailed) || err.Error() != onSystem(cause) {
 		b.t.Fatalf("the probe gave %v, want %q", err, cause)
 	}
 }
@@ -110,14 +120,15 @@ func (b bench) wantFile(path, content string, mode fs.FileMode) fs.FileInfo {
 	must(b.t, err)
 	info, err := os.Lstat(b.root + path)
 	must(b.t, err)
-	if string(got) != content || info.Mode() != mode {
+	if string(got) != content || info.Mode() != native.Pick(mode, 0o666) {
 		b.t.Errorf("%s has %q and mode %v, want %q and %v", path, got, info.Mode(), content, mode)
 	}
+	os.SameFile(info, info) // on Windows only this reads the file's id
 	return info
 }
 
 func TestFactsAndSecretsAreFilledIn(t *testing.T) {
-	b := prepared(t, `{/etc/a: "in {{ vm.location }}, {{ .Other }}", /etc/b: "token={{ secrets.TOKEN }}", /etc/c: {content: "", mode: "0755"}}`)
+	b := prepared(t, `{/etc/a: "in {{ vm.location }}, {{ .Other }}", /etc/b: "token={{ secrets.TOKEN }}", /etc/c: {content: ""`+native.Pick(`, mode: "0755"`, "")+`}}`)
 	b.wantAmiss("/etc/a is missing; /etc/b is missing; /etc/c is missing")
 	b.wantRun("Wrote /etc/a, which was missing.\nWrote /etc/b, which was missing.\nWrote /etc/c, which was missing.\n")
 	b.wantFile("/etc/a", "in westeurope, {{ .Other }}", 0o644)
@@ -126,21 +137,26 @@ func TestFactsAndSecretsAreFilledIn(t *testing.T) {
 }
 
 func TestOnlyAFileThatDiffersIsNamedAndWritten(t *testing.T) {
-	for _, c := range []struct {
+	type drift struct {
 		drift         func(path string) error
 		amiss, logged string
-	}{
+	}
+	drifts := []drift{
 		{os.Remove, "is missing", "was missing"},
-		{func(path string) error { return os.WriteFile(path, []byte("owt"), 0) }, "has other content", "had other content"},
-		{func(path string) error { return os.Truncate(path, 1<<36) }, "has other content", "had other content"},
-		{func(path string) error { return os.Chmod(path, 0o644) }, "has mode 0644, not 0640", "had mode 0644, not 0640"},
-		{func(path string) error { return os.Chmod(path, 0o640|fs.ModeSetuid) }, "has mode 4640, not 0640", "had mode 4640, not 0640"},
-		{
-			func(path string) error { return errors.Join(os.Rename(path, path+"2"), os.Symlink("b2", path)) },
-			"is a symbolic link", "was a symbolic link",
-		},
-	} {
-		b := prepared(t, `{/a: one, /b: {content: two, mode: "0640"}}`)
+		{func(path string) error { return os.WriteFile(path, []byte("owt"), 0o640) }, "has other content", "had other content"},
+		{func(path string) error { return os.Truncate(path, native.Pick[int64](1<<36, 1<<20)) }, "has other content", "had other content"},
+	}
+	if !native.IsWindows {
+		drifts = append(drifts,
+			drift{func(path string) error { return os.Chmod(path, 0o644) }, "has mode 0644, not 0640", "had mode 0644, not 0640"},
+			drift{func(path string) error { return os.Chmod(path, 0o640|fs.ModeSetuid) }, "has mode 4640, not 0640", "had mode 4640, not 0640"})
+	}
+	if native.HasSymlinks(t) {
+		link := func(path string) error { return errors.Join(os.Rename(path, path+"2"), os.Symlink("b2", path)) }
+		drifts = append(drifts, drift{link, "is a symbolic link", "was a symbolic link"})
+	}
+	for _, c := range drifts {
+		b := prepared(t, `{/a: one, /b: {content: two`+native.Pick(`, mode: "0640"`, "")+`}}`)
 		b.wantRun("Wrote /a, which was missing.\nWrote /b, which was missing.\n")
 		before := b.wantFile("/a", "one", 0o644)
 
@@ -154,6 +170,15 @@ func TestOnlyAFileThatDiffersIsNamedAndWritten(t *testing.T) {
 	}
 }
 
+func TestASecretThatOthersCanReadIsWrittenAgain(t *testing.T) {
+	b := prepared(t, `{/key: "{{ secrets.TOKEN }}"}`)
+	must(t, os.WriteFile(b.root+"/key", []byte("hunter2-hunter2"), 0o644))
+	must(t, os.Chmod(b.root+"/key", 0o644))
+	b.wantAmiss("/key " + native.Pick("has mode 0644, not 0600", "is open to others than administrators"))
+	b.wantRun("Wrote /key, which " + native.Pick("had mode 0644, not 0600", "was open to others than administrators") + ".\n")
+	b.wantRun("")
+}
+
 func TestAProbeNamesAFewFilesAndChangesNothing(t *testing.T) {
 	b := prepared(t, `{/d/1: x, /d/2: x, /d/3: x, /d/4: x, /d/5: x, /d/6: x, /d/7: x}`)
 	b.wantAmiss("/d/1 is missing; /d/2 is missing; /d/3 is missing; /d/4 is missing; /d/5 is missing; and 2 more")
@@ -162,8 +187,11 @@ func TestAProbeNamesAFewFilesAndChangesNothing(t *testing.T) {
 	}
 }
 
+const noOwners = "settings for Windows name no owner"
+
 // If this test fails, an upgrade would tell every write step that it has changed. Do not update it.
 func TestInputsArePinned(t *testing.T) {
+	native.NeedsLinux(t, noOwners)
 	pin := strings.Repeat("ab", 32)
 	b := newBench(t, `{/a: "{{ vm.location }} {{ secrets.TOKEN }}", /b: {uri: "https://example.com/b", sha256: `+pin+`, owner: app, group: adm}}`, "first")
 	want := plan.Inputs{
@@ -176,6 +204,7 @@ func TestInputsArePinned(t *testing.T) {
 }
 
 func TestAnOwnerIsLookedUpOnlyOnceTheStepIsPrepared(t *testing.T) {
+	native.NeedsLinux(t, noOwners)
 	for key, cause := range map[string]string{"owner": `the user "no-such-name"`, "group": `the group "no-such-name"`} {
 		b := newBench(t, "{/a: {content: x, "+key+": no-such-name}}", "unused")
 		b.inputs()
@@ -209,8 +238,8 @@ func (b bench) wantNothingWritten() {
 func TestADownloadThatChangesInTheCacheKeepsAllFilesOut(t *testing.T) {
 	b := withDownload(t, "right")
 	cached, _ := filepath.Glob(b.cache + "/sha256-*")
-	must(t, os.WriteFile(cached[0], []byte("wrong"), 0))
-	if _, err := b.run(t.Context()); !failure.Has(err, failure.WriteFailed) || !strings.Contains(err.Error(), "cannot write /b: its copy in the cache") {
+	must(t, os.WriteFile(cached[0], []byte("wrong"), 0o600))
+	if _, err := b.run(t.Context()); !failure.Has(err, failure.WriteFailed) || !strings.Contains(err.Error(), onSystem("cannot write /b: its copy in the cache")) {
 		t.Errorf("got %v", err)
 	}
 	b.wantNothingWritten()
@@ -235,7 +264,7 @@ func TestWhatCannotBeReplacedIsFoundBeforeAnythingIsWritten(t *testing.T) {
 	must(t, os.Mkdir(b.root+"/b", 0o755))
 	b.wantAmiss("/a/file is missing; /b cannot be checked: it is a folder")
 	_, err := b.run(t.Context())
-	if why := failure.From(err); why.Code != failure.WriteFailed || why.Cause != "cannot write /b: it is a folder" || !strings.Contains(why.Advice, "Correct the path") {
+	if why := failure.From(err); why.Code != failure.WriteFailed || why.Cause != onSystem("cannot write /b: it is a folder") || !strings.Contains(why.Advice, "Correct the path") {
 		t.Errorf("got %+v", why)
 	}
 	must(t, os.Remove(b.root+"/b"))

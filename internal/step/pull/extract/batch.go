@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/fault"
 )
@@ -45,24 +46,19 @@ type staged struct {
 
 // temporary is the same for each attempt, so that what a crash leaves is replaced by the next.
 func (s staged) temporary() string {
-	sum := sha256.Sum256([]byte(hostKey(path.Base(s.name))))
+	sum := sha256.Sum256([]byte(archive.Fold(path.Base(s.name))))
 	return path.Join(path.Dir(s.name), fmt.Sprintf(".afterboot-%x", sum[:12]))
 }
 
 func (s staged) path(name string) string { return filepath.Join(s.root.Name(), name) }
 
+func (s staged) rename() error { return s.root.Rename(s.temporary(), s.name) }
+
 func (s staged) commit() error {
-	if !hostIsWindows {
-		return s.root.Rename(s.temporary(), s.name)
+	if hostIsWindows {
+		return s.commitOnWindows()
 	}
-	_ = s.root.Remove(s.aside()) // if there is one, and it has ended
-	return durable.WhileInUse(func() error {
-		err := s.root.Rename(s.temporary(), s.name)
-		if err != nil && s.replaceRunning() == nil {
-			return nil
-		}
-		return err
-	})
+	return s.rename()
 }
 
 // Stage checks the selections of one image as Check does, writes them beside their destinations, and syncs them.

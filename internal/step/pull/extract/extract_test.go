@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -18,6 +19,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"pgregory.net/rapid"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
 )
@@ -62,13 +64,17 @@ func archive(words string) []byte {
 }
 
 func open(t testing.TB, layers ...[]byte) (*extract.Image, error) {
+	return openAs(t, extract.Plain, layers...)
+}
+
+func openAs(t testing.TB, layout extract.Layout, layers ...[]byte) (*extract.Image, error) {
 	dir := t.TempDir()
 	var files []string
 	for i, layer := range layers {
 		files = append(files, filepath.Join(dir, strconv.Itoa(i)))
 		check(os.WriteFile(files[i], layer, 0o600))
 	}
-	return extract.Open(t.Context(), files, extract.Plain)
+	return extract.Open(t.Context(), files, layout)
 }
 
 // stage takes layers with ";" between them, and pairs of paths.
@@ -112,6 +118,7 @@ func describe(dir string) string {
 		switch {
 		case mode&fs.ModeSymlink != 0:
 			word = name + "->" + must(os.Readlink(filepath.Join(dir, name)))
+		case native.IsWindows && mode&0o200 != 0: // which has no modes, but for a read-only file
 		case mode&fs.ModeSetuid != 0:
 			word += fmt.Sprintf(":4%o", mode.Perm())
 		case mode.Perm() != 0o755:
@@ -122,6 +129,14 @@ func describe(dir string) string {
 	}))
 	return strings.Join(words, " ")
 }
+
+var modes = regexp.MustCompile(`:\d+`)
+
+// onHost takes the modes out of a description for Windows.
+func onHost(words string) string { return native.Pick(words, modes.ReplaceAllString(words, "")) }
+
+// noLinks is why a test skips that lays out the host's links by extracting them.
+const noLinks = "no link is extracted on Windows"
 
 func TestAPathHoldsWhatAContainerWouldSee(t *testing.T) {
 	for name, c := range map[string]struct{ layers, from, want string }{
@@ -147,14 +162,14 @@ func TestAPathHoldsWhatAContainerWouldSee(t *testing.T) {
 		"a hard link keeps what it was":       {"h=1 i=>h k=>./i ; h=2 .wh.i=", "/k", "out=1"},
 		"a hard link to a lower layer":        {"h=1 ; d/a=>h d/b=>d/a", "/d", "out/ out/a=1 out/b=1"},
 		"a hard link to itself":               {"a=>a", "/a", ""},
-		"links in a folder stay in it":        {"d/a=1 d/e/b->/d/a d/c->../d/e", "/d", "out/ out/a=1 out/c->e out/e/ out/e/b->../a"},
+		"links in a folder stay in it":        {"d/a=1 d/e/b->/d/a d/c->../d/e", "/d", native.Pick("out/ out/a=1 out/c->e out/e/ out/e/b->../a", "out/ out/a=1 out/e/ out/e/b=1")},
 		"a link out of a folder is a copy":    {"x=1:600 d/a->/x d/b->../x", "/d", "out/ out/a=1:600 out/b=1:600"},
-		"the whole image":                     {"./ a=1 d/b->/a", "/", "out/ out/a=1 out/d/ out/d/b->../a"},
+		"the whole image":                     {"./ a=1 d/b->/a", "/", "out/ out/a=1 out/d/ out/d/b" + native.Pick("->../a", "=1")},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			_, err := run(t, c.layers, c.from, filepath.Join(dir, "out"))
-			if got := describe(dir); got != c.want || errors.Is(err, extract.ErrAbsent) != (c.want == "") {
+			if got := describe(dir); got != onHost(c.want) || errors.Is(err, extract.ErrAbsent) != (c.want == "") {
 				t.Errorf("got %q and %v, want %q", got, err, c.want)
 			}
 		})
@@ -197,29 +212,35 @@ func TestLayersMayBePlainGzipOrZstd(t *testing.T) {
 func TestAFolderIsMergedIntoTheHostsOwn(t *testing.T) {
 	dir := t.TempDir()
 	must(run(t, "real/:750 real/a=old real/b=ours real/c->b link->real", "/", dir))
-	must(run(t, "d/:700 d/a=new d/c=file x=>d/a", "/d", filepath.Join(dir, "link"), "/x", filepath.Join(dir, "new/x")))
-	if got, want := describe(dir), "link->real new/ new/x=new real/:750 real/a=new real/b=ours real/c=file"; got != want {
+	must(run(t, "d/:700 d/a=new d/c=file x=>d/a", "/d", filepath.Join(dir, native.Pick("link", "REAL")), "/x", filepath.Join(dir, "new/x")))
+	if got, want := describe(dir), native.Pick("link->real ", "")+onHost("new/ new/x=new real/:750 real/a=new real/b=ours real/c=file"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
 func TestAFailureLeavesTheHostAsItWas(t *testing.T) {
-	const before = "a=old folder/ link->folder z=old"
+	before := "a=old folder/ " + native.Pick("link->folder ", "") + "z=old"
 	for layers, want := range map[string]string{
 		"a=new e/f=new folder=new": "folder is a folder on the host",
 		"a=new e/f=new z/y=new":    "z is a folder in the image",
 		"a=new link=new":           "link is a link to a folder on the host",
 		"a=new link/y=new":         "link is a folder in the image",
 	} {
-		dir := t.TempDir()
-		must(run(t, before, "/", dir))
-		if _, err := run(t, layers, "/", dir); err == nil || !strings.Contains(err.Error(), want) || describe(dir) != before {
-			t.Errorf("%s: got %v and %q", layers, err, describe(dir))
-		}
+		t.Run(want, func(t *testing.T) {
+			if strings.Contains(layers, "link") {
+				native.NeedsLinux(t, noLinks)
+			}
+			dir := t.TempDir()
+			must(run(t, before, "/", dir))
+			if _, err := run(t, layers, "/", dir); err == nil || !strings.Contains(err.Error(), want) || describe(dir) != before {
+				t.Errorf("%s: got %v and %q", layers, err, describe(dir))
+			}
+		})
 	}
 }
 
 func TestTheHostsLinksAreNeitherReplacedNorConfused(t *testing.T) {
+	native.NeedsLinux(t, noLinks)
 	const before = "sbin->usr/sbin usr/ usr/sbin/ usr/sbin/k=old"
 	for want, destinations := range map[string][]string{"is a folder on the host": {"sbin"}, "are one place": {"sbin/k", "usr/sbin/k"}} {
 		dir := t.TempDir()
@@ -244,7 +265,7 @@ func TestNothingIsReplacedBeforeCommitAndACrashLeavesNothingForGood(t *testing.T
 		t.Errorf("before Commit: %q", got)
 	}
 	must(run(t, "a=new l->a", "/", dir))
-	if got := describe(dir); got != "a=new l->a" {
+	if got := describe(dir); got != native.Pick("a=new l->a", "a=new l=new") {
 		t.Errorf("after the next attempt: %q", got)
 	}
 }
@@ -256,7 +277,7 @@ func TestNoImageWritesOrPointsOutsideItsDestination(t *testing.T) {
 		out := filepath.Join(dir, "out")
 		must(run(t, "out/ a/ b=ours", "/", dir))
 		path := rapid.Custom(func(r *rapid.T) string {
-			return rapid.SampledFrom([]string{"", "d/", "d/", "/", "../", dir + "/"}).Draw(r, "start") +
+			return rapid.SampledFrom([]string{"", "d/", "d/", "/", "../", strings.TrimPrefix(dir, filepath.VolumeName(dir)) + "/"}).Draw(r, "start") +
 				strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "d", "..", ".wh.a", ".wh...", ".wh..wh..opq"}), 1, 3).Draw(r, "segments"), "/")
 		})
 		word := rapid.Custom(func(r *rapid.T) string {
@@ -280,15 +301,25 @@ func TestNoImageWritesOrPointsOutsideItsDestination(t *testing.T) {
 func TestAFileGoesIntoADestinationThatEndsInASlash(t *testing.T) {
 	dir := t.TempDir()
 	must(run(t, "real/ link->real", "/", dir))
-	must(run(t, "a=1 k->a d/b=2", "/a", dir+"/link/", "/k", dir+"/link/", "/a", dir+"/new/", "/d", dir+"/tree/"))
-	if got, want := describe(dir), "link->real new/ new/a=1 real/ real/a=1 real/k=1 tree/ tree/b=2"; got != want {
+	folder := dir + native.Pick("/link/", "/real/")
+	must(run(t, "a=1 k->a d/b=2", "/a", folder, "/k", folder, "/a", dir+"/new/", "/d", dir+"/tree/"))
+	if got, want := describe(dir), native.Pick("link->real ", "")+"new/ new/a=1 real/ real/a=1 real/k=1 tree/ tree/b=2"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
 
+var belowDIR = regexp.MustCompile(`DIR/[\w/]+`)
+
+// inFolder spells each path that starts with DIR as the host does.
+func inFolder(text, dir string) string {
+	return belowDIR.ReplaceAllStringFunc(text, func(path string) string { return filepath.Join(dir, path[len("DIR"):]) })
+}
+
 func TestAConflictIsFoundBeforeAnythingIsWritten(t *testing.T) {
-	const before = "file=old link->real real/ real/a=old"
-	image := must(open(t, archive("a=new d/a=new e/link=new f/link/a=new")))
+	before := "file=old " + native.Pick("link->real ", "") + "real/ real/a=old"
+	// On Windows it is a name in another case that leads to the same place.
+	aliased := strings.NewReplacer("link", native.Pick("link", "Real")).Replace
+	image := must(open(t, archive(aliased("a=new d/a=new e/link=new f/link/a=new"))))
 	for pairs, want := range map[string]string{
 		"/a link":                 "End the destination with /",
 		"/a real":                 "End the destination with /",
@@ -302,10 +333,13 @@ func TestAConflictIsFoundBeforeAnythingIsWritten(t *testing.T) {
 		"/a link/n /a real/n/a":   "are one place",
 		"/d link/n /a real/n":     "are one place",
 	} {
+		if pairs == "/f ." && native.IsWindows {
+			continue // two folders are merged
+		}
 		dir := t.TempDir()
 		must(run(t, before, "/", dir))
 		var selections []*extract.Selection
-		for words := strings.Fields(pairs); len(words) > 0; words = words[2:] {
+		for words := strings.Fields(aliased(pairs)); len(words) > 0; words = words[2:] {
 			selections = append(selections, must(image.Select(t.Context(), words[0], dir+"/"+words[1])))
 		}
 		var batch extract.Batch
@@ -316,7 +350,7 @@ func TestAConflictIsFoundBeforeAnythingIsWritten(t *testing.T) {
 		batch.Close()
 		for _, err := range []error{extract.Check(selections), staged} {
 			why, ok := errors.AsType[*failure.Error](err)
-			if !ok || !strings.Contains(why.Cause+why.Advice, strings.ReplaceAll(want, "DIR", dir)) || describe(dir) != before {
+			if !ok || !strings.Contains(why.Cause+why.Advice, inFolder(aliased(want), dir)) || describe(dir) != before {
 				t.Errorf("%s: got %v and %q, want %q", pairs, err, describe(dir), want)
 			}
 		}
@@ -324,6 +358,7 @@ func TestAConflictIsFoundBeforeAnythingIsWritten(t *testing.T) {
 }
 
 func TestALinkToAFolderMayBeReplacedByALink(t *testing.T) {
+	native.NeedsLinux(t, noLinks)
 	dir := t.TempDir()
 	must(run(t, "v1/ lib->v1", "/", dir))
 	must(run(t, "v2/ lib->v2", "/", dir))
@@ -338,7 +373,7 @@ func TestAFailedCommitSaysWhatItReplaced(t *testing.T) {
 		var batch extract.Batch
 		must(stage(t, &batch, "a= b= c= d= e= f= g= h= i= j= k= l=", "/", dir))
 		check(os.Mkdir(filepath.Join(dir, blocked), 0o700))
-		if err := batch.Commit(); err == nil || !strings.HasSuffix(err.Error(), strings.ReplaceAll(want, "DIR", dir)) {
+		if err := batch.Commit(); err == nil || !strings.HasSuffix(err.Error(), inFolder(want, dir)) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 		batch.Close()

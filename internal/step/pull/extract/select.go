@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/archive"
 )
 
 // maxLinks is how many symbolic links Linux follows in one path.
@@ -90,7 +92,7 @@ func (s *Selection) add(name string, n *node) {
 	case n.Type == tar.TypeDir:
 		s.items = append(s.items, item{name: name, mode: n.Mode | fs.ModeDir})
 		for _, key := range slices.Sorted(maps.Keys(n.children)) {
-			if child := n.children[key]; hostTakes(child.name) {
+			if child := n.children[key]; archive.CheckName(child.name) == nil {
 				s.add(path.Join(name, child.name), child)
 			} else {
 				s.leaveOut(path.Join(name, child.name), "a name that no file can have on Windows")
@@ -108,8 +110,8 @@ func (s *Selection) addLink(name string) {
 	switch {
 	case n == nil:
 		s.leaveOut(name, "a link to nothing in the image")
-	case hostIsWindows && n.Type == tar.TypeDir:
-		s.leaveOut(name, "a link to a folder")
+	case inside && hostIsWindows && n.Type == tar.TypeDir:
+		s.leaveOut(name, "a link to a folder, which is not made on Windows")
 	case inside && !hostIsWindows:
 		// It goes up and down through real folders only, so it cannot lead out on the host either.
 		relative, _ := filepath.Rel(path.Dir(link), target) // both are absolute

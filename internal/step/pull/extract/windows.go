@@ -5,9 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"runtime"
 	"strings"
+
+	"github.com/afterboot/afterboot/internal/durable"
 )
 
 // This file has what differs for an image that is made for Windows, and on a host that runs it.
@@ -69,7 +70,7 @@ func onDriveC(target string) string {
 	return target
 }
 
-// A Windows host has no modes, ignores case, and takes fewer names. Its links are of two kinds, so none is made.
+// A Windows host has no modes. Its links are of two kinds, so none is made.
 const hostIsWindows = runtime.GOOS == "windows"
 
 // hostMode leaves no file read-only on Windows, as that could not be replaced.
@@ -80,33 +81,22 @@ func hostMode(mode fs.FileMode) fs.FileMode {
 	return mode
 }
 
-// hostKey returns what all spellings of a path on the host have in common.
-func hostKey(path string) string {
-	if hostIsWindows {
-		return strings.ToLower(path)
-	}
-	return path
-}
-
-// hostTakes reports whether a name means a file of that name, and not a device, a stream or another file.
-func hostTakes(name string) bool {
-	isOdd := func(r rune) bool { return r < ' ' || strings.ContainsRune(`\:*?"<>|`, r) }
-	return !hostIsWindows || filepath.IsLocal(name) && !strings.ContainsFunc(name, isOdd) && strings.TrimRight(name, ". ") == name
-}
-
-// replaceRunning is for Windows, where a program that runs can be renamed, but not replaced or deleted.
-// Its old file stays beside the new one until a later extraction.
-func (s staged) replaceRunning() error {
-	if old, err := s.root.Lstat(s.name); err != nil || !old.Mode().IsRegular() {
-		return fs.ErrInvalid
-	}
-	if err := s.root.Rename(s.name, s.aside()); err != nil {
+// commitOnWindows waits for a reader of the old file. A program that runs can be renamed there, but not
+// replaced or deleted, so its file stays beside the new one until a later extraction.
+func (s staged) commitOnWindows() error {
+	aside := s.temporary() + ".old"
+	_ = s.root.Remove(aside) // if there is one, and it has ended
+	err := s.rename()
+	old, statErr := s.root.Lstat(s.name)
+	switch {
+	case err == nil, statErr == nil && old.IsDir():
 		return err
+	case s.root.Rename(s.name, aside) != nil:
+		return durable.WhileInUse(s.rename)
 	}
-	if err := s.root.Rename(s.temporary(), s.name); err != nil {
-		return errors.Join(err, s.root.Rename(s.aside(), s.name))
+	if err := durable.WhileInUse(s.rename); err != nil {
+		return errors.Join(err, s.root.Rename(aside, s.name))
 	}
+	_ = s.root.Remove(aside) // likewise
 	return nil
 }
-
-func (s staged) aside() string { return s.temporary() + ".old" }
