@@ -73,7 +73,8 @@ type Identity interface {
 // Network is the machine's own configuration for reaching servers.
 type Network interface {
 	// AgentProxy returns the URL of the guest agent's proxy. It is "" if there is none, or if env names a proxy.
-	AgentProxy(env Env) string
+	// Direct has the hosts that are not behind it, as NO_PROXY has them.
+	AgentProxy(env Env) (proxy, direct string)
 	// Authorities says where the system keeps its certificate authorities now, in PEM:
 	// the file that has them all, or "" if there is none, and the folders that may hold more. Windows has neither, but a store.
 	Authorities() (bundle string, folders []string)

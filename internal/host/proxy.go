@@ -29,6 +29,19 @@ func (e Env) WithProxy(proxy string, own map[string]string) Env {
 	return e.With("no_proxy", direct).With("NO_PROXY", direct)
 }
 
+// NamesProxy reports whether one of the proxy variables has a value.
+func (e Env) NamesProxy() bool {
+	return e.Get("HTTPS_PROXY")+e.Get("https_proxy")+e.Get("HTTP_PROXY")+e.Get("http_proxy") != ""
+}
+
+// WithDirect adds hosts, with commas between, to those that are behind no proxy.
+func (e Env) WithDirect(hosts string) Env {
+	if hosts == "" {
+		return e
+	}
+	return e.With("NO_PROXY", strings.TrimPrefix(e.Get("NO_PROXY")+","+hosts, ","))
+}
+
 // directHosts adds Azure's own addresses, which are never behind a proxy, to those that e names.
 func (e Env) directHosts() string {
 	direct := []string{"localhost", "127.0.0.1", "169.254.169.254", "168.63.129.16"}

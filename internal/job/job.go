@@ -67,8 +67,9 @@ func New(config Config) *Job {
 	m, s, looks := config.Machine, config.Settings, config.Store == nil
 	if s.Proxy == "" {
 		s = new(*s) // the caller's settings stay as they were written
-		s.Proxy = m.AgentProxy(config.Env)
-		config.Settings = s
+		var direct string
+		s.Proxy, direct = m.AgentProxy(config.Env)
+		config.Settings, config.Env = s, config.Env.WithDirect(direct)
 	}
 	j := &Job{Config: config, images: pull.Store{Dir: config.Place.Images(), ReadOnly: looks}}
 	j.vm, _ = m.VMID() // read once already, to open the state

@@ -4,6 +4,8 @@ import (
 	"net/http"
 	"net/url"
 	"testing"
+
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 )
 
 // No request is made here: choosing a proxy does no I/O.
@@ -28,6 +30,8 @@ func TestTheProxySettingComesBeforeTheVariables(t *testing.T) {
 		{"", "https://a.files.test", "", map[string]string{"HTTPS_PROXY": "secure.test", "no_proxy": ".files.test"}},
 		{"http://set.test", "https://files.test", "set.test", map[string]string{"HTTPS_PROXY": "secure.test"}},
 		{"http://set.test", "http://files.test", "set.test", nil},
+		{"http://set.test", "https://files", native.Pick("set.test", ""), map[string]string{"NO_PROXY": "<local>"}},
+		{"http://set.test", "https://files.test", "set.test", map[string]string{"NO_PROXY": "<local>"}},
 		{"http://set.test", "https://files.test", "", map[string]string{"NO_PROXY": "files.test"}},
 	} {
 		choose := Proxy(c.setting, func(name string) string { return c.env[name] })

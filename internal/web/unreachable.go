@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
@@ -15,9 +16,16 @@ import (
 )
 
 // ProxyAdvice is for a request that the proxy has refused.
-const ProxyAdvice = "Check the proxy's user name and password, and that it allows this host. " + proxyOrigins
+var ProxyAdvice = "Check the proxy's user name and password, and that it allows this host. " + proxyOrigins
 
-const proxyOrigins = "The proxy setting names it, or else HTTPS_PROXY, or else HttpProxy.Host in the guest agent's configuration."
+var proxyOrigins = "The proxy setting names it, or else HTTPS_PROXY, or else " + machinesProxy() + "."
+
+func machinesProxy() string {
+	if runtime.GOOS == "windows" {
+		return "the machine's WinHTTP settings"
+	}
+	return "HttpProxy.Host in the guest agent's configuration"
+}
 
 // Unreachable turns the error of a request that got no whole answer, or no token, into a *retry.Obstacle
 // or a final failure. Its cause reads "cannot TASK: …", and code is for the network's faults.

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strings"
 	"sync"
 	"time"
@@ -73,7 +74,14 @@ func Proxy(setting string, getenv func(string) string) func(*http.Request) (*url
 		HTTPSProxy: cmp.Or(setting, variable("HTTPS_PROXY")),
 		NoProxy:    platformHosts + "," + variable("NO_PROXY"),
 	}).ProxyFunc()
-	return func(req *http.Request) (*url.URL, error) { return choose(req.URL) }
+	// This is Windows' word for every name that has no dot.
+	sparesLocal := runtime.GOOS == "windows" && strings.Contains(variable("NO_PROXY"), "<local>")
+	return func(req *http.Request) (*url.URL, error) {
+		if sparesLocal && !strings.ContainsAny(req.URL.Hostname(), ".:") {
+			return nil, nil
+		}
+		return choose(req.URL)
+	}
 }
 
 // Platform returns a client for the services of the VM's own host. It uses no proxy, and needs no Close.

@@ -42,7 +42,19 @@ func Layer(t testing.TB, entries ...string) v1.Layer {
 // Image returns an image for Linux on one architecture.
 func Image(t testing.TB, architecture string, layers ...v1.Layer) v1.Image {
 	t.Helper()
-	image, err := mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: architecture, RootFS: v1.RootFS{Type: "layers"}})
+	return imageOf(t, v1.ConfigFile{OS: "linux", Architecture: architecture}, layers)
+}
+
+// WindowsImage returns an image for one version of Windows, such as 10.0.20348.1.
+func WindowsImage(t testing.TB, version string, layers ...v1.Layer) v1.Image {
+	t.Helper()
+	return imageOf(t, v1.ConfigFile{OS: "windows", Architecture: "amd64", OSVersion: version}, layers)
+}
+
+func imageOf(t testing.TB, config v1.ConfigFile, layers []v1.Layer) v1.Image {
+	t.Helper()
+	config.RootFS.Type = "layers"
+	image, err := mutate.ConfigFile(empty.Image, &config)
 	bed.Must(t, err)
 	image, err = mutate.AppendLayers(image, layers...)
 	bed.Must(t, err)

@@ -41,13 +41,15 @@ func (m *machine) agentSetting(key string) string {
 	return value
 }
 
-// AgentProxy needs both a host and a port, as the agent does.
-func (m *machine) AgentProxy(env host.Env) string {
-	for _, name := range []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"} {
-		if env.Get(name) != "" {
-			return ""
-		}
+func (m *machine) AgentProxy(env host.Env) (proxy, direct string) {
+	if env.NamesProxy() {
+		return "", ""
 	}
+	return m.configuredProxy(), ""
+}
+
+// configuredProxy needs both a host and a port, as the agent does.
+func (m *machine) configuredProxy() string {
 	name := m.agentSetting("HttpProxy.Host")
 	name = strings.Trim(strings.TrimPrefix(name, "http://"), "[]/")
 	port, err := strconv.ParseUint(m.agentSetting("HttpProxy.Port"), 10, 16)

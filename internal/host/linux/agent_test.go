@@ -22,7 +22,7 @@ func TestTheAgentsProxyIsReadAsTheAgentReadsIt(t *testing.T) {
 		"HttpProxy.Host=proxy.test":                                                   "",
 		"HttpProxy.Host=your proxy\nHttpProxy.Port=3128":                              "",
 	} {
-		if got := scratch(t, map[string]string{"/etc/waagent.conf": config}).AgentProxy(nil); got != want {
+		if got, _ := scratch(t, map[string]string{"/etc/waagent.conf": config}).AgentProxy(nil); got != want {
 			t.Errorf("%q: got %q, want %q", config, got, want)
 		}
 	}
@@ -38,7 +38,7 @@ func TestAVariableWinsOverTheAgentsProxy(t *testing.T) {
 		t.Fatal(err)
 	}
 	for variable, want := range map[string]string{"NO_PROXY=a.test": "http://proxy.test:3128", "https_proxy=http://other.test": ""} {
-		if got := m.AgentProxy(host.Env{variable}); got != want {
+		if got, _ := m.AgentProxy(host.Env{variable}); got != want {
 			t.Errorf("with %s: got %q, want %q", variable, got, want)
 		}
 	}

@@ -149,8 +149,11 @@ func (a *Action) Prepare(ctx context.Context, progress func(fetch.Progress)) err
 	if loads {
 		var err error
 		if a.runtime, err = a.FindRuntime(a.Step.Runtime); err != nil {
-			return failure.New(failure.RuntimeUnavailable,
-				`Install it in an earlier step, or add "waitFor": "cloud-init" if cloud-init does. To copy files out of an image, use extract.`,
+			advice := `Install it in an earlier step, or add "waitFor": "cloud-init" if cloud-init does.`
+			if runtime.GOOS == "windows" {
+				advice = "Install it in an earlier step."
+			}
+			return failure.New(failure.RuntimeUnavailable, advice+" To copy files out of an image, use extract.",
 				"there is no container runtime to load images into: %v", err)
 		}
 	}

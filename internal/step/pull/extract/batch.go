@@ -245,10 +245,10 @@ func (b *Batch) Close() {
 	for _, file := range b.staged {
 		_ = file.root.Remove(file.temporary())
 	}
+	for _, root := range b.roots { // Windows removes no folder that is open
+		root.Close()
+	}
 	for _, made := range slices.Backward(b.folders) {
 		_ = os.Remove(made.path)
-	}
-	for _, root := range b.roots {
-		root.Close()
 	}
 }

@@ -2,13 +2,14 @@
 
 // Program is the tests' own program on a Windows VM. The name of its file says what it does:
 // bed serves the tests' calls, shutdown stands in for the system's, handler for that of an extension,
-// and mark, hold and works are the probe's.
+// ctr for containerd's, and mark, hold and works are the probe's.
 package main
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/rpc"
 	"os"
@@ -39,6 +40,8 @@ func run(name string, args []string) error {
 		return shutdown(args)
 	case "handler":
 		return handle(args[0], args[1])
+	case "ctr":
+		return ctr(args)
 	case "mark":
 		return mark(cmp.Or(strings.Join(args, " "), os.Getenv("AFTERBOOT_STEP")))
 	case "hold":
@@ -53,6 +56,18 @@ func run(name string, args []string) error {
 		return nil
 	}
 	return fmt.Errorf("there is no stand-in named %s", name)
+}
+
+// ctr marks an import with its arguments, and keeps the archive. It fails while the probe is broken.
+func ctr(args []string) error {
+	if probeHas("broken") {
+		return errors.New(`ctr: failed to dial "\\.\pipe\containerd-containerd"`)
+	}
+	if !slices.Contains(args, "import") {
+		return nil
+	}
+	archive, err := io.ReadAll(os.Stdin)
+	return errors.Join(err, os.WriteFile(probeDir+"imported.tar", archive, 0o644), mark("ctr:"+strings.Join(args, ",")))
 }
 
 func probeHas(name string) bool {
