@@ -118,7 +118,7 @@ func TestALinkAtTheEndIsReplacedAndNeverRead(t *testing.T) {
 	m := laidOut(t, "/shadow", "/tmp/ 1777", "/tmp/soft -> ../shadow", "/resolv.conf -> shadow")
 	must(t, os.Link(m.Path("/shadow"), m.Path("/tmp/hard")))
 	for path, want := range map[string]host.TargetType{"/tmp/soft": host.SymbolicLink, "/resolv.conf": host.SymbolicLink, "/tmp/hard": host.HardLink} {
-		if target, err := m.Inspect(path); err != nil || target != (host.Target{Type: want}) {
+		if target, err := m.Inspect(path); err != nil || target.Type != want || target.Content != nil || target.HasLeftover {
 			t.Errorf("at %s is %+v, %v", path, target, err)
 		}
 		must(t, writeNew(m, path, own(0o644)))

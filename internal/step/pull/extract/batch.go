@@ -18,7 +18,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/fault"
 )
@@ -46,7 +45,7 @@ type staged struct {
 
 // temporary is the same for each attempt, so that what a crash leaves is replaced by the next.
 func (s staged) temporary() string {
-	sum := sha256.Sum256([]byte(archive.Fold(path.Base(s.name))))
+	sum := sha256.Sum256([]byte(hostKey(path.Base(s.name))))
 	return path.Join(path.Dir(s.name), fmt.Sprintf(".afterboot-%x", sum[:12]))
 }
 

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/failure"
 )
 
@@ -68,11 +67,11 @@ func (c claims) addFolder(dir string) (string, error) {
 }
 
 func (c claims) take(actual string, wanted claim) error {
-	if other, taken := c[archive.Fold(actual)]; taken && (!other.folder || !wanted.folder) {
+	if other, taken := c[hostKey(actual)]; taken && (!other.folder || !wanted.folder) {
 		return failure.New(failure.ExtractFailed, "Give each a destination of its own.",
 			"%s and %s are one place on the host, and the step writes both", other.path, wanted.path)
 	}
-	c[archive.Fold(actual)] = wanted
+	c[hostKey(actual)] = wanted
 	return nil
 }
 

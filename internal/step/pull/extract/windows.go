@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/settings"
 )
 
 // This file has what differs for an image that is made for Windows, and on a host that runs it.
@@ -80,6 +81,9 @@ func hostMode(mode fs.FileMode) fs.FileMode {
 	}
 	return mode
 }
+
+// hostKey returns what all spellings of a path on the host have in common.
+func hostKey(name string) string { return settings.OS(runtime.GOOS).Fold(name) }
 
 // commitOnWindows waits for a reader of the old file. A program that runs can be renamed there, but not
 // replaced or deleted, so its file stays beside the new one until a later extraction.
