@@ -150,7 +150,8 @@ func TestAnUpdateWaitsForTheTurnOfALinuxNodeAndThenDrainsItsOwn(t *testing.T) {
 		return nil
 	})
 	windows.AwaitMarks("patch", "last")
-	windows.WantHeld()
+	windows.WantNode(true, "True") // a drain cordons a serving node, and leaves its condition
+	windows.WantPending()
 	wantHolders(windows.Name)
 
 	windows.Release()
