@@ -17,7 +17,7 @@ CHECKSUMS := cd $(RELEASE) && rm -f SHA256SUMS && export LC_ALL=C && sha256sum -
 BLACK_BOX := AFTERBOOT_PACKAGE=$(CURDIR)/$(PACKAGE) go test -count=1 -p 2
 
 # What the linters check for Windows too. The integration tests run on Linux.
-PORTABLE := ./cmd/... ./handler/... ./internal/... ./settings/... ./status/... ./integration-test/bed/native
+PORTABLE := ./cmd/... ./handler/... ./internal/... ./settings/... ./status/... ./integration-test/bed/native ./integration-test/bed/wine/guest/...
 
 # Static, reproducible binaries. The linters and tests use the same flags, and so the same build cache.
 export CGO_ENABLED := 0

@@ -80,6 +80,17 @@ steps:
 	}
 }
 
+func TestACommandsScriptWorksInAFolderWithSpacesAndPassesTheExitCodeOn(t *testing.T) {
+	t.Parallel()
+	v := wine.NewVM(t)
+	program := v.Download() // with no HandlerEnvironment.json beside it
+	want := v.Run(program, "enable")
+	got := v.Start(wine.CmdLine(`"` + strings.TrimSuffix(program, `bin\afterboot.exe`) + `enable.cmd"`))()
+	if got != want || want.Code == 0 || !strings.Contains(want.Output, "HandlerEnvironment.json") {
+		t.Errorf("the script gave %+v, and the program %+v", got, want)
+	}
+}
+
 func wantUpgradedTo(v *wine.VM, newer string) {
 	v.T.Helper()
 	if v.ReadFile(wine.Program) != bed.ReadText(v.T, newer+"/bin/afterboot.exe") || v.Exists(wine.HandlerDir("1.0.0")) {

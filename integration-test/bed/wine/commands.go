@@ -125,7 +125,9 @@ func (v *VM) Service() guest.Service {
 func (v *VM) KillRunner() {
 	v.T.Helper()
 	service := v.Service().Process
-	children := slices.DeleteFunc(call[[]guest.Process](v, "Processes", guest.None(false)), func(p guest.Process) bool { return p.Parent != service })
+	children := slices.DeleteFunc(call[[]guest.Process](v, "Processes", guest.None(false)), func(p guest.Process) bool {
+		return p.Parent != service || p.Name != "afterboot.exe" // another's parent may have had that id before
+	})
 	if service == 0 || len(children) == 0 {
 		v.T.Fatal("there is no runner to kill")
 	}
