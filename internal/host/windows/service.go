@@ -33,6 +33,7 @@ const (
 const (
 	runnerWanted  svc.Cmd = 128
 	dutiesChanged svc.Cmd = 129
+	nothing       svc.Cmd = 130
 )
 
 // servicePatience is how long the service may take to start or to stop.
@@ -141,11 +142,21 @@ func stopService(service *mgr.Service) error {
 	})
 }
 
+// hasHeard reports whether the service has taken the news while it was still at work. One that is about to stop accepts news too,
+// and drops it. But it accepts a second request only once it has taken the first, and by then it has said that it stops.
+func hasHeard(service *mgr.Service, news svc.Cmd) bool {
+	if _, err := service.Control(news); err != nil {
+		return false
+	}
+	status, err := service.Control(nothing)
+	return err == nil && status.State == svc.Running
+}
+
 // tellService starts the service if it has stopped. It then does all that it could be asked for.
 func tellService(news svc.Cmd) error {
 	return withService(func(service *mgr.Service) error {
 		return poll.Until(context.Background(), 20*time.Millisecond, servicePatience, func() (told bool, err error) {
-			if _, err = service.Control(news); err == nil {
+			if hasHeard(service, news) {
 				return true, nil
 			}
 			if err = service.Start(); errors.Is(err, windows.ERROR_SERVICE_ALREADY_RUNNING) { // it is starting, or stopping

@@ -26,6 +26,8 @@ const (
 	restartPause = time.Second
 	// stopPatience is how long a child has to end by itself.
 	stopPatience = 30 * time.Second
+	// lastRequestPatience is how long the process may outlast its service.
+	lastRequestPatience = 3 * time.Second
 	// maxServiceLog keeps a crash that repeats from filling the disk.
 	maxServiceLog = 1 << 20
 )
@@ -51,6 +53,8 @@ type supervisor struct {
 	ended   chan ending
 	// wantsPoller is as the duties have it.
 	wantsPoller bool
+	// onEnd, if it is set, is the last that Execute calls.
+	onEnd func()
 }
 
 // ending is how a child has ended.
@@ -72,7 +76,11 @@ func Serve(env host.Env) error {
 	if _, err := s.machine.BootID(); err != nil { // without which no child could work
 		return err
 	}
-	if err := svc.Run(serviceName, s); err != nil {
+	// svc.Run never returns if a request has come just as the service stopped, since nobody is left to take that.
+	ran := make(chan error, 2)
+	s.onEnd = func() { time.AfterFunc(lastRequestPatience, func() { ran <- nil }) }
+	go func() { ran <- svc.Run(serviceName, s) }()
+	if err := <-ran; err != nil {
 		return fmt.Errorf("this command is for the service %s: %w", serviceName, err)
 	}
 	return nil
@@ -84,6 +92,9 @@ func (s *supervisor) Execute(_ []string, requests <-chan svc.ChangeRequest, stat
 	s.serve(requests)
 	status <- svc.Status{State: svc.StopPending, WaitHint: uint32(stopPatience.Milliseconds())}
 	s.stopChildren(requests)
+	if s.onEnd != nil {
+		s.onEnd()
+	}
 	return false, 0
 }
 
