@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/afterboot/afterboot/internal/failure"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/status"
 )
@@ -81,7 +82,7 @@ func TestTheWaitForAListCountsAgainstTheDeadlineAcrossBoots(t *testing.T) {
 		}
 		time.Sleep(50 * time.Second)
 		m.expectState(status.Transitioning, 0)
-		time.Sleep(20 * time.Second)
+		time.Sleep(20*time.Second + 3*poll.Slowest)
 		m.expect(failure.DownloadFailed, "at the deadline of 10m0s", "503")
 	})
 }
