@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"time"
 
@@ -187,8 +186,12 @@ func prepare(step Step, d Decision) Move {
 // prepareButForPaths is for a look at work that is done. A path that came before the work need not come again, as under /run.
 func prepareButForPaths(step Step, d Decision) Move {
 	move := prepare(step, d)
-	move.WaitFor = slices.DeleteFunc(slices.Clone(step.WaitFor), path.IsAbs)
+	move.WaitFor = slices.DeleteFunc(slices.Clone(step.WaitFor), isPath)
 	return move
+}
+
+func isPath(condition string) bool {
+	return condition != settings.WaitCloudInit && condition != settings.WaitPackageLock
 }
 
 // probeFirst is the move to a probe that comes before an attempt.
