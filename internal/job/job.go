@@ -124,7 +124,7 @@ func (j *Job) action(s settings.Step, facts fact.Values) step.Action {
 		}
 		return &pull.Action{
 			Registry: j.registry, Fetcher: j.fetcher, Step: s, Store: j.images, Path: j.Machine.Path, FindRuntime: findRuntime,
-			OSVersion: j.Machine.ImageVersion(), AsBefore: j.predecessorID != 0,
+			Inspect: j.Machine.Inspect, OSVersion: j.Machine.ImageVersion(), AsBefore: j.predecessorID != 0,
 		}
 	}
 	action := j.commandAction(j.Settings, s)

@@ -33,6 +33,8 @@ type Action struct {
 	Store    Store
 	// Path says where a path on the host really is.
 	Path func(string) string
+	// Inspect is that of host.Writes.
+	Inspect func(path string) (host.Target, error)
 	// FindRuntime returns the runtime of a kind, or for none the machine's own.
 	FindRuntime func(settings.Runtime) (host.Runtime, error)
 	// OSVersion is what a Windows image must suit.
@@ -193,7 +195,7 @@ func (a *Action) Run(ctx context.Context, attempt step.Attempt) error {
 		for _, item := range a.items {
 			if item.layers != nil {
 				attempt.Describe("extracting from "+item.name.String(), nil)
-				if err := batch.Stage(ctx, item.layers, item.selections); err != nil {
+				if err := a.stage(ctx, &batch, item); err != nil {
 					return cannotExtract(ctx, item.name.String(), err)
 				}
 			}

@@ -1,8 +1,11 @@
 package pull
 
 import (
+	"archive/tar"
+	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,10 +16,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
+	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/registry"
+	"github.com/afterboot/afterboot/internal/step/pull/extract"
 	"github.com/afterboot/afterboot/settings"
 )
 
@@ -117,4 +124,32 @@ func TestATimeoutIsBlamedOnWhatStoodInTheWay(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestNothingIsExtractedOnWindowsThroughALinkThatTheHostDistrusts(t *testing.T) {
+	dir := t.TempDir()
+	var layer bytes.Buffer
+	archive := tar.NewWriter(&layer)
+	if err := errors.Join(add(archive, "tool", 0, &bytes.Buffer{}), archive.Close(), os.WriteFile(filepath.Join(dir, "layer"), layer.Bytes(), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	image, err := extract.Open(t.Context(), []string{filepath.Join(dir, "layer")}, extract.Plain)
+	if err != nil {
+		t.Fatal(err)
+	}
+	folder := filepath.Join(dir, "link")
+	selection, err := image.Select(t.Context(), "/tool", folder+"/")
+	if err != nil {
+		t.Fatal(err)
+	}
+	a := &Action{Inspect: func(path string) (host.Target, error) {
+		return host.Target{}, failure.New(failure.WriteFailed, "Remove it.", "%s is planted", filepath.Dir(path))
+	}}
+	var batch extract.Batch
+	defer batch.Close()
+	err = a.stage(t.Context(), &batch, &item{layers: image, selections: []*extract.Selection{selection}})
+	isRefused := failure.Has(err, failure.ExtractFailed) && err.Error() == folder+" is planted"
+	if isRefused != native.IsWindows || durable.Exists(folder) == native.IsWindows {
+		t.Errorf("got %v", err)
+	}
 }

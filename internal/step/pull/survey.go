@@ -3,10 +3,13 @@ package pull
 import (
 	"context"
 	"errors"
+	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/fetch"
+	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/step/pull/extract"
 )
 
@@ -39,6 +42,29 @@ func (a *Action) survey(ctx context.Context, item *item, dir string) (err error)
 		item.selections = append(item.selections, selection)
 	}
 	return nil
+}
+
+// stage first looks at the links on the way to each destination on Windows, where any user can make one in a drive's root.
+func (a *Action) stage(ctx context.Context, batch *extract.Batch, item *item) error {
+	if runtime.GOOS == "windows" {
+		for _, selection := range item.selections {
+			if err := a.checkWayTo(selection.Folder()); err != nil {
+				return err
+			}
+		}
+	}
+	return batch.Stage(ctx, item.layers, item.selections)
+}
+
+func (a *Action) checkWayTo(folder string) error {
+	found, err := a.Inspect(filepath.Join(folder, host.TemporaryName("")))
+	if why, ok := errors.AsType[*failure.Error](err); ok {
+		return failure.New(failure.ExtractFailed, why.Advice, "%s", why)
+	}
+	if found.Type == host.PlainFile {
+		found.Content.Close()
+	}
+	return err
 }
 
 func cannotExtract(ctx context.Context, source string, err error) error {

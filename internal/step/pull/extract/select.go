@@ -40,6 +40,12 @@ func (s *Selection) place() (dir, base string) {
 	return filepath.Dir(s.to), filepath.Base(s.to)
 }
 
+// Folder returns the one on the host that it writes to.
+func (s *Selection) Folder() string {
+	dir, _ := s.place()
+	return dir
+}
+
 // item is one thing to make on the host.
 type item struct {
 	name    string // below the destination, which is "."
