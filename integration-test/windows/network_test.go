@@ -50,7 +50,7 @@ func TestADownloadTakesTheMachinesProxyAndARootThatAStepHasAdded(t *testing.T) {
 	add := fmt.Sprintf(`reg add HKCU\Software\Microsoft\SystemCertificates\Root\Certificates\%X /f /v Blob /t REG_BINARY /d %s && mark "%%NO_PROXY%%"`,
 		sha1.Sum(root.Bytes), registryBlob([]uint32{32, 1}, string(root.Bytes))) //nolint:gosec // as above
 	bed.WantSuccess(t, v.Deploy(bed.Settings{Public: "steps: [{name: root, shell: cmd, run: '" + add + "'}]"}))
-	// Unlike Windows, Wine reads the store once in a process. So this needs a runner of its own.
+	// A new runner reads the store afresh. Whether one that is running notices a root is up to Windows.
 	bed.WantSuccess(t, v.Deploy(bed.Settings{Public: trusted + "steps: [" + download + "]"}))
 	if got, marks := v.ReadFile(`C:\got`), v.Marks(); got != "files.test" || len(marks) != 1 || !strings.HasSuffix(marks[0], ",.inside.test") {
 		t.Errorf("it downloaded %q, and the script's NO_PROXY was %q", got, marks)
