@@ -62,7 +62,14 @@ type vm struct {
 
 func test(t *testing.T, body func(*vm)) {
 	t.Parallel()
+	var skipped bool // which a bubble does not pass on
+	defer func() {
+		if skipped {
+			t.SkipNow()
+		}
+	}()
 	synctest.Test(t, func(t *testing.T) {
+		defer func() { skipped = t.Skipped() }()
 		m := &vm{t: t, dir: t.TempDir(), id: "vm-1", files: map[string]bool{}, sequence: -1}
 		m.Machine = native.Machine(host.Env{"AFTERBOOT_ROOT=" + m.dir})
 		m.cluster.vm = m

@@ -8,7 +8,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/settings"
@@ -296,6 +298,7 @@ func TestNoListUncordonsUnderAnotherThatHasDrained(t *testing.T) {
 				other(m)
 				time.Sleep(time.Minute)
 				m.give("one", mayReboot, "k reboot=after", "mended")
+				time.Sleep(2 * poll.Slowest)
 				ran := get(m, func() []string { return m.ran })
 				if slices.Index(ran, "-cordon") != slices.Index(ran, "mended")+1 {
 					t.Errorf("the cordon did not go with the fix: %q", ran)
@@ -323,7 +326,7 @@ func TestAListWithoutAKeyDrainsByANeighboursWay(t *testing.T) {
 		way settings.Kubernetes
 		key string
 	}{
-		"a kubeconfig": {settings.Kubernetes{Kubeconfig: "/own"}, `"kubernetes":{"kubeconfig":"/own"}`},
+		"a kubeconfig": {settings.Kubernetes{Kubeconfig: native.Pick("/own", "C:/own")}, `"kubernetes":{"kubeconfig":"/own"}`},
 		"a name":       {settings.Kubernetes{NodeName: "own"}, `"kubernetes":{"nodeName":"own"}`},
 		"not a typo":   {settings.Kubernetes{}, `"kubernetes":{"nodeName":"typo"},"deadline":"5s"`},
 	} {
@@ -352,6 +355,7 @@ func (m *vm) holdForImage() {
 }
 
 func TestTheImagesHoldOnTheKubeletIsForTheExtensionsSettings(t *testing.T) {
+	native.NeedsLinux(t, "no image holds the kubelet on Windows")
 	for name, key := range map[string]string{"no key": "", "a cordon": cordon, "the kubelet": byKubelet} {
 		t.Run(name, func(t *testing.T) {
 			test(t, func(m *vm) {
