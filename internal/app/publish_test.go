@@ -15,6 +15,7 @@ import (
 	"github.com/afterboot/afterboot/internal/fleet"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/listname"
+	"github.com/afterboot/afterboot/internal/poll"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
 	"github.com/afterboot/afterboot/status"
@@ -341,7 +342,7 @@ func TestAnEntryThatIsOwedHoldsUpNoUpdateAndNoClean(t *testing.T) {
 		m.expectRan("a", "b")
 		time.Sleep(time.Minute)
 		m.must(m.app().Clean(m.t.Context()))
-		time.Sleep(time.Second)
+		time.Sleep(time.Second + 2*poll.Slowest)
 		if m.runnerIsUp() || m.app().Place.Exists() {
 			t.Error("the runner or the state is left")
 		}
