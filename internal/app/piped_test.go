@@ -16,8 +16,8 @@ import (
 	"github.com/afterboot/afterboot/internal/listname"
 	"github.com/afterboot/afterboot/internal/report"
 	"github.com/afterboot/afterboot/internal/request"
-	"github.com/afterboot/afterboot/internal/vmkey"
 	"github.com/afterboot/afterboot/internal/sim"
+	"github.com/afterboot/afterboot/internal/vmkey"
 )
 
 // The folder run is memory, unless a test says "run-on-disk". A reboot takes the copies of settings from there.

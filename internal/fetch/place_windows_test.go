@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/afterboot/afterboot/internal/archive"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/trust"
 	"github.com/afterboot/afterboot/settings"
@@ -56,5 +57,13 @@ func TestNoFileIsPlacedUnderANameThatWindowsWouldChange(t *testing.T) {
 		if !failure.Has(err, failure.ImageInvalid) || !strings.Contains(err.Error(), cause) {
 			t.Errorf("got %v, want %q", err, cause)
 		}
+	}
+}
+
+func TestNoFileIsPlacedForAnotherUser(t *testing.T) {
+	b, root := newBed(t), newRoot(t)
+	err := b.place(root, settings.File{Name: "a"}, "hello", &archive.Owner{UID: 1})
+	if _, absent := root.Stat("a"); err == nil || absent == nil {
+		t.Errorf("got %v, and for the file %v", err, absent)
 	}
 }

@@ -58,7 +58,7 @@ func allVolumes() (volumes []volume, err error) {
 	if err != nil {
 		return nil, err
 	}
-	defer windows.FindVolumeClose(search) //nolint:errcheck // the handle is valid
+	defer windows.FindVolumeClose(search)
 	for ; err == nil; err = windows.FindNextVolume(search, &name[0], uint32(len(name))) {
 		volumes = append(volumes, volume(windows.UTF16ToString(name[:])))
 	}

@@ -22,11 +22,14 @@ func TestATreeGoesWithItsReadOnlyFilesOpenLogsAndHeldLocks(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "tree")
 	err := errors.Join(os.MkdirAll(filepath.Join(dir, "sub"), 0o755), os.WriteFile(filepath.Join(dir, "sub", "log"), nil, 0o444))
 	log, openErr := durable.Open(filepath.Join(dir, "sub", "log"))
+	if err != nil || openErr != nil {
+		t.Fatal(err, openErr)
+	}
 	defer log.Close()
 	inside, beside := filelock.New(filepath.Join(dir, "sub", "lock")), filelock.New(dir+".lock")
 	defer inside.Close()
 	defer beside.Close()
-	if err := errors.Join(err, openErr, os.Chmod(filepath.Join(dir, "sub"), 0o555), inside.Lock(), beside.Lock()); err != nil {
+	if err := errors.Join(os.Chmod(filepath.Join(dir, "sub"), 0o555), inside.Lock(), beside.Lock()); err != nil {
 		t.Fatal(err)
 	}
 	for range 2 {
