@@ -37,6 +37,7 @@ func TestSecretsGoInEverySpelling(t *testing.T) {
 		"a code page":          {"pässe", "p\x84sse p\xe4sse", "[redacted] [redacted]"},
 		"overlapping":          {"abab", "xabababx", "x[redacted]x"},
 		"cut off":              {"correct horse battery", "+ login correct hor", "+ login [redacted]"},
+		"cut by a table":       {"correct horse battery", "A correct ho... B correct h… C corr...", "A [redacted]... B [redacted]… C corr..."},
 		"an empty one":         {"", "all of it", "all of it"},
 		"unknown SAS":          {"", "/a?sp=r&sig=AbCdEfGh%2BIjKlMnOpQr%3D&se=1", "/a?sp=r&sig=[redacted]&se=1"},
 		"a signal":             {"", "killed sig=15 at once", "killed sig=15 at once"},

@@ -60,6 +60,9 @@ func (s *search) follow(p path) {
 			return
 		}
 		s.ranOut = false
+		if p.length >= MinPart && (s.has(p.at, "...") || s.has(p.at, "…")) { // a table has cut the rest off
+			s.found.end = max(s.found.end, p.at)
+		}
 		next := s.peek(p.at)
 		if isSpecial[next] {
 			s.branch(p)
