@@ -45,7 +45,7 @@ func TestAnInstallersCodesBringARebootAndOnly194AnotherRun(t *testing.T) {
 	v := wine.NewVM(t)
 	s := v.Deploy(bed.Settings{Public: `
 steps:
-- {name: needs, run: "mark; exit 3010", verify: mark verified}
+- {name: needs, run: "mark; exit 3010", verify: "Add-Content $env:AFTERBOOT_OUTPUT a=1; mark verified"}
 - {name: waived, shell: cmd, run: mark & exit 3010, successCodes: [3010]}
 - {name: begins, shell: cmd, run: mark & exit 1641, reboot: later}
 - {name: twice, shell: cmd, run: "mark\nif exist half exit 0\necho.> half\nexit 194"}
@@ -81,7 +81,7 @@ func TestATimeoutEndsGrandchildrenButADaemonLivesOnAndKeepsItsLog(t *testing.T) 
 	t.Parallel()
 	v := wine.NewVM(t)
 	v.WriteFile(`C:\daemon.cmd`, "@echo off\r\nhold\r\necho late %TOKEN%\r\nmark daemon\r\n")
-	daemon := `{name: daemon, secrets: [TOKEN], run: 'Start-Process cmd "/c C:\daemon.cmd" -NoNewWindow; "early"'}`
+	daemon := `{name: daemon, secrets: [TOKEN], run: '& $env:ComSpec /c start /b cmd /c C:\daemon.cmd; "early"'}`
 	const protected = `secrets: {TOKEN: open-sesame}`
 	v.Send(bed.Settings{Public: "steps: [" + daemon + "]", Protected: protected})
 	bed.WantSuccess(t, v.Await(sim.Final))
@@ -129,7 +129,7 @@ steps:
     Write-Output $env:WORDS
     Write-Host 'ĉu ŝi?'
     Set-Content -LiteralPath "$PSScriptRoot\made here.txt" -Value $PWD.Path
-    Set-Content -LiteralPath $env:AFTERBOOT_OUTPUT -Value 'city=Zürich' -Encoding Unicode
+    'city=Zürich' | Out-File -LiteralPath $AFTERBOOT_OUTPUT -Append -Encoding Unicode
 - name: hear
   shell: cmd
   env: {city: "{{ steps.say.city }}"}

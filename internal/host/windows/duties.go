@@ -7,9 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/gofrs/flock"
-
 	"github.com/afterboot/afterboot/internal/durable"
+	"github.com/afterboot/afterboot/internal/filelock"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/listname"
 )
@@ -71,7 +70,7 @@ func (m *machine) ClaimPoller() (release func(), err error) {
 	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
 		return nil, err
 	}
-	lock := flock.New(filepath.Join(m.RunDir(), "poller.lock"))
+	lock := filelock.New(filepath.Join(m.RunDir(), "poller.lock"))
 	if taken, err := lock.TryLock(); !taken {
 		return nil, err
 	}

@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/windows"
 	"golang.org/x/sys/windows/registry"
 
 	"github.com/afterboot/afterboot/internal/buildinfo"
@@ -80,8 +79,8 @@ func (m *machine) copyProgram() error {
 // putInPlace moves the program aside if it is running, since it can then be renamed but not replaced.
 // After a power cut between those two moves there is no program, until the next enable or apply.
 func (m *machine) putInPlace(copied string) error {
-	if replaceFile(copied, m.program()) == nil {
-		return nil
+	if os.Rename(copied, m.program()) == nil {
+		return durable.SyncDir(m.programDir())
 	}
 	aside := filepath.Join(m.programDir(), "old-"+rand.Text())
 	if err := durable.Rename(m.program(), aside); err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -92,11 +91,6 @@ func (m *machine) putInPlace(copied string) error {
 		_ = durable.Rename(aside, m.program())
 	}
 	return err
-}
-
-// replaceFile tries once.
-func replaceFile(from, to string) error {
-	return windows.MoveFileEx(windows.StringToUTF16Ptr(from), windows.StringToUTF16Ptr(to), windows.MOVEFILE_REPLACE_EXISTING|windows.MOVEFILE_WRITE_THROUGH)
 }
 
 // removeOtherCopies leaves one that is still running, or being written, to the next call.
@@ -126,20 +120,28 @@ func (m *machine) Uninstall() error {
 	return errors.Join(durable.Remove(m.dutiesFile()), m.removeProgram())
 }
 
-// removeProgram moves a copy that is running, such as this very one, to the system's temporary folder. The next boot deletes it there.
+func (m *machine) parkedPrefix() string {
+	return m.Path(filepath.Join(systemRoot(), "Temp", "afterboot-removed-"))
+}
+
+// removeProgram moves a copy that is running, such as this very one, to the system's temporary folder.
+// To have the next boot delete it would count as a pending reboot.
 func (m *machine) removeProgram() error {
 	defer fault.Around("remove", m.program())()
+	earlier, _ := filepath.Glob(m.parkedPrefix() + "*")
+	for _, parked := range earlier {
+		_ = os.Remove(parked) // it holds nothing private
+	}
 	entries, _ := os.ReadDir(m.programDir())
 	for _, entry := range entries {
 		path := filepath.Join(m.programDir(), entry.Name())
 		if os.Remove(path) == nil {
 			continue
 		}
-		parked := m.Path(filepath.Join(systemRoot(), "Temp", "afterboot-"+rand.Text()))
+		parked := m.parkedPrefix() + rand.Text()
 		if err := errors.Join(durable.MkdirAll(filepath.Dir(parked), 0o755), durable.Rename(path, parked)); err != nil {
 			return err
 		}
-		_ = windows.MoveFileEx(windows.StringToUTF16Ptr(parked), nil, windows.MOVEFILE_DELAY_UNTIL_REBOOT) // it holds nothing private
 	}
 	_ = os.Remove(m.programDir()) // unless someone's shell is in it
 	return nil

@@ -4,7 +4,8 @@ package windows
 
 import (
 	"bytes"
-	_ "embed"
+	"embed"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -17,8 +18,8 @@ import (
 	"github.com/afterboot/afterboot/settings"
 )
 
-//go:embed wrapper.ps1
-var wrapper []byte
+//go:embed powershell
+var wrapperFiles embed.FS
 
 func system32(name ...string) string {
 	return filepath.Join(systemRoot(), "System32", filepath.Join(name...))
@@ -76,14 +77,17 @@ func findPowerShell(c host.Command) (string, error) {
 		"its shell is pwsh, and there is no pwsh.exe on the PATH or under %s", programFiles())
 }
 
-// saveWrapper writes the file anew if it is another version's.
+// saveWrapper writes each of its files anew that is another version's.
 func (m *machine) saveWrapper() (path string, err error) {
-	path = filepath.Join(m.RunDir(), "wrapper.ps1")
-	if present, _ := os.ReadFile(path); bytes.Equal(present, wrapper) {
-		return path, nil
-	}
 	if err := durable.MkdirUnsynced(m.RunDir(), 0o711); err != nil {
 		return "", err
 	}
-	return path, durable.WriteFile(path, wrapper, 0o600)
+	for _, name := range []string{"rewrite.ps1", "wrapper.ps1"} {
+		path = filepath.Join(m.RunDir(), name)
+		wanted, _ := wrapperFiles.ReadFile("powershell/" + name) // it is embedded
+		if present, _ := os.ReadFile(path); !bytes.Equal(present, wanted) {
+			err = errors.Join(err, durable.WriteFile(path, wanted, 0o600))
+		}
+	}
+	return path, err
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -36,6 +37,11 @@ func (m *machine) Run(ctx context.Context, c host.Command) (host.Exit, error) {
 		return host.Exit{}, err
 	}
 	defer release()
+	if c.Env.Get(host.OutputVariable) == os.DevNull { // to which PowerShell cannot append
+		unwanted := filepath.Join(m.RunDir(), "unwanted-output")
+		defer os.Remove(unwanted)
+		c.Env = c.Env.With(host.OutputVariable, unwanted)
+	}
 	streams, err := relay.Open(pipes{m}, c)
 	if err != nil {
 		return host.Exit{}, err

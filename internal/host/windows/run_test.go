@@ -62,55 +62,6 @@ func (b bench) await(name string) string {
 	return strings.TrimSpace(string(content))
 }
 
-func TestPowerShellStopsAtItsFirstErrorAndKeepsTheCode(t *testing.T) {
-	for name, c := range map[string]struct {
-		script string
-		code   int
-		want   string
-	}{
-		"text":                    {"'é 世界 😀'\nWrite-Host ü\n[Console]::Error.WriteLine('ß')", 0, "é 世界 😀\nü\nß"},
-		"its own folder":          {"(Get-Item -LiteralPath $PSScriptRoot).Name; (Get-Item -LiteralPath .).Name", 0, "a step's [földer] & 100%\na step's [földer] & 100%"},
-		"a table before exit":     {"[pscustomobject]@{ Key = 'value' }; exit 7", 7, "Key\n---\nvalue"},
-		"exit":                    {"'a'; exit 3010; 'b'", 3010, "a"},
-		"an HRESULT":              {"exit -2147024891", 0x80070005, ""},
-		"throw":                   {"'a'\nthrow 'no'\n'b'", 1, "a\nError: no\n  at line 2"},
-		"a cmdlet's error":        {"Write-Error no\n'b'", 1, "Error: no\n  at line 1"},
-		"a syntax error":          {"'a'\nif (", 1, "Error: Missing condition in if statement after 'if ('.\n  at line 2"},
-		"a question":              {"Read-Host name; 'b'", 1, "Error: PowerShell is in NonInteractive mode. Read and Prompt functionality is not available.\n  at line 1"},
-		"a failing program":       {"'a'\ncmd /c exit 5 # why\ncmd /c echo b", 5, "a"},
-		"one in a function":       {"function f { if ($true) { $x = cmd /c exit 6 }; 'b' }\ntry { f; 'c' } finally { Write-Host d }", 6, "d"},
-		"one in a pipeline":       {"& $env:ComSpec /c exit 7 | Out-Null\n'b'", 7, ""},
-		"one in a script block":   {"1 | ForEach-Object { cmd /c exit 8 }", 8, ""},
-		"another script":          {"'exit 9' > other.ps1\n./other.ps1\n'b'", 9, ""},
-		"a code that is judged":   {"cmd /c exit 1\n# as robocopy\nif ($LASTEXITCODE -ge 8) { throw }\nGet-Item no -ErrorAction SilentlyContinue\n'b'", 0, "b"},
-		"only the judged one":     {"cmd /c exit 2\ncmd /c exit 0\nexit $LASTEXITCODE", 2, ""},
-		"3010 on the way":         {"cmd /c exit 3010\ncmd /c echo b", 3010, "b"},
-		"a success code":          {"cmd /c exit 3010\ncmd /c exit 33\n'b'", 3010, "b"},
-		"a wish to go on":         {"$ErrorActionPreference = 'Continue'\ncmd /c exit 4\ncmd /c echo b", 0, "b"},
-		"a program with a window": {"Set-StrictMode -Version Latest\nmsiexec /qn /i C:\\nothing.msi\n'b'", 2, ""},
-		"3010 and a failure":      {"cmd /c exit 3010\ncmd /c exit 4", 4, ""},
-		"awkward statements": {"using namespace System.IO\nparam($p = 1)\nclass C { [int] F() { Get-Date; return 2 } }\n$t = Write-Output @'\nx\n'@\n" +
-			"function g { return Write-Output $(Write-Output y) }\n@(Write-Output z)[0] + (g) + $t + \"$(Write-Output w)\" + [C]::new().F()\ncmd /c --% echo a;b\n'end'", 0, "zyxw2\na;b\nend"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			exit, printed := newBench(t).run(host.Command{Script: []byte(c.script), SuccessCodes: []int{0x80070006, 33}})
-			if exit.Code != c.code || exit.NeedsReboot != (c.code == 3010) || printed != c.want {
-				t.Errorf("%+v with %q, want %d with %q", exit, printed, c.code, c.want)
-			}
-		})
-	}
-}
-
-func TestAProbeThatAnswersFalseHasFailed(t *testing.T) {
-	for script, want := range map[string]int{"Test-Path nothing": 1, "$false; Test-Path .": 0, "'False'": 0, "cmd /c exit 3": 3} {
-		t.Run(script, func(t *testing.T) {
-			if exit, printed := newBench(t).run(host.Command{Script: []byte(script), Style: host.Probe}); exit.Code != want {
-				t.Errorf("%+v with %q", exit, printed)
-			}
-		})
-	}
-}
-
 func TestCmdRunsAScriptAndALine(t *testing.T) {
 	b := newBench(t)
 	script := "goto there\necho no\n:there\necho %WORD%\nexit /b 1641"

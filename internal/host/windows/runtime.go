@@ -3,13 +3,9 @@
 package windows
 
 import (
-	"errors"
 	"os/exec"
 	"path/filepath"
 	"syscall"
-	"unsafe"
-
-	"golang.org/x/sys/windows"
 
 	"github.com/afterboot/afterboot/internal/durable"
 	"github.com/afterboot/afterboot/internal/host"
@@ -52,20 +48,14 @@ func (*machine) ImageVersion() string { return systemVersion() }
 
 // startBoundToProcess puts the command in a job, which ends with this process's handle to it.
 func startBoundToProcess(cmd *exec.Cmd) (release func(), err error) {
-	job, err := windows.CreateJobObject(nil, nil)
+	job, err := newJob()
 	if err != nil {
 		return nil, err
 	}
-	release = func() { _ = windows.CloseHandle(job) }
-	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
-	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
-	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
-	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: windows.CREATE_NO_WINDOW}
-	if err = errors.Join(err, cmd.Start()); err != nil {
-		release()
+	cmd.SysProcAttr = &syscall.SysProcAttr{}
+	if err := job.start(cmd); err != nil {
+		job.close()
 		return nil, err
 	}
-	// It fails for a program that has ended already, whose exit status says why.
-	_ = cmd.Process.WithHandle(func(process uintptr) { _ = windows.AssignProcessToJobObject(job, windows.Handle(process)) })
-	return release, nil
+	return job.close, nil
 }

@@ -150,6 +150,10 @@ func (s *supervisor) startDue() {
 		if s.running[t] != nil || time.Now().Before(at) {
 			continue
 		}
+		if t == runnerTask && awaitsNetwork(s.machine.Uptime(), hasDefaultRoute) {
+			s.due[t] = time.Now().Add(restartPause)
+			continue
+		}
 		delete(s.due, t)
 		if interval := s.every[t]; interval > 0 {
 			s.due[t] = time.Now().Add(interval + jitter(interval))
@@ -159,6 +163,18 @@ func (s *supervisor) startDue() {
 			s.due[t] = time.Now().Add(restartPause)
 		}
 	}
+}
+
+// awaitsNetwork holds the runner back early in a boot, since Windows starts a service before the machine has an address.
+func awaitsNetwork(uptime time.Duration, isOnline func() bool) bool {
+	const networkPatience = 2 * time.Minute
+	return uptime < networkPatience && !isOnline()
+}
+
+// hasDefaultRoute looks up an address that is kept for examples, and sends nothing.
+func hasDefaultRoute() bool {
+	var adapter uint32
+	return windows.GetBestInterfaceEx(&windows.SockaddrInet4{Addr: [4]byte{192, 0, 2, 1}}, &adapter) == nil
 }
 
 // nextDue never fires if no task waits for its time.

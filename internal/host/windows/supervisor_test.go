@@ -4,6 +4,7 @@ package windows
 
 import (
 	"testing"
+	"time"
 
 	"golang.org/x/sys/windows/svc"
 
@@ -20,5 +21,12 @@ func TestOnlyANoticeOfShutdownTellsEveryProcessOfIt(t *testing.T) {
 		if got := newMachine(env).ShuttingDown(); got != want {
 			t.Errorf("after control %d, the machine is going down: %t", order, got)
 		}
+	}
+}
+
+func TestOnlyTheStartOfABootWaitsForTheNetwork(t *testing.T) {
+	online, offline := func() bool { return true }, func() bool { return false }
+	if !awaitsNetwork(time.Minute, offline) || awaitsNetwork(time.Minute, online) || awaitsNetwork(time.Hour, offline) {
+		t.Error("it waits at the wrong time")
 	}
 }

@@ -11,106 +11,101 @@ $ProgressPreference = 'SilentlyContinue'
 [Console]::OutputEncoding = $OutputEncoding = [Text.UTF8Encoding]::new($false)
 if (Test-Path Variable:PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
 
+[string] $AFTERBOOT_OUTPUT = $env:AFTERBOOT_OUTPUT
 [string] $AfterbootPath = [IO.Path]::Combine([Environment]::CurrentDirectory, $AfterbootName)
-[string] $AfterbootReadsExitCode = 'LASTEXITCODE|\$\?'
 $global:AfterbootRebootCode = 0
 
-# PowerShell's own account of an error quotes the script, and breaks lines where that could split a secret.
-function Write-AfterbootError([string] $Message, [string[]] $Places) {
-    [Console]::Error.WriteLine("Error: $Message")
-    foreach ($place in $Places) { [Console]::Error.WriteLine('  ' + $place.Replace("<ScriptBlock>, ${AfterbootPath}: ", '')) }
+# The added code calls the next five functions. See rewrite.ps1.
+
+# Returns the program or the script that a command's name leads to, or nothing.
+function Find-AfterbootCommand([scriptblock] $Name) {
+    $value = & $Name
+    if ($value -is [scriptblock] -or $value -is [Management.Automation.CommandInfo]) { return $value }
+    $ExecutionContext.InvokeCommand.GetCommand("$value", 'All')
 }
 
-# Exits with the last program's code, unless that means success. One that asks for a reboot is kept for the end.
-function Confirm-AfterbootExitCode {
-    [long] $unsigned = [long] $global:LASTEXITCODE -band [uint32]::MaxValue
-    if ($unsigned -eq 0 -or $AfterbootSuccessCodes -match "\b$unsigned\b") { return }
-    if ($unsigned -notin 3010, 1641) { exit $global:LASTEXITCODE }
-    $global:AfterbootRebootCode = $global:LASTEXITCODE
-}
-
-# Follows a statement that has failed without an error. It has the names of its commands, with '' for a path or a variable.
-function Stop-AfterbootAtProgram([string[]] $Names) {
-    Set-StrictMode -Off
-    $programs = @($Names | Where-Object { !$_ -or (Get-Command $_ -ErrorAction Ignore).CommandType -in 'Application', 'ExternalScript' })
-    if ($programs.Count -and $ErrorActionPreference -eq 'Stop') { Confirm-AfterbootExitCode }
-}
-
-# Script blocks and classes are left out, since they may run where this wrapper is not.
-function Get-AfterbootStatement([Management.Automation.Language.ScriptBlockAst] $Script) {
-    $functions = $Script.FindAll({ $args[0] -is [Management.Automation.Language.FunctionDefinitionAst] }, $false)
-    foreach ($body in @($Script) + @($functions | Where-Object { $_.Parent -isnot [Management.Automation.Language.MemberAst] } | ForEach-Object Body)) {
-        $body.FindAll({
-                $args[0] -is [Management.Automation.Language.PipelineBaseAst] -and
-                $args[0].Parent.GetType().Name -in 'NamedBlockAst', 'StatementBlockAst'
-            }, $false)
-    }
-}
-
-# Tells whether a statement ends in a program that may have no console, as installers do. PowerShell waits for one only in mid-pipeline.
-function Test-AfterbootUnawaited([Management.Automation.Language.Ast] $Statement) {
-    if ($Statement -isnot [Management.Automation.Language.PipelineAst]) { return $false }
-    $last = $Statement.PipelineElements[-1]
-    if ($last -isnot [Management.Automation.Language.CommandAst]) { return $false }
-    [string] $name = $last.CommandElements[0].Extent.Text.Trim('"', "'")
-    $program = Get-Command $name -CommandType Application -ErrorAction Ignore | Select-Object -First 1
-    if (!$program -or $program.Extension -ne '.exe') { return $name -like '*.exe' } # which the script has yet to fetch or to name
+# Tells whether a program has no console, as installers often do.
+function Test-AfterbootWindowed([scriptblock] $Name) {
     [int] $headerPointer, [int] $subsystemOffset, [int] $windowed = 60, 92, 2
-    $file = [IO.BinaryReader]::new([IO.File]::OpenRead($program.Path))
+    $program = Find-AfterbootCommand $Name
+    if ($program -isnot [Management.Automation.ApplicationInfo] -or $program.Extension -ne '.exe') { return $false }
+    $file = $null
     try {
+        $file = [IO.BinaryReader]::new([IO.File]::OpenRead($program.Path))
         $file.BaseStream.Position = $headerPointer
         $file.BaseStream.Position = $file.ReadInt32() + $subsystemOffset
         return $file.ReadInt16() -eq $windowed
     }
-    finally { $file.Dispose() }
+    catch { return $false } # its start will say what is wrong with it
+    finally { if ($file) { $file.Dispose() } }
 }
 
-# PowerShell goes on after a program has failed. So each statement gets a test at the end of
-# its own line, which keeps the lines' numbers, unless the next line of code reads the exit code itself.
-function Add-AfterbootTest([Management.Automation.Language.ScriptBlockAst] $Script) {
-    [string] $text = $Script.Extent.Text
-    [regex] $judged = [regex]::new("\G(?>[\s;})]+|#.*)*.*($AfterbootReadsExitCode)", 'IgnoreCase')
-    $tested = [Text.StringBuilder]::new($text)
-    foreach ($statement in Get-AfterbootStatement $Script | Sort-Object { $_.Extent.EndOffset } -Descending) {
-        $commands = @($statement.FindAll({ $args[0] -is [Management.Automation.Language.CommandAst] }, $false))
-        if (!$commands.Count) { continue }
-        [string] $addition = ''
-        if (Test-AfterbootUnawaited $statement) { $addition += ' | Write-Output' }
-        if (!$judged.IsMatch($text, $statement.Extent.EndOffset)) {
-            $names = $commands | ForEach-Object { "'" + ($_.GetCommandName() -replace '^.*[^\w.-].*$') + "'" }
-            $addition += if ($statement.Extent.Text.Contains('--%')) { "`n" } else { '; ' } # after --% a semicolon is an argument
-            $addition += "if (!`$?) { Stop-AfterbootAtProgram $($names -join ',') }"
-        }
-        [void] $tested.Insert($statement.Extent.EndOffset, $addition)
-    }
-    [IO.File]::WriteAllText($AfterbootPath, $tested.ToString(), [Text.UTF8Encoding]::new($true))
+# PowerShell waits for a program without a console only if a pipeline goes on after it.
+filter Wait-AfterbootProgram { , $_ }
+
+# Follows a statement with a program or another script in it, and throws if that has failed.
+function Confirm-AfterbootProgram([bool] $EndedWell, [scriptblock] $Name, [switch] $IsJudged) {
+    Set-StrictMode -Off
+    if ($EndedWell -and !$global:LASTEXITCODE) { return }
+    $command = Find-AfterbootCommand $Name
+    if ($EndedWell -and (Test-AfterbootJudges $command)) { return }
+    if ((Test-AfterbootSuccess) -or $IsJudged -or $ErrorActionPreference -ne 'Stop') { return }
+    [string] $what = if ($command.Name) { $command.Name } else { 'a program' }
+    $failure = [Exception]::new("$what exited with $global:LASTEXITCODE")
+    $failure.Data['ExitCode'] = $global:LASTEXITCODE
+    throw $failure
 }
 
-$AfterbootMistakes = $null
-$AfterbootScript = [Management.Automation.Language.Parser]::ParseFile($AfterbootPath, [ref] $null, [ref] $AfterbootMistakes)
-if ($AfterbootMistakes) {
-    Write-AfterbootError $AfterbootMistakes[0].Message "at line $($AfterbootMistakes[0].Extent.StartLineNumber)"
+# Takes what the last line of a check or a verify gives.
+function Confirm-AfterbootAnswer([object[]] $Values) {
+    $Values
+    [bool] $hasFalse = @($Values | Where-Object { $_ -is [bool] -and !$_ }).Count
+    if ($Values -and !$hasFalse) { return }
+    [Console]::Error.WriteLine('Its last line gave false, zero or nothing.')
     exit 1
 }
-Add-AfterbootTest $AfterbootScript
+
+# Tells whether a command that has ended well has seen to the programs that it ran.
+function Test-AfterbootJudges([object] $Command) {
+    if ($Command -is [scriptblock]) { return "$Command" -match 'LASTEXITCODE' }
+    if ($Command.CommandType -eq 'ExternalScript') { return $Command.ScriptContents -match 'LASTEXITCODE' }
+    $Command.CommandType -in 'Function', 'Filter'
+}
+
+# Tells whether the last exit code means success. One that asks for a reboot is kept for the end.
+function Test-AfterbootSuccess {
+    [long] $unsigned = [long] $global:LASTEXITCODE -band [uint32]::MaxValue
+    if ($unsigned -eq 0 -or $AfterbootSuccessCodes -match "\b$unsigned\b") { return $true }
+    if ($unsigned -notin 3010, 1641) { return $false }
+    $global:AfterbootRebootCode = $global:LASTEXITCODE
+    $true
+}
 
 $global:LASTEXITCODE = 0
-$AfterbootAnswer = $null
+$AfterbootLastValue = $null
+[bool] $AfterbootEndedWell = $true
 try {
-    if ($AfterbootIsProbe) {
-        & $AfterbootPath | ForEach-Object { ($AfterbootAnswer = $_) } | Out-Default
-    }
-    else {
-        & $AfterbootPath | Out-Default # or a table would be lost at the exit
-    }
-    [bool] $AfterbootEndedWell = $?
+    & "$PSScriptRoot\rewrite.ps1" -Path $AfterbootPath -IsProbe:$AfterbootIsProbe
+    do {
+        if ($AfterbootIsProbe) {
+            & $AfterbootPath | ForEach-Object { ($AfterbootLastValue = $_) } | Out-Default
+        }
+        else {
+            & $AfterbootPath | Out-Default # or a table would be lost at the exit
+        }
+        $AfterbootEndedWell = $?
+    } while ($false) # a stray break ends here
 }
 catch {
-    Write-AfterbootError $_.Exception.Message ($_.ScriptStackTrace -split '\r?\n' | Where-Object { !$_.Contains($PSCommandPath) })
+    # PowerShell's own account quotes the script, and breaks lines where that could split a secret.
+    [Console]::Error.WriteLine("Error: $($_.Exception.Message)")
+    foreach ($place in $_.ScriptStackTrace -split '\r?\n' | Where-Object { !$_.Contains($PSScriptRoot) }) {
+        [Console]::Error.WriteLine('  ' + $place.Replace("<ScriptBlock>, ${AfterbootPath}: ", '').Replace("${AfterbootPath}: ", ''))
+    }
+    if ($_.Exception.Data['ExitCode']) { exit $_.Exception.Data['ExitCode'] }
     exit 1
 }
 
-# The last program may have run in a script block, so its code counts too, unless the script reads such codes itself.
-if (!$AfterbootEndedWell -or $AfterbootScript.Extent.Text -notmatch $AfterbootReadsExitCode) { Confirm-AfterbootExitCode }
-if ($AfterbootAnswer -is [bool] -and !$AfterbootAnswer) { exit 1 }
-exit $global:AfterbootRebootCode
+if (!$AfterbootEndedWell -and !(Test-AfterbootSuccess)) { exit $LASTEXITCODE }
+if ($AfterbootLastValue -is [bool] -and !$AfterbootLastValue) { exit 1 }
+if ($global:AfterbootRebootCode) { exit $global:AfterbootRebootCode }
