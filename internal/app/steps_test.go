@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/failure"
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/plan"
@@ -241,7 +242,12 @@ func TestCustomScriptRunsOncePerNumberAndOutlivesTheDeadline(t *testing.T) {
 		m.settle()
 		m.expectRan("customScript")
 		m.enable()
-		m.expect(0, "Enable succeeded: \n[stdout]\nhi\n\n[stderr]\n")
+		if native.IsWindows {
+			m.expect(0, "Command execution finished")
+			m.expectStep("StdOut", status.Success, "hi")
+		} else {
+			m.expect(0, "Enable succeeded: \n[stdout]\nhi\n\n[stderr]\n")
+		}
 		m.update(settings, "customScript")
 	})
 }
