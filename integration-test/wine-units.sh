@@ -19,6 +19,7 @@ sources() {
 if [ "${1:-}" = --own ]; then
 	shift
 	chosen=$(comm -13 <(sources linux) <(sources windows) | grep -v '/internal/app ') # its simulated days take too long
+	chosen+=$'\n'./internal/archive # its code for Windows is built for every system
 else
 	chosen=$(sources windows)
 fi
