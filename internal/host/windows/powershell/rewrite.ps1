@@ -9,6 +9,7 @@ $mistakes = $null
 if ($mistakes) { throw "$($mistakes[0].Message)`n  at line $($mistakes[0].Extent.StartLineNumber)" }
 
 [string[]] $functions = @($script.FindAll({ $args[0] -is [FunctionDefinitionAst] }, $true) | ForEach-Object Name)
+[string[]] $aliases = (Get-Alias).Name
 [string] $cmdletName = '(^|\\)(' + ((Get-Verb).Verb + 'ForEach', 'Where', 'Sort', 'Tee' -join '|') + ')-\w+$'
 [string[]] $evaluators = 'Invoke-Expression', 'iex', 'Invoke-Command', 'icm'
 $additions = [Collections.Generic.List[object]]::new()
@@ -35,7 +36,7 @@ function Test-Program([Ast] $Part) {
     if ($Part -isnot [CommandAst] -or $Part.CommandElements[0] -is [ScriptBlockExpressionAst]) { return $false }
     [string] $name = $Part.GetCommandName()
     if (!$name -or $name -in $evaluators -or (Test-DropsExitCode $Part)) { return $true }
-    $name -notmatch $cmdletName -and $name -notin $functions -and !(Test-Path -LiteralPath "Alias:$name")
+    $name -notmatch $cmdletName -and $name -notin $functions -and $name -notin $aliases
 }
 
 # Leaves out what may run elsewhere or be read as data, such as a job's script block or a filter for Active Directory.
@@ -142,6 +143,6 @@ foreach ($statement in $lastProgramOf.Keys) { Add-Test $statement $lastProgramOf
 if ($IsProbe -and $script.EndBlock.Statements.Count) { Add-Answer $script.EndBlock.Statements[-1] }
 if (!$additions.Count) { return }
 
-$text = [Text.StringBuilder]::new($script.Extent.Text)
+$text = [Text.StringBuilder]::new($script.Extent.StartScriptPosition.GetFullScript())
 foreach ($addition in $additions | Sort-Object { $_.At }, { $_.Order } -Descending) { [void] $text.Insert($addition.At, $addition.Text) }
 [IO.File]::WriteAllText($Path, $text.ToString(), [Text.UTF8Encoding]::new($true))
