@@ -66,6 +66,7 @@ func (v *VM) boot() error {
 		return err
 	}
 	v.namespaces = cmd
+	v.firstProcess.Store(int64(cmd.Process.Pid))
 	connection, err := listener.Accept()
 	if err != nil {
 		said, _ := os.ReadFile(console.Name())
