@@ -36,6 +36,7 @@ mount -t overlay overlay -o "ro,lowerdir=$1/root/usr:/usr" /usr
 mkdir -p /run/user
 mount -t tmpfs tmpfs /run/user
 mkdir -m 700 /run/user/0
+python3 -I "$3/integration-test/wine-unstick.py" &
 cd "$WINEPREFIX/drive_c"
 /usr/lib/wine/wineserver --persistent
 /usr/lib/wine/wine64 'C:\windows\system32\bed.exe' "$2"
@@ -55,7 +56,7 @@ func (v *VM) boot() error {
 	}
 	defer console.Close()
 
-	cmd := exec.Command("/bin/sh", "-ec", oneBoot, "sh", v.component, listener.Addr().String())
+	cmd := exec.Command("/bin/sh", "-ec", oneBoot, "sh", v.component, listener.Addr().String(), bed.Checkout(v.T))
 	cmd.Env = []string{
 		"PATH=/usr/bin:/usr/sbin", "HOME=" + v.prefix, "USER=root", "LC_ALL=C.UTF-8",
 		"WINEPREFIX=" + v.prefix, "WINEDEBUG=-all", "WINEDLLOVERRIDES=winedbg.exe=",
@@ -66,7 +67,6 @@ func (v *VM) boot() error {
 		return err
 	}
 	v.namespaces = cmd
-	v.firstProcess.Store(int64(cmd.Process.Pid))
 	connection, err := listener.Accept()
 	if err != nil {
 		said, _ := os.ReadFile(console.Name())

@@ -66,7 +66,6 @@ type VM struct {
 	component, prefix string
 	rebootsHeld       atomic.Bool
 	boots             atomic.Int64
-	firstProcess      atomic.Int64 // of this boot
 
 	// up is locked while the machine reboots. Whatever a reboot must not cut off holds it for reading.
 	up         sync.RWMutex
@@ -105,10 +104,9 @@ func NewVM(t *testing.T, variables ...string) *VM {
 		}
 	})
 	bed.Must(t, v.boot())
-	var watchers sync.WaitGroup
-	watchers.Go(v.rebootWhenAsked)
-	watchers.Go(v.endStuckExits)
-	t.Cleanup(watchers.Wait)
+	var rebooter sync.WaitGroup
+	rebooter.Go(v.rebootWhenAsked)
+	t.Cleanup(rebooter.Wait)
 
 	var err error
 	v.Tenant, err = sharedTenant()
