@@ -92,7 +92,9 @@ func (k *Keeper) withdrawHealth(others neighbours) error {
 
 // showReady gives AfterbootReady=True to a released node that has not got it by the lifting of a hold.
 func (k *Keeper) showReady(timeout time.Duration) error {
-	if k.Wanted == nil || !k.released || k.readRecord().ShownReady {
+	r := k.readRecord()
+	wasReleased := r.AwaitsNode && !r.hasAnythingToLift() // by an earlier pass, if this one has not come that far
+	if k.Wanted == nil || (!k.released && !wasReleased) || r.ShownReady {
 		return nil
 	}
 	return k.withNeighbours(func(others neighbours) error {
