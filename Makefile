@@ -7,9 +7,8 @@ RELEASE   := dist/$(VERSION)
 ARCHES    := amd64 arm64
 OFFLINE   := darwin-amd64 darwin-arm64
 BENCH     ?= .
-BUILD_AS   = go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(1)'
-BUILD     := $(call BUILD_AS,$(TYPE))
-BUILD_WINDOWS := GOOS=windows GOARCH=amd64 $(call BUILD_AS,$(WINDOWS_TYPE))
+BUILD     := go build -ldflags '-s -w -X main.version=$(VERSION) -X main.extensionName=$(PUBLISHER).$(TYPE)'
+BUILD_WINDOWS := GOOS=windows GOARCH=amd64 $(BUILD)
 MKRELEASE := go run ./manifest/mkrelease -publisher '$(PUBLISHER)' -type '$(TYPE)' -windows-type '$(WINDOWS_TYPE)' -version '$(VERSION)' -arches '$(ARCHES)' $(RELEASE)
 CHECKSUMS := cd $(RELEASE) && rm -f SHA256SUMS && export LC_ALL=C && sha256sum -- * >SHA256SUMS
 

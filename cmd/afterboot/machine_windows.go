@@ -8,6 +8,7 @@ import (
 
 	"github.com/afterboot/afterboot/internal/host"
 	"github.com/afterboot/afterboot/internal/host/windows"
+	"github.com/afterboot/afterboot/settings"
 )
 
 func (a *cli) addSystemCommands(root, run *cobra.Command) {
@@ -31,7 +32,7 @@ func enter(command *cobra.Command) (leave func(), err error) {
 		top = top.Parent()
 	}
 	usesHome := top.GroupID == machineGroup || top.GroupID == agentGroup || top.Name() == host.RunnerCommand
-	if !usesHome || command.Name() == host.LogCommand {
+	if !usesHome || command.Name() == host.LogCommand || isForLinux(command) {
 		return leave, nil
 	}
 	entered, err := windows.EnterHome(os.Environ())
@@ -39,4 +40,10 @@ func enter(command *cobra.Command) (leave func(), err error) {
 		return leave, err
 	}
 	return entered, nil
+}
+
+// isForLinux finds a plan that needs nothing of this machine, and so no administrator.
+func isForLinux(command *cobra.Command) bool {
+	target := command.Flags().Lookup("os")
+	return target != nil && target.Value.String() == string(settings.Linux)
 }

@@ -1,5 +1,3 @@
-//go:build linux
-
 package command_test
 
 import (
@@ -11,11 +9,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/afterboot/afterboot/integration-test/bed/native"
 	"github.com/afterboot/afterboot/internal/azure/identity"
 	"github.com/afterboot/afterboot/internal/azure/vault"
 	"github.com/afterboot/afterboot/internal/fetch"
 	"github.com/afterboot/afterboot/internal/host"
-	"github.com/afterboot/afterboot/internal/host/linux"
 	"github.com/afterboot/afterboot/internal/plan"
 	"github.com/afterboot/afterboot/internal/step"
 	"github.com/afterboot/afterboot/internal/step/command"
@@ -32,8 +30,8 @@ func action(t *testing.T, public, protected string, env ...string) *command.Acti
 	root := t.TempDir()
 	a := &command.Action{
 		Protected: s.IsProtected("steps") || s.IsProtected("script"),
-		Machine:   linux.New(host.Env{"AFTERBOOT_ROOT=" + root}), Settings: s, Dir: filepath.Join(root, "work", "it's here"), Env: env,
-		Fetcher: fetch.New(fetch.Config{Machine: linux.New(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Metadata: identity.NewService(host.Env{}.Get)}),
+		Machine:   native.Machine(host.Env{"AFTERBOOT_ROOT=" + root}), Settings: s, Dir: filepath.Join(root, "work", "it's here"), Env: env,
+		Fetcher: fetch.New(fetch.Config{Machine: native.Machine(nil), Settings: s, CacheDir: filepath.Join(root, "cache"), Metadata: identity.NewService(host.Env{}.Get)}),
 		Secrets: vault.New(vault.Config{Settings: s, Metadata: identity.NewService(host.Env{}.Get)}),
 	}
 	if a.Step = s.CustomScriptStep(); !s.IsCustomScript() {
@@ -81,17 +79,36 @@ func TestFingerprintsArePinned(t *testing.T) {
 	}
 }
 
+func TestAnotherShellIsAChangeButNamingTheUsualOneIsNone(t *testing.T) {
+	inputsWith := func(shell settings.Shell) plan.Inputs {
+		a := action(t, `{"steps": [{"name": "a", "run": "work"}]}`, "")
+		a.Step.Shell = shell
+		inputs, err := a.Resolve(t.Context(), true, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return inputs
+	}
+	if !cmp.Equal(inputsWith(""), inputsWith(settings.WindowsPowerShell)) || cmp.Equal(inputsWith(""), inputsWith(settings.Cmd)) {
+		t.Errorf("with no shell: %v; with cmd: %v", inputsWith(""), inputsWith(settings.Cmd))
+	}
+}
+
 func TestAStepGetsItsOwnVariablesAndOnlyItsOwnSecrets(t *testing.T) {
+	script := native.Pick(
+		`echo $A $MINE ${OTHER-unset} $AFTERBOOT_STEP $AFTERBOOT_ATTEMPT $https_proxy $NO_PROXY; test -n \"$HOME\" -a -n \"$USER\"; cat`,
+		`if (!$env:OTHER -and $env:TEMP) { \"$env:A $env:MINE unset $env:AFTERBOOT_STEP $env:AFTERBOOT_ATTEMPT $env:https_proxy $env:NO_PROXY\" }`)
 	a := action(t, `{"proxy": "http://proxy:3128", "steps": [{"name": "a", "env": {"A": "1"}, "secrets": ["MINE"],
-		"run": "echo $A $MINE ${OTHER-unset} $AFTERBOOT_STEP $AFTERBOOT_ATTEMPT $https_proxy $NO_PROXY; test -n \"$HOME\" -a -n \"$USER\"; cat"}]}`,
+		"run": "`+script+`"}]}`,
 		`{"secrets": {"MINE": "m", "OTHER": "o"}}`, "no_proxy=.corp")
-	const want = "1 m unset a 2 http://proxy:3128 localhost,127.0.0.1,169.254.169.254,168.63.129.16,.corp\n"
-	if got, err := run(t.Context(), a); got != want || err != nil {
+	const want = "1 m unset a 2 http://proxy:3128 localhost,127.0.0.1,169.254.169.254,168.63.129.16,.corp"
+	if got, err := run(t.Context(), a); got != want+native.Pick("\n", "\r\n") || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
 
 func TestAMissingInterpreterIsNamed(t *testing.T) {
+	native.NeedsLinux(t, "only there does a script name its interpreter")
 	_, err := run(t.Context(), action(t, `{"steps": [{"name": "a", "run": "#!/opt/none/python\npass"}]}`, ""))
 	if err == nil || !strings.Contains(err.Error(), "/opt/none/python") {
 		t.Errorf("got %v", err)
@@ -99,6 +116,7 @@ func TestAMissingInterpreterIsNamed(t *testing.T) {
 }
 
 func TestCustomScriptRunsAsTheOriginalDoes(t *testing.T) {
+	native.NeedsLinux(t, "these are the ways of Custom Script for Linux")
 	for public, want := range map[string]string{
 		`{"commandToExecute": "false; echo $0 $HOME $ConfigSequenceNumber"}`: "/bin/sh /agent 4\n",
 		`{"script": "IyEvYmluL3NoDQpiYXNlbmFtZSAiJDAiDQo="}`:                 "script.sh\n", // with CRLF
@@ -112,6 +130,7 @@ func TestCustomScriptRunsAsTheOriginalDoes(t *testing.T) {
 }
 
 func TestAProtectedScriptIsNotLeftOnDisk(t *testing.T) {
+	native.NeedsLinux(t, "Custom Script for Windows has no script")
 	a := action(t, "", `{"script": "ZWNobyBiYXJl"}`)
 	if got, err := run(t.Context(), command.CustomScript{Action: a}); got != "bare\n" || err != nil {
 		t.Fatalf("got %q, %v", got, err)
