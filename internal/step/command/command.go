@@ -151,7 +151,7 @@ func (a *Action) execute(ctx context.Context, c host.Command, attempt step.Attem
 	exit, err := step.RunCommand(ctx, a.Machine, c)
 	if err != nil && ctx.Err() == nil && !failure.Has(err, failure.CannotStart) {
 		return exit, failure.New(failure.CannotStart,
-			cmp.Or(failure.DiskAdvice(err), "Check that its shell, or the interpreter on its #! line, is installed, and that its user may enter its folder."),
+			cmp.Or(failure.DiskAdvice(err), "Check that the interpreter is installed, which is its shell or that of its #! line, and that its user may enter its folder."),
 			"its script could not be started: %v", err)
 	}
 	return exit, err

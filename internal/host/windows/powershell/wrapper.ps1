@@ -47,9 +47,9 @@ filter Wait-AfterbootProgram { , $_ }
 function Confirm-AfterbootProgram([bool] $EndedWell, [scriptblock] $Name, [switch] $IsJudged) {
     Set-StrictMode -Off
     if ($EndedWell -and !$global:LASTEXITCODE) { return }
-    $command = Find-AfterbootCommand $Name
-    if ($EndedWell -and (Test-AfterbootJudges $command)) { return }
+    if ($EndedWell -and (Test-AfterbootJudges $Name)) { return }
     if ((Test-AfterbootSuccess) -or $IsJudged -or $ErrorActionPreference -ne 'Stop') { return }
+    $command = Find-AfterbootCommand $Name
     [string] $what = if ($command.Name) { $command.Name } else { 'a program' }
     $failure = [Exception]::new("$what exited with $global:LASTEXITCODE")
     $failure.Data['ExitCode'] = $global:LASTEXITCODE
@@ -66,10 +66,11 @@ function Confirm-AfterbootAnswer([object[]] $Values) {
 }
 
 # Tells whether a command that has ended well has seen to the programs that it ran.
-function Test-AfterbootJudges([object] $Command) {
-    if ($Command -is [scriptblock]) { return "$Command" -match 'LASTEXITCODE' }
-    if ($Command.CommandType -eq 'ExternalScript') { return $Command.ScriptContents -match 'LASTEXITCODE' }
-    $Command.CommandType -in 'Function', 'Filter'
+function Test-AfterbootJudges([scriptblock] $Name) {
+    $command = Find-AfterbootCommand $Name
+    if ($command -is [scriptblock]) { return "$command" -match 'LASTEXITCODE' }
+    if ($command.CommandType -eq 'ExternalScript') { return $command.ScriptContents -match 'LASTEXITCODE' }
+    $command.CommandType -in 'Function', 'Filter'
 }
 
 # Tells whether the last exit code means success. One that asks for a reboot is kept for the end.
