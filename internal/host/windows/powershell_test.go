@@ -49,11 +49,17 @@ func TestAProgramThatFailsEndsItsScript(t *testing.T) {
 		"in an expression":           {`$v = "$(cmd /c exit 5)".Trim()` + then, 5, failed + "line 1"},
 		"in a loop":                  {"5, 0 | % { cmd /c exit $_ }", 5, failed + "line 1\n  at line 1"},
 		"before one that is judged":  {"cmd /c exit 5\ncmd /c exit 0; if ($LASTEXITCODE) { throw }", 5, failed + "line 1"},
-		"whose code is only printed": {"cmd /c exit 5\n\"code $LASTEXITCODE\"", 5, failed + "line 1"},
+		"whose code is only printed": {"cmd /c exit 5\n\"code $($LASTEXITCODE)\"; Write-Host $LASTEXITCODE", 5, failed + "line 1"},
+		"after redirections":         {"cmd /c echo a 2>$null | % { cmd /c echo $_ 2>&1 }\nfunction f { 'b' | findstr @args 2>&1 }; f b\ncmd /c exit 5" + then, 5, "a\nb\n" + failed + "line 3"},
+		"behind a redirection":       {"'Write-Error no' > other.ps1\n./other.ps1 *> log" + then, 1, "Error: no\n  at <ScriptBlock>, .\\other.ps1: line 1\n  at line 2"},
+		"in an earlier round":        {"foreach ($c in 5, 0) { cmd /c exit $c }\nexit $LASTEXITCODE", 5, failed + "line 1"},
+		"before a function's":        {"function f { cmd /c exit 0 }\ncmd /c exit 5\nf\nexit $LASTEXITCODE", 5, failed + "line 2"},
+		"with a computed name":       {"function f { Write-Host once; $env:ComSpec }\n@'\na\n'@ | & (f) /c exit 5" + then, 5, "once\n" + failed + "line 4"},
+		"with a cmdlet's name":       {"'exit 5' > Install-App.ps1\n.\\Install-App" + then, 5, "Error: Install-App.ps1 exited with 5\n  at line 2"},
 		"after 3010":                 {"cmd /c exit 3010\ncmd /c exit 5", 5, failed + "line 2"},
 		"in another script":          {"'cmd /c exit 5' > other.ps1\n./other.ps1" + then, 5, "Error: other.ps1 exited with 5\n  at line 2"},
 		"that is not installed":      {"try { nothing 2>$null } catch { 'a' }\ncmd /c exit 5" + then, 5, "a\n" + failed + "line 2"},
-		"with a window":              {"Set-StrictMode -Version Latest\n$m = 'msiexec'\n& $m /qn /i C:\\nothing.msi" + then, 2, "Error: msiexec.exe exited with 2\n  at line 3"},
+		"with a window":              {"Set-StrictMode -Version Latest\n$name = 'msiexec'\n& \"$name.exe\" /qn /i C:\\nothing.msi" + then, 2, "Error: msiexec.exe exited with 2\n  at line 3"},
 		"with a window, captured":    {"$null = msiexec /qn /i C:\\nothing.msi" + then, 2, "Error: msiexec.exe exited with 2\n  at line 1"},
 		"under Start-Process":        {"Start-Process cmd '/c exit 5' -Wait -NoNewWindow | Out-Null" + then, 5, "Error: Start-Process exited with 5\n  at line 1"},
 	})
@@ -73,6 +79,14 @@ cmd /c exit 3
 if (!$?) { "$code $all" }
 'cmd /c exit 1; if ($LAST' + 'EXITCODE -ge 8) { throw }' > other.ps1
 ./other.ps1
+do { $tries++; cmd /c exit (2 - $tries) } until ($LASTEXITCODE -eq 0)
+function Assert-Copy { if ($LASTEXITCODE -ge 8) { throw } }
+cmd /c exit 1
+mkdir made | Out-Null
+Assert-Copy
+cmd /c exit 1 || $null
+$found = if (cmd /c exit 1 2>$null) { 'yes' }
+Invoke-Command { cmd /c exit 1; if ($LASTEXITCODE -ge 8) { throw } }
 if ("$(cmd /c exit 4)" -or (cmd /c exit 4)) { throw }`, 0, "copied\n1 2"},
 		"by catching":        {"try { cmd /c exit 5; 'a' } catch { 'caught' }\n'b'", 0, "caught\nb"},
 		"by going on":        {"$ErrorActionPreference = 'Continue'\ncmd /c exit 4\n'b'", 0, "b"},
@@ -104,6 +118,9 @@ func TestAProbeThatFindsNothingHasFailed(t *testing.T) {
 		"no match":             {"@(cmd /c echo a) -match 'b'", 1, no},
 		"zero":                 {"@().Count", 1, "0\n" + no},
 		"false in a branch":    {"if ($true) { $false; break }", 1, "False"},
+		"nothing in a branch":  {"try { return Get-Item nothing -ErrorAction SilentlyContinue } catch { $false }", 1, no},
+		"no branch":            {"if (Test-Path nothing) { $true }", 1, no},
+		"no complaint":         {"if (Test-Path nothing) { throw }", 0, ""},
 		"no error":             {"Get-Item . | Out-Null", 0, ""},
 		"a program that works": {"cmd /c exit 0", 0, ""},
 		"one that fails":       {"cmd /c exit 3", 3, "Error: cmd.exe exited with 3\n  at line 1"},

@@ -8,9 +8,10 @@ $mistakes = $null
 [ScriptBlockAst] $script = [Parser]::ParseFile($Path, [ref] $null, [ref] $mistakes)
 if ($mistakes) { throw "$($mistakes[0].Message)`n  at line $($mistakes[0].Extent.StartLineNumber)" }
 
-[string[]] $functions = @($script.FindAll({ $args[0] -is [FunctionDefinitionAst] }, $true) | ForEach-Object Name)
-[string[]] $aliases = (Get-Alias).Name
-[string] $cmdletName = '(^|\\)(' + ((Get-Verb).Verb + 'ForEach', 'Where', 'Sort', 'Tee' -join '|') + ')-\w+$'
+$functions = @{}
+foreach ($function in $script.FindAll({ $args[0] -is [FunctionDefinitionAst] }, $true)) { $functions[$function.Name] = $function.Body }
+[string[]] $builtIn = (Get-Alias).Name + (Get-ChildItem Function:).Name
+[string] $cmdletName = '^(\w[\w.]*\\)?(' + ((Get-Verb).Verb + 'ForEach', 'Where', 'Sort', 'Tee' -join '|') + ')-\w+$'
 [string[]] $evaluators = 'Invoke-Expression', 'iex', 'Invoke-Command', 'icm'
 $additions = [Collections.Generic.List[object]]::new()
 
@@ -36,13 +37,13 @@ function Test-Program([Ast] $Part) {
     if ($Part -isnot [CommandAst] -or $Part.CommandElements[0] -is [ScriptBlockExpressionAst]) { return $false }
     [string] $name = $Part.GetCommandName()
     if (!$name -or $name -in $evaluators -or (Test-DropsExitCode $Part)) { return $true }
-    $name -notmatch $cmdletName -and $name -notin $functions -and $name -notin $aliases
+    $name -notmatch $cmdletName -and !$functions.ContainsKey($name) -and $name -notin $builtIn
 }
 
 # Leaves out what may run elsewhere or be read as data, such as a job's script block or a filter for Active Directory.
 function Test-RunsHere([Ast] $Part) {
     for ($outer = $Part; $outer; $outer = $outer.Parent) {
-        if ($outer -is [MemberAst] -or $outer -is [DataStatementAst] -or $outer -is [ConfigurationDefinitionAst]) { return $false }
+        if ($outer -is [ParameterAst] -or $outer -is [MemberAst] -or $outer -is [DataStatementAst] -or $outer -is [ConfigurationDefinitionAst]) { return $false }
         if ($outer -is [FunctionDefinitionAst] -and $outer.IsWorkflow) { return $false }
         if ($outer -isnot [ScriptBlockExpressionAst]) { continue }
         $command = $outer.Parent
@@ -61,86 +62,129 @@ function Get-Statement([Ast] $Part) {
     $Part
 }
 
-# Returns LASTEXITCODE or ? if the script reads that after a statement and before its next program. To print it is not to read it.
-function Get-Reading([Ast] $Statement) {
-    [string[]] $names = '?', 'LASTEXITCODE'
-    $isNews = {
-        (Test-Program $args[0]) -or ($args[0] -is [VariableExpressionAst] -and $args[0].Parent -isnot [ExpandableStringExpressionAst] -and
-            ($args[0].VariablePath.UserPath -replace '^global:') -in $names)
+# Tells whether a variable is only printed.
+function Test-Printed([Ast] $Variable) {
+    [Ast] $statement = Get-Statement $Variable
+    for ($outer = $Variable; $outer -ne $statement.Parent; $outer = $outer.Parent) {
+        if ($outer -is [ExpandableStringExpressionAst] -or ($outer -is [CommandAst] -and $outer.GetCommandName() -like 'Write-*')) { return $true }
     }
+    $false
+}
+
+# Returns the first program in a part, or the first reading of one of these variables. It looks into a function that the part calls.
+function Find-News([Ast] $Part, [string[]] $Names, [switch] $IsCalled) {
+    foreach ($inner in $Part.FindAll({ $true }, $false)) {
+        if (Test-Program $inner) { return $inner }
+        if ($inner -is [VariableExpressionAst] -and ($inner.VariablePath.UserPath -replace '^global:') -in $Names -and !(Test-Printed $inner)) { return $inner }
+        if ($IsCalled -or $inner -isnot [CommandAst] -or !$functions["$($inner.GetCommandName())"]) { continue }
+        $news = Find-News $functions[$inner.GetCommandName()] 'LASTEXITCODE' -IsCalled
+        if ($news) { return $news }
+    }
+}
+
+# Returns what the script comes to first after a statement: its next program, or a reading of the exit code.
+function Get-Sequel([Ast] $Statement) {
+    [string[]] $names = '?', 'LASTEXITCODE'
     for ($part = $Statement; $part.Parent -and $part -isnot [FunctionDefinitionAst]; $part = $part.Parent) {
+        if ($part -is [LoopStatementAst]) { # whose next round may run the program again
+            if ($part.Condition) { Find-News $part.Condition $names }
+            return
+        }
         if ($part.Parent -isnot [NamedBlockAst] -and $part.Parent -isnot [StatementBlockAst]) { continue }
         foreach ($next in $part.Parent.Statements) {
             if ($next.Extent.StartOffset -lt $part.Extent.EndOffset -or $next -is [FunctionDefinitionAst]) { continue }
-            $news = $next.Find($isNews, $false)
-            if ($news -is [CommandAst]) { return '' }
-            if ($news) { return $news.VariablePath.UserPath }
+            $news = Find-News $next $names
+            if ($news) { return $news }
             $names = 'LASTEXITCODE' # each statement sets $? anew
         }
     }
-    ''
 }
 
-# Returns a script block that gives a command's name.
+# Tells whether a program's failure is expected: in the head of an if or a loop, before ||, or where its pipeline may be cut short.
+function Test-MayFail([CommandAst] $Command, [Ast] $Statement) {
+    for ($part = $Command; $part -ne $Statement; $part = $part.Parent) {
+        if ($part.Parent -is [IfStatementAst] -or $part.Parent -is [LabeledStatementAst]) { return $true }
+        if ($part.Parent.GetType().Name -eq 'PipelineChainAst' -and $part.Parent.Operator -eq 'OrOr' -and $part.Parent.LhsPipelineChain -eq $part) { return $true }
+    }
+    $Command.Parent.Extent.Text -match '\|\s*Select(-Object)?\s[^|]*-First'
+}
+
+# Tells whether it takes a call to find a command's name, which must then not be made twice.
+function Test-Computed([CommandAst] $Command) {
+    [bool] $Command.CommandElements[0].Find({ $args[0] -is [CommandAst] -or $args[0] -is [InvokeMemberExpressionAst] }, $false)
+}
+
+# Returns an expression for a command's name.
 function Get-Name([CommandAst] $Command) {
     $name = $Command.CommandElements[0]
-    if ($name.Extent.Text -match '^["''$(]') { return "{ $($name.Extent.Text) }" }
-    if ($name -is [ExpandableStringExpressionAst]) { return "{ `"$($name.Extent.Text)`" }" }
-    "{ '$([CodeGeneration]::EscapeSingleQuotedStringContent($Command.GetCommandName()))' }"
+    if (Test-Computed $Command) { return "`$global:AfterbootName$($name.Extent.StartOffset)" }
+    if ($name.Extent.Text -match '^["''$(]') { return "($($name.Extent.Text))" }
+    if ($name -is [ExpandableStringExpressionAst]) { return "`"$($name.Extent.Text)`"" }
+    "'$([CodeGeneration]::EscapeSingleQuotedStringContent($Command.GetCommandName()))'"
+}
+
+# Windows PowerShell makes an error of each line that a program writes to a redirected standard error.
+function Add-Tolerance([CommandAst] $Command) {
+    [string] $feed = if ($Command.Parent.PipelineElements[0] -ne $Command) { '$input | ' } else { '' }
+    Add-Around $Command 2 "& { `$ErrorActionPreference = 'Continue'; $feed" ' | Wait-AfterbootProgram } @args'
 }
 
 # Where the output is captured already, one more pipe changes nothing. Elsewhere a daemon would hold it open, so only a windowed program gets it.
 function Add-Wait([CommandAst] $Command) {
     [PipelineAst] $pipeline = $Command.Parent
-    if (Test-DropsExitCode $Command) {
-        return Add-Around $Command 1 '' ' -PassThru | ForEach-Object { $AfterbootProcess = $_ } -End { $global:LASTEXITCODE = $AfterbootProcess.ExitCode }'
-    }
-    if ($pipeline.PipelineElements[-1] -ne $Command -or $Command.InvocationOperator -eq 'Dot' -or $Command.GetCommandName() -in $evaluators) { return }
-    if ($pipeline.Extent.Text.EndsWith('&')) { return } # it is meant for the background
-    if ($pipeline.Parent -isnot [NamedBlockAst] -and $pipeline.Parent -isnot [StatementBlockAst]) {
-        return Add-Around $pipeline 2 '' ' | Wait-AfterbootProgram'
-    }
+    if ($pipeline.PipelineElements[-1] -ne $Command -or $pipeline.Extent.Text.EndsWith('&')) { return } # the latter is for the background
     [string] $oneLine = $pipeline.Extent.Text -replace '`\r?\n', ' '
-    Add-Around $pipeline 2 "if (Test-AfterbootWindowed $(Get-Name $Command)) { $oneLine | Wait-AfterbootProgram } else { " ' }'
+    [bool] $isCaptured = $pipeline.Parent -isnot [NamedBlockAst] -and $pipeline.Parent -isnot [StatementBlockAst]
+    if ($isCaptured -or $oneLine.Contains("`n") -or (Test-Computed $Command)) { return Add-Around $pipeline 3 '' ' | Wait-AfterbootProgram' }
+    Add-Around $pipeline 3 "if (Test-AfterbootWindowed $(Get-Name $Command)) { $oneLine | Wait-AfterbootProgram } else { " ' }'
+}
+
+# Sees to it that a program is awaited, and leaves its exit code.
+function Add-Care([CommandAst] $Command) {
+    if (Test-Computed $Command) { Add-Around $Command.CommandElements[0] 1 "($(Get-Name $Command) = " ')' }
+    if (Test-DropsExitCode $Command) {
+        return Add-Around $Command 2 '' ' -PassThru | ForEach-Object { $AfterbootProcess = $_ } -End { $global:LASTEXITCODE = $AfterbootProcess.ExitCode }'
+    }
+    if ($Command.InvocationOperator -eq 'Dot' -or $Command.GetCommandName() -in $evaluators -or $Command.CommandElements[0].Extent.Text -match '\.ps1\W*$') { return }
+    [bool] $redirects = @($Command.Redirections | Where-Object FromStream -in 'Error', 'All').Count
+    if ($redirects -and "$(Get-Sequel (Get-Statement $Command))" -ne '$?') { return Add-Tolerance $Command } # after which $? would be true
+    Add-Wait $Command
 }
 
 function Add-Test([Ast] $Statement, [CommandAst] $Command) {
-    [bool] $isCondition = $Statement -isnot [PipelineBaseAst] -and $Statement -isnot [ReturnStatementAst]
-    [bool] $isCutShort = $Command.Parent.Extent.Text -match '\|\s*Select(-Object)?\s[^|]*-First'
-    [string] $reading = Get-Reading $Statement
-    if ($isCondition -or $isCutShort -or $reading -eq '?') { return }
-
-    [string] $before = if ($Statement.Extent.Text -match 'LASTEXITCODE|\$\?') { '' } else { '$global:LASTEXITCODE = 0; ' }
-    [string] $after = '$AfterbootWent = $?; '
-    # Windows PowerShell makes an error of each line that a program writes to a redirected standard error.
-    [bool] $redirects = @($Command.Redirections | Where-Object FromStream -in 'Error', 'All').Count
-    if ($redirects) {
-        $before += '$AfterbootPreference = $ErrorActionPreference; $ErrorActionPreference = ''Continue''; '
-        $after += '$ErrorActionPreference = $AfterbootPreference; '
-    }
-    $after += "Confirm-AfterbootProgram `$AfterbootWent $(Get-Name $Command)$(if ($reading) { ' -IsJudged' })"
-    if ($redirects -or $Statement -is [ReturnStatementAst]) { return Add-Around $Statement 3 "${before}try { " " } finally { $after }" }
-    Add-Around $Statement 3 $before "; $after"
+    $sequel = Get-Sequel $Statement
+    if ((Test-MayFail $Command $Statement) -or "$sequel" -eq '$?') { return }
+    [bool] $isJudged = $sequel -is [VariableExpressionAst] -or ($Command.GetCommandName() -in $evaluators -and "$Command" -match 'LASTEXITCODE')
+    [string] $reset = if ("$Statement" -match 'LASTEXITCODE|\$\?') { '' } else { '$global:LASTEXITCODE = 0; ' }
+    [string] $test = "Confirm-AfterbootProgram `$? $(Get-Name $Command)$(if ($isJudged) { ' -IsJudged' })"
+    if ($Statement -is [ReturnStatementAst]) { return Add-Around $Statement 5 "${reset}try { " " } finally { $test }" }
+    Add-Around $Statement 5 $reset "; $test"
 }
 
-# A last line that prints, or that ends in a program, answers by its exit code alone.
+# Has the value of a probe's last statement judged, in whichever branch that is. One that prints, or ends in a program, answers by its exit code alone.
 function Add-Answer([Ast] $Last) {
+    if ($Last -is [ReturnStatementAst]) { return Add-Answer $Last.Pipeline }
+    if ($Last -is [NamedBlockAst] -or $Last -is [StatementBlockAst]) { return Add-Answer ($Last.Statements | Select-Object -Last 1) }
+    if ($Last -is [TryStatementAst]) { return Add-Answer $Last.Body }
+    if ($Last -is [IfStatementAst]) {
+        foreach ($branch in @($Last.Clauses.Item2) + $Last.ElseClause) { Add-Answer $branch }
+        if (!$Last.ElseClause -and "$Last" -match '\$true\s*}$') { Add-Around $Last 4 '' ' else { Confirm-AfterbootAnswer @() }' }
+    }
     if ($Last -isnot [PipelineAst]) { return }
     $end = $Last.PipelineElements[-1]
     if ((Test-Program $end) -or ($end -is [CommandAst] -and $end.GetCommandName() -match '^(Out-|Write-Host$)')) { return }
-    Add-Around $Last 2 '$AfterbootAnswer = @(' ')'
-    Add-Around $Last 4 '' '; Confirm-AfterbootAnswer $AfterbootAnswer'
+    Add-Around $Last 4 'Confirm-AfterbootAnswer @(' ')'
 }
 
 $lastProgramOf = @{}
 foreach ($command in $script.FindAll({ (Test-Program $args[0]) -and (Test-RunsHere $args[0]) }, $true)) {
-    Add-Wait $command
+    Add-Care $command
     $statement = Get-Statement $command
     $known = $lastProgramOf[$statement]
     if (!$known -or $known.Extent.EndOffset -lt $command.Extent.EndOffset) { $lastProgramOf[$statement] = $command }
 }
 foreach ($statement in $lastProgramOf.Keys) { Add-Test $statement $lastProgramOf[$statement] }
-if ($IsProbe -and $script.EndBlock.Statements.Count) { Add-Answer $script.EndBlock.Statements[-1] }
+if ($IsProbe) { Add-Answer $script.EndBlock }
 if (!$additions.Count) { return }
 
 $text = [Text.StringBuilder]::new($script.Extent.StartScriptPosition.GetFullScript())

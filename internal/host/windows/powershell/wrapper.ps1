@@ -12,20 +12,20 @@ $ProgressPreference = 'SilentlyContinue'
 if (Test-Path Variable:PSStyle) { $PSStyle.OutputRendering = 'PlainText' }
 
 [string] $AFTERBOOT_OUTPUT = $env:AFTERBOOT_OUTPUT
-[string] $AfterbootPath = [IO.Path]::Combine([Environment]::CurrentDirectory, $AfterbootName)
+[string] $AfterbootFolder = [Environment]::CurrentDirectory
+[string] $AfterbootPath = [IO.Path]::Combine($AfterbootFolder, $AfterbootName)
 $global:AfterbootRebootCode = 0
 
 # The added code calls the next five functions. See rewrite.ps1.
 
-# Returns the program or the script that a command's name leads to, or nothing.
-function Find-AfterbootCommand([scriptblock] $Name) {
-    $value = & $Name
-    if ($value -is [scriptblock] -or $value -is [Management.Automation.CommandInfo]) { return $value }
-    $ExecutionContext.InvokeCommand.GetCommand("$value", 'All')
+# Returns the program or the script that a command's name leads to, or nothing. After &, the name can be that itself.
+function Find-AfterbootCommand([psobject] $Name) {
+    if ($Name -is [scriptblock] -or $Name -is [Management.Automation.CommandInfo]) { return $Name }
+    $ExecutionContext.InvokeCommand.GetCommand("$Name", 'All')
 }
 
 # Tells whether a program has no console, as installers often do.
-function Test-AfterbootWindowed([scriptblock] $Name) {
+function Test-AfterbootWindowed([psobject] $Name) {
     [int] $headerPointer, [int] $subsystemOffset, [int] $windowed = 60, 92, 2
     $program = Find-AfterbootCommand $Name
     if ($program -isnot [Management.Automation.ApplicationInfo] -or $program.Extension -ne '.exe') { return $false }
@@ -44,7 +44,7 @@ function Test-AfterbootWindowed([scriptblock] $Name) {
 filter Wait-AfterbootProgram { , $_ }
 
 # Follows a statement with a program or another script in it, and throws if that has failed.
-function Confirm-AfterbootProgram([bool] $EndedWell, [scriptblock] $Name, [switch] $IsJudged) {
+function Confirm-AfterbootProgram([bool] $EndedWell, [psobject] $Name, [switch] $IsJudged) {
     Set-StrictMode -Off
     if ($EndedWell -and !$global:LASTEXITCODE) { return }
     if ($EndedWell -and (Test-AfterbootJudges $Name)) { return }
@@ -66,7 +66,7 @@ function Confirm-AfterbootAnswer([object[]] $Values) {
 }
 
 # Tells whether a command that has ended well has seen to the programs that it ran.
-function Test-AfterbootJudges([scriptblock] $Name) {
+function Test-AfterbootJudges([psobject] $Name) {
     $command = Find-AfterbootCommand $Name
     if ($command -is [scriptblock]) { return "$command" -match 'LASTEXITCODE' }
     if ($command.CommandType -eq 'ExternalScript') { return $command.ScriptContents -match 'LASTEXITCODE' }
@@ -101,7 +101,7 @@ catch {
     # PowerShell's own account quotes the script, and breaks lines where that could split a secret.
     [Console]::Error.WriteLine("Error: $($_.Exception.Message)")
     foreach ($place in $_.ScriptStackTrace -split '\r?\n' | Where-Object { !$_.Contains($PSScriptRoot) }) {
-        [Console]::Error.WriteLine('  ' + $place.Replace("<ScriptBlock>, ${AfterbootPath}: ", '').Replace("${AfterbootPath}: ", ''))
+        [Console]::Error.WriteLine('  ' + $place.Replace("<ScriptBlock>, ${AfterbootPath}: ", '').Replace("${AfterbootPath}: ", '').Replace($AfterbootFolder, '.'))
     }
     if ($_.Exception.Data['ExitCode']) { exit $_.Exception.Data['ExitCode'] }
     exit 1
