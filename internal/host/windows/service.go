@@ -3,6 +3,7 @@
 package windows
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -129,17 +130,20 @@ func removeService() error {
 
 func stopService(service *mgr.Service) error {
 	pid := 0
-	return poll.Until(context.Background(), 20*time.Millisecond, servicePatience, func() (gone bool, err error) {
+	err := poll.Until(context.Background(), 20*time.Millisecond, servicePatience, func() (stopped bool, err error) {
 		status, err := service.Query()
-		if status.ProcessId != 0 {
-			pid = int(status.ProcessId)
-		}
+		pid = cmp.Or(int(status.ProcessId), pid)
 		if status.State == svc.Running {
 			_, _ = service.Control(svc.Stop) // it may have begun to stop by itself
 		}
-		_, alive := inspect(pid)
-		return status.State == svc.Stopped && !alive, err
+		return status.State == svc.Stopped, err
 	})
+	// A process that lingers only keeps its file from being deleted.
+	_ = poll.Until(context.Background(), 20*time.Millisecond, endPatience, func() (gone bool, _ error) {
+		_, alive := inspect(pid)
+		return !alive, nil
+	})
+	return err
 }
 
 // hasHeard reports whether the service has taken the news while it was still at work. One that is about to stop accepts news too,
