@@ -95,6 +95,9 @@ func (v *vm) machineBooted() {
 	v.terminationEnded()
 	for i := range v.history.steps {
 		h := &v.history.steps[i]
+		if h.needsBoot && h.ending == endedWell && v.events.has(scriptNeedsReboot) { // as no other boot step reboots
+			h.workedWith = h.inputs
+		}
 		h.needsBoot = false
 		h.startedInBoot = false
 		h.triedInBoot = false
