@@ -113,7 +113,7 @@ func (m *machine) InstalledVersion() string {
 
 func (m *machine) Uninstall() error {
 	if m.hasServices() {
-		if err := errors.Join(removeService(), m.setOnPath(false)); err != nil {
+		if err := errors.Join(m.removeService(), m.setOnPath(false)); err != nil {
 			return err
 		}
 	}

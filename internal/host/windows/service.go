@@ -3,7 +3,6 @@
 package windows
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,7 +36,7 @@ const (
 	nothing       svc.Cmd = 130
 )
 
-// servicePatience is how long the service may take to start or to stop.
+// servicePatience is how long the service may take to start, or to end before a shutdown.
 const servicePatience = time.Minute
 
 // hasServices is false under AFTERBOOT_ROOT, which is to leave the real machine alone.
@@ -114,13 +113,13 @@ func configureService(service *mgr.Service) error {
 }
 
 // removeService returns once its processes have ended. It is marked first, so that nothing starts it again.
-func removeService() error {
+func (m *machine) removeService() error {
 	defer fault.Around("call", "delete service")()
 	err := withService(func(service *mgr.Service) error {
 		if err := service.Delete(); err != nil && !errors.Is(err, windows.ERROR_SERVICE_MARKED_FOR_DELETE) {
 			return err
 		}
-		return stopService(service)
+		return m.stopService(service)
 	})
 	if err != nil && !errors.Is(err, windows.ERROR_SERVICE_DOES_NOT_EXIST) {
 		return fmt.Errorf("cannot remove the service %s: %w", serviceName, err)
@@ -128,22 +127,26 @@ func removeService() error {
 	return nil
 }
 
-func stopService(service *mgr.Service) error {
-	pid := 0
-	err := poll.Until(context.Background(), 20*time.Millisecond, servicePatience, func() (stopped bool, err error) {
+// stopService goes by the process, since a request that meets the service as it stops by itself can leave its state untrue.
+func (m *machine) stopService(service *mgr.Service) error {
+	var running host.ProcessID
+	hasGone := func() (bool, error) {
 		status, err := service.Query()
-		pid = cmp.Or(int(status.ProcessId), pid)
+		if p, alive := inspect(int(status.ProcessId)); alive && running.PID == 0 {
+			running = p.id()
+		}
 		if status.State == svc.Running {
 			_, _ = service.Control(svc.Stop) // it may have begun to stop by itself
 		}
-		return status.State == svc.Stopped, err
-	})
-	// A process that lingers only keeps its file from being deleted.
-	_ = poll.Until(context.Background(), 20*time.Millisecond, endPatience, func() (gone bool, _ error) {
-		_, alive := inspect(pid)
-		return !alive, nil
-	})
-	return err
+		isToCome := running.PID == 0 && status.State == svc.StartPending
+		return !m.Alive(running) && !isToCome, err
+	}
+	const every = 20 * time.Millisecond
+	if err := poll.Until(context.Background(), every, stopPatience+lastRequestPatience, hasGone); !errors.Is(err, poll.ErrTimeUp) {
+		return err
+	}
+	_ = m.Terminate(running.PID) // its children end with it
+	return poll.Until(context.Background(), every, endPatience, hasGone)
 }
 
 // hasHeard reports whether the service has taken the news while it was still at work. One that is about to stop accepts news too,
