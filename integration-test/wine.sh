@@ -20,6 +20,7 @@ mount -t overlay overlay -o "lowerdir=$wine/prefix,upperdir=/run/upper,workdir=/
 python3 -I "$(dirname "$0")/wine-unstick.py" &
 unset TMPDIR # with it, wineserver aborts
 export WINEPREFIX=/run/prefix WINEDEBUG=-all WINEDLLOVERRIDES=winedbg.exe= LC_ALL=C.UTF-8 POWERSHELL_TELEMETRY_OPTOUT=1
+export WINEPATH="Z:$wine/openssl/Library/bin" OPENSSL_CONF=NUL
 /usr/lib/wine/wineserver --persistent
 /usr/lib/wine/wine64 cmd /c exit >/dev/null 2>&1 # Wine's services start now, and so do not hold the program's output open
 /usr/lib/wine/wine64 start /exec "$@" # which has the exit code even if the program must be killed

@@ -47,6 +47,8 @@ fetch_wine() {
 	mv "$powershell/pwsh.exe" "$powershell/powershell.exe"
 	echo disable >"$1/prefix/.update-timestamp" # or Wine would put its own back
 	rm -f "$1"/prefix/dosdevices/com*
+
+	unpack_conda "$1/openssl" --platform win-64 openssl # for the unit tests of protected settings
 }
 
 test_components+=(wine)

@@ -244,7 +244,7 @@ func TestACarriersRefusalIsHeardOfAndAPersonsIsNot(t *testing.T) {
 func TestTheRunnersOwnFaultIsHeardOf(t *testing.T) {
 	test(t, func(m *vm) {
 		m.onFlush = func() { panic("a bug") }
-		m.update(with(reporting("logs", "v1"), "a"), "a")
+		m.update(with(reporting("logs", "v1"), "a run=sleep_1m"), "a") // a runner that ends before enable has seen it is started again
 		m.expectEntry("logs", "v1 failed InternalError")
 	})
 }
