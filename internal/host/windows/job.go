@@ -108,7 +108,7 @@ func (m *machine) CalledByStep() bool {
 	return err == nil && windows.CloseHandle(beacon) == nil
 }
 
-// Terminate is for a runner that the service did not start, and so cannot ask to stop.
+// Terminate kills the process, since Windows has no signal that asks one to end.
 func (*machine) Terminate(pid int) error {
 	p, err := os.FindProcess(pid)
 	if err != nil {
