@@ -1,6 +1,7 @@
 package host
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,6 +27,16 @@ func (e Env) Get(name string) string {
 // With returns a copy in which name has this value.
 func (e Env) With(name, value string) Env {
 	return append(e.filter(func(other string) bool { return !sameVariable(other, name) }), name+"="+value)
+}
+
+// WithAbsolute makes the path in a variable absolute, if there is one, so that it means the same in a process with another folder.
+func (e Env) WithAbsolute(name string) Env {
+	path := e.Get(name)
+	absolute, err := filepath.Abs(path)
+	if path == "" || err != nil {
+		return e
+	}
+	return e.With(name, absolute)
 }
 
 // Inheritable returns all variables but those that describe a step, which this process may be part of.

@@ -36,13 +36,8 @@ type machine struct {
 func New(env host.Env) host.Machine { return newMachine(env) }
 
 func newMachine(env host.Env) *machine {
+	env = env.WithAbsolute(rootVariable)
 	root := env.Get(rootVariable)
-	if root != "" {
-		if absolute, err := filepath.Abs(root); err == nil {
-			root = absolute
-		}
-		env = env.With(rootVariable, root)
-	}
 	m := &machine{root: root, env: env}
 	m.systemd = bus{socket: m.Path("/run/systemd/private")}
 	m.systemBus = bus{socket: m.Path("/run/dbus/system_bus_socket"), brokered: true}

@@ -30,13 +30,8 @@ type machine struct {
 func New(env host.Env) host.Machine { return newMachine(env) }
 
 func newMachine(env host.Env) *machine {
+	env = env.WithAbsolute(rootVariable)
 	root := env.Get(rootVariable)
-	if root != "" {
-		if absolute, err := filepath.Abs(root); err == nil {
-			root = absolute
-		}
-		env = env.With(rootVariable, root)
-	}
 	return &machine{root: root, env: env, bootID: sync.OnceValues(readBootID)}
 }
 
